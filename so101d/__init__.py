@@ -1,0 +1,23 @@
+"""A real-time control daemon for the SO-101 robot arm.
+
+The Python API is what `__all__` lists. Every submodule is private and may change.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from so101d.core.errors import Error
+    from so101d.core.policy import Action, Decline, Observation, Spec
+    from so101d.policies.loading import load_policy
+
+__all__ = ["Action", "Decline", "Error", "Observation", "Spec", "load_policy"]
+
+_HOMES = {"Error": "core.errors", "load_policy": "policies.loading"}
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that the control process never loads numpy.
+    if name not in __all__:
+        raise AttributeError(f"module 'so101d' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"so101d.{_HOMES.get(name, 'core.policy')}"), name)

@@ -1,0 +1,3 @@
+from so101d.cli.app import main
+
+main()

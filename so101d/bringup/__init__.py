@@ -1,0 +1,1 @@
+"""Private. From a box of servos to a calibrated arm."""

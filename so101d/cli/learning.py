@@ -1,0 +1,5 @@
+"""`so101d fit`."""
+
+import typer
+
+app = typer.Typer()

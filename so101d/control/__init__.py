@@ -1,0 +1,1 @@
+"""Private. The process that owns the serial ports and the clock."""

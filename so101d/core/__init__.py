@@ -1,0 +1,1 @@
+"""Private. Joints, calibration, limiter, modes, chunks and messages, with no I/O and no clock."""

@@ -1,0 +1,114 @@
+"""LeRobot's calibration: conversion between ticks and its two units, and what makes one unusable."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from so101d.core.joints import GRIPPER, JOINTS, MAX_TICK, TICKS_PER_DEGREE, WRIST_ROLL, Units
+
+MAX_OFFSET = 2047
+MAX_ID = 252
+# Only wrist_roll turns this far; on another joint the sweep crossed the encoder's seam.
+FULL_TURN_SPAN = 4000
+MIN_SPAN = 300
+_TOLERATED_OVERSHOOT = 256
+_SIGN_BIT = 1 << 15
+
+
+class JointCalibration(Struct, frozen=True, forbid_unknown_fields=True):
+    id: int
+    drive_mode: int
+    homing_offset: int
+    range_min: int
+    range_max: int
+
+    @property
+    def span(self) -> int:
+        return self.range_max - self.range_min
+
+    @property
+    def middle(self) -> float:
+        return (self.range_min + self.range_max) / 2
+
+
+class Calibration(Struct, frozen=True):
+    """One entry per joint, in the order of `JOINTS`. The servos apply the offsets themselves."""
+
+    joints: tuple[JointCalibration, ...]
+
+    @property
+    def ids(self) -> tuple[int, ...]:
+        return tuple(joint.id for joint in self.joints)
+
+    @property
+    def offsets(self) -> tuple[int, ...]:
+        return tuple(joint.homing_offset for joint in self.joints)
+
+    def to_values(self, ticks: Iterable[float], units: Units) -> tuple[float, ...]:
+        return tuple(self.to_value(joint, tick, units) for joint, tick in enumerate(ticks))
+
+    def to_ticks(self, values: Iterable[float], units: Units) -> tuple[float, ...]:
+        """Neither rounded nor clamped: that is the limiter's job, and NaN must reach it."""
+        return tuple(self.to_tick(joint, value, units) for joint, value in enumerate(values))
+
+    def to_value(self, joint: int, tick: float, units: Units) -> float:
+        entry = self.joints[joint]
+        if units == "degrees" and joint != GRIPPER:
+            return (tick - entry.middle) / TICKS_PER_DEGREE
+        share = min(max((tick - entry.range_min) / entry.span, 0.0), 1.0)
+        if entry.drive_mode:
+            share = 1 - share
+        return share * 100 if joint == GRIPPER else share * 200 - 100
+
+    def to_tick(self, joint: int, value: float, units: Units) -> float:
+        entry = self.joints[joint]
+        if units == "degrees" and joint != GRIPPER:
+            return value * TICKS_PER_DEGREE + entry.middle
+        share = value / 100 if joint == GRIPPER else (value + 100) / 200
+        if entry.drive_mode:
+            share = 1 - share
+        return share * entry.span + entry.range_min
+
+    def faults(self) -> Iterator[str]:
+        """Reasons to refuse this calibration, each naming its joint."""
+        for joint, entry in enumerate(self.joints):
+            if self.ids.index(entry.id) != joint:
+                yield f"{JOINTS[joint]}: id {entry.id} is also that of {JOINTS[self.ids.index(entry.id)]}"
+            elif fault := _fault(joint, entry):
+                yield f"{JOINTS[joint]}: {fault}"
+
+    def warnings(self) -> Iterator[str]:
+        for joint, entry in enumerate(self.joints):
+            if entry.range_max > MAX_TICK:
+                yield (
+                    f"{JOINTS[joint]}: range_max {entry.range_max} is past the encoder's last tick, so no "
+                    f"goal goes above {MAX_TICK}. Recalibrate this joint to regain its whole travel."
+                )
+            if entry.drive_mode and joint != GRIPPER:
+                yield (
+                    f"{JOINTS[joint]}: drive_mode 1 inverts it in percent only; degrees ignore the "
+                    "inversion, as in LeRobot. Set `units: percent` if the inversion matters."
+                )
+
+
+def _fault(joint: int, entry: JointCalibration) -> str | None:
+    extent = f"range {entry.range_min}..{entry.range_max}"
+    if not 0 <= entry.id <= MAX_ID:
+        return f"id {entry.id} is outside 0..{MAX_ID}"
+    if entry.drive_mode not in (0, 1):
+        return f"drive_mode {entry.drive_mode} is neither 0 nor 1"
+    if abs(entry.homing_offset) > MAX_OFFSET:
+        return f"homing_offset {entry.homing_offset} does not fit the servo's 11 bits (±{MAX_OFFSET})"
+    if max(entry.range_min, entry.range_max) >= _SIGN_BIT:
+        return f"{extent} holds a sign bit: a negative position was read as a large one"
+    if entry.range_min < 0 or entry.range_max > MAX_TICK + _TOLERATED_OVERSHOOT:
+        return f"{extent} lies outside the encoder's 0..{MAX_TICK}"
+    if entry.span < 0:
+        return f"{extent} is inverted: range_min is above range_max"
+    if entry.span == 0:
+        return f"{extent} is empty: the joint was never moved during calibration"
+    if entry.span < MIN_SPAN:
+        return f"{extent} is implausibly small: the joint was not moved through its whole travel"
+    if entry.span >= FULL_TURN_SPAN and joint != WRIST_ROLL:
+        return f"{extent} is a full turn, which this joint cannot make: the encoder wrapped during the sweep"
+    return None

@@ -1,0 +1,25 @@
+"""The six joints and their units. Inside the daemon every position is in encoder ticks."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
+WRIST_ROLL = JOINTS.index("wrist_roll")
+GRIPPER = JOINTS.index("gripper")
+
+TURN = 4096
+MAX_TICK = TURN - 1
+# LeRobot divides the turn by 4095, not 4096, and its datasets carry that scale.
+TICKS_PER_DEGREE = MAX_TICK / 360
+
+Units = Literal["degrees", "percent"]
+Role = Literal["follower", "leader"]
+Pose = tuple[int, ...]
+
+
+def names(joints: Iterable[int]) -> str:
+    return ", ".join(JOINTS[joint] for joint in joints)
+
+
+def clamp(value: int, low: int, high: int) -> int:
+    return min(max(value, low), high)

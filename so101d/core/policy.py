@@ -1,0 +1,64 @@
+"""What a policy sees, and what it may answer."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from so101d.core.joints import JOINTS, Units
+
+Floats = NDArray[np.float64]
+Image = NDArray[np.uint8]
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """Six joint values, RGB images by camera name, the task, and seconds since the policy started.
+
+    `history` holds as many earlier states as the policy's `Spec` asks for, one per tick, oldest first.
+    """
+
+    state: Floats
+    images: Mapping[str, Image] = field(default_factory=dict)
+    task: str = ""
+    time: float = 0.0
+    history: Floats = field(default_factory=lambda: np.empty((0, len(JOINTS))))
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "state", np.asarray(self.state, dtype=np.float64))
+        object.__setattr__(self, "history", np.asarray(self.history, dtype=np.float64))
+
+
+@dataclass(frozen=True, eq=False)
+class Action:
+    """Targets of shape (6,) or (H, 6), the chance of this choice, and the demonstration it follows."""
+
+    targets: ArrayLike
+    probability: float = 1.0
+    source: int | str | None = None
+
+
+class Decline(Exception):  # noqa: N818 (declining is an answer, not an error)
+    """Raised by a policy that has no good answer. The arm holds, and the operator sees the reason."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """What a policy needs, as its `spec` attribute. None leaves a choice to the configuration.
+
+    `cameras` lists names, or maps each to its (width, height). The arm ramps to `start_pose` before
+    the first call. In the `delta` action space every row is an offset from the observed state.
+    """
+
+    units: Units | None = None
+    cameras: Sequence[str] | Mapping[str, tuple[int, int]] | None = None
+    rate_hz: float | None = None
+    history: int = 0
+    start_pose: Sequence[float] | None = None
+    action_space: Literal["absolute", "delta"] = "absolute"
+    joints: Sequence[str] = JOINTS
+
+
+Policy = Callable[[Observation], ArrayLike | Action]

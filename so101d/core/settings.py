@@ -1,0 +1,66 @@
+"""The configuration's keys, defaults and bounds. NaN fails every bound."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from so101d.core.joints import Units
+
+Text = Annotated[str, Meta(min_length=1)]
+Pixels = Annotated[int, Meta(ge=16, le=4096)]
+Seconds = Annotated[float, Meta(ge=0.1, le=3600)]
+Celsius = Annotated[int, Meta(ge=30, le=70)]
+JointValue = Annotated[float, Meta(ge=-360, le=360)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class ArmSettings(Section, frozen=True):
+    port: Text
+    calibration: Text
+
+
+class FollowerSettings(ArmSettings, frozen=True):
+    rest_pose: Annotated[tuple[JointValue, ...], Meta(min_length=6, max_length=6)] | None = None
+
+
+class CameraSettings(Section, frozen=True):
+    source: Text | Annotated[int, Meta(ge=0, le=255)]
+    width: Pixels | None = None
+    height: Pixels | None = None
+    fps: Annotated[float, Meta(ge=1, le=240)] = 30
+
+    def __post_init__(self) -> None:
+        if (self.width is None) != (self.height is None):
+            raise ValueError("Give both `width` and `height`, or neither")
+
+
+class LimitSettings(Section, frozen=True):
+    speed_deg_s: Annotated[float, Meta(ge=1, le=1000)] = 300
+    engage_deg_s: Annotated[float, Meta(ge=1, le=60)] = 60
+    # Real demonstrations lead the arm by up to 38 degrees. Under 15, a block could not be told from sag.
+    lead_deg: Annotated[float, Meta(ge=15, le=180)] = 45
+    wrist_roll_deg: Annotated[float, Meta(ge=1, le=175)] = 160
+    warm_c: Celsius = 55
+    hot_c: Celsius = 65
+
+    def __post_init__(self) -> None:
+        if self.warm_c >= self.hot_c:
+            raise ValueError("`warm_c` must be below `hot_c`")
+
+
+class PolicySettings(Section, frozen=True):
+    timeout_s: Seconds = 5
+    start_timeout_s: Seconds = 60
+
+
+class Settings(Section, frozen=True):
+    follower: FollowerSettings
+    leader: ArmSettings | None = None
+    cameras: dict[str, CameraSettings] = {}
+    rate_hz: Annotated[float, Meta(ge=1, le=200)] = 30
+    units: Units = "degrees"
+    limits: LimitSettings = LimitSettings()
+    policy: PolicySettings = PolicySettings()

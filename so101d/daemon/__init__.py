@@ -1,0 +1,1 @@
+"""Private. The main process: it supervises the others and gives the commands."""

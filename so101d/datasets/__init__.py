@@ -1,0 +1,1 @@
+"""Private. LeRobot datasets on disk."""

@@ -1,0 +1,1 @@
+"""Private. The files that users edit: configuration and calibration."""

@@ -1,0 +1,51 @@
+"""LeRobot's calibration JSON, read and written."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from so101d.core.calibration import Calibration, JointCalibration
+from so101d.core.errors import InputError
+from so101d.core.joints import JOINTS
+from so101d.files.disk import folded, read_small, write_atomically
+
+_REMEDY = "Recalibrate the arm with `so101d calibrate`."
+_FOREIGN_FORMATS = {
+    "calib_mode": "LeRobot's old format from before June 2025, whose zero points differ",
+    "servos_offsets": "phosphobot's format, which holds no joint ranges",
+}
+
+
+def load_calibration(path: Path) -> Calibration:
+    try:
+        document = json.loads(read_small(path, "calibration file"), object_pairs_hook=folded)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Mend it, or recalibrate the arm.") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{path} is no calibration: it must map joint names to their ranges. {_REMEDY}")
+    for key, foreign_format in _FOREIGN_FORMATS.items():
+        if key in document:
+            raise InputError(f"{path} is in {foreign_format}. {_REMEDY}")
+    faults = [f"{name}: missing" for name in JOINTS if name not in document]
+    faults += [f"{name}: not a joint of the SO-101" for name in document if name not in JOINTS]
+    if not faults:
+        calibration = Calibration(tuple(_joint(path, name, document[name]) for name in JOINTS))
+        faults = list(calibration.faults())
+        if not faults:
+            return calibration
+    raise InputError("\n".join([f"{path} is refused:", *(f"  {fault}" for fault in faults), _REMEDY]))
+
+
+def _joint(path: Path, name: str, entry: Any) -> JointCalibration:
+    try:
+        return msgspec.convert(entry, JointCalibration)
+    except msgspec.ValidationError as error:
+        cause = str(error).replace("$.", "")
+        raise InputError(f"{path}: {name}: {cause}. Mend the entry, or recalibrate the arm.") from None
+
+
+def save_calibration(path: Path, calibration: Calibration) -> None:
+    document = msgspec.to_builtins(dict(zip(JOINTS, calibration.joints, strict=True)))
+    write_atomically(path, json.dumps(document, indent=4).encode() + b"\n")

@@ -1,0 +1,132 @@
+"""The YAML configuration, with the calibration files that it names."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+from msgspec import inspect
+from msgspec.structs import replace
+
+from so101d.core.calibration import Calibration
+from so101d.core.errors import InputError
+from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, Pose
+from so101d.core.settings import Settings
+from so101d.files.calibration import load_calibration
+from so101d.files.disk import folded, read_small
+
+_CAMERA_NAME = re.compile(r"\w[\w-]{0,63}")
+_MAX_CAMERAS = 16
+
+
+class Config(msgspec.Struct, frozen=True):
+    """Everything that a daemon needs from disk. `rest` is the follower's rest pose, in ticks."""
+
+    settings: Settings
+    follower: Calibration
+    leader: Calibration | None
+    rest: Pose | None
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        # PyYAML would keep the last of two equal keys, and read a camera called `on` as True.
+        keys = [key for key, _ in node.value if key.tag != "tag:yaml.org,2002:merge"]
+        folded((key.value, None) for key in keys)
+        for key in keys:
+            key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
+def load_config(path: Path) -> Config:
+    settings = load_settings(path)
+    follower = load_calibration(Path(settings.follower.calibration))
+    leader = load_calibration(Path(settings.leader.calibration)) if settings.leader else None
+    return Config(settings, follower, leader, _rest_pose(path, settings, follower))
+
+
+def load_settings(path: Path) -> Settings:
+    """The configuration alone, with absolute paths. Its calibration files need not exist yet."""
+    try:
+        document = yaml.load(read_small(path, "configuration file"), _Loader)
+        settings = msgspec.convert(_tidy(document or {}, inspect.type_info(Settings), ""), Settings)
+        settings = _anchored(settings, path.absolute().parent)
+        _check(settings)
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a configuration. Check the path.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML. Mend it:\n{error}") from None
+    except ValueError as error:
+        cause = str(error).replace("$.", "")
+        raise InputError(f"{path}: {cause}. docs/configuration.md lists the keys and their bounds.") from None
+    return settings
+
+
+def _tidy(value: Any, kind: inspect.Type, where: str) -> Any:
+    """Forgive letter case, outer spaces and empty sections, and name an unknown key."""
+    if isinstance(kind, inspect.UnionType):
+        kind = kind.types[0]
+    if isinstance(value, str):
+        return value.strip().lower() if isinstance(kind, inspect.LiteralType) else value.strip()
+    if isinstance(value, dict) and isinstance(kind, inspect.DictType):
+        return {key.strip(): _tidy(item, kind.value_type, f"{where}{key}.") for key, item in value.items()}
+    if not (isinstance(value, dict) and isinstance(kind, inspect.StructType)):
+        return value
+    fields = {field.name: field.type for field in kind.fields}
+    section = {}
+    for key, item in folded(value.items()).items():
+        if key not in fields:
+            close = difflib.get_close_matches(key, fields, n=1)
+            hint = f"did you mean `{close[0]}`" if close else f"known here: {', '.join(fields)}"
+            raise ValueError(f"unknown key `{where}{key}` ({hint})")
+        if item is not None or not isinstance(fields[key], inspect.StructType | inspect.DictType):
+            section[key] = _tidy(item, fields[key], f"{where}{key}.")
+    return section
+
+
+def _anchored(settings: Settings, folder: Path) -> Settings:
+    def absolute(path: str) -> str:
+        return str(folder / (Path.home() / path[2:] if path.startswith("~/") else path))
+
+    def arm(section: Any) -> Any:
+        return replace(section, port=absolute(section.port), calibration=absolute(section.calibration))
+
+    def source(value: str | int) -> str | int:
+        return int(value) if isinstance(value, int) or value.isdecimal() else absolute(value)
+
+    return replace(
+        settings,
+        follower=arm(settings.follower),
+        leader=settings.leader and arm(settings.leader),
+        cameras={name: replace(each, source=source(each.source)) for name, each in settings.cameras.items()},
+    )
+
+
+def _check(settings: Settings) -> None:
+    if len(settings.cameras) > _MAX_CAMERAS:
+        raise ValueError(f"`cameras` holds more than {_MAX_CAMERAS}")
+    for name in settings.cameras:
+        if not _CAMERA_NAME.fullmatch(name):
+            raise ValueError(f"`cameras.{name}`: name a camera with letters, digits, _ and - only")
+    if settings.leader and Path(settings.leader.port).resolve() == Path(settings.follower.port).resolve():
+        raise ValueError("`leader.port` is the same device as `follower.port`")
+    slowest = settings.rate_hz / TICKS_PER_DEGREE
+    for key in ("speed_deg_s", "engage_deg_s"):
+        if getattr(settings.limits, key) < slowest:
+            raise ValueError(f"`limits.{key}` must be over {slowest:.1f}, one encoder step a tick")
+
+
+def _rest_pose(path: Path, settings: Settings, calibration: Calibration) -> Pose | None:
+    if settings.follower.rest_pose is None:
+        return None
+    pose = tuple(round(tick) for tick in calibration.to_ticks(settings.follower.rest_pose, settings.units))
+    slack = 5 * TICKS_PER_DEGREE
+    for name, tick, joint in zip(JOINTS, pose, calibration.joints, strict=True):
+        if not joint.range_min - slack <= tick <= joint.range_max + slack:
+            raise InputError(
+                f"{path}: `follower.rest_pose` puts {name} outside its calibrated range. "
+                f"Give six values in {settings.units}, with the gripper in 0..100."
+            )
+    return pose

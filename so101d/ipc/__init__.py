@@ -1,0 +1,1 @@
+"""Private. Child processes, their messages and their shared memory."""

@@ -1,0 +1,1 @@
+"""Private. Fitting policies and comparing them."""

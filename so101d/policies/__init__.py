@@ -1,0 +1,1 @@
+"""Private. The policy process, and every kind of policy."""

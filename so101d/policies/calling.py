@@ -1,0 +1,88 @@
+"""The one way to call a policy: the daemon, `eval` and `serve-policy` all come through here."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+
+from so101d.core.errors import Error, InputError
+from so101d.core.joints import JOINTS, Units
+from so101d.core.policy import Action, Floats, Observation, Policy, Spec
+from so101d.core.settings import JointValue
+
+MAX_ROWS = 1000
+MAX_HISTORY = 1000
+
+
+class BadAnswerError(Error):
+    """The policy answered with something that is no target."""
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """Absolute, finite targets of shape (H, 6), in the policy's units."""
+
+    rows: Floats
+    probability: float
+    source: str | None
+
+
+class _CheckedSpec(msgspec.Struct, forbid_unknown_fields=True):
+    units: Units | None = None
+    cameras: tuple[str, ...] | dict[str, tuple[int, int]] | None = None
+    rate_hz: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    history: Annotated[int, msgspec.Meta(ge=0, le=MAX_HISTORY)] = 0
+    start_pose: tuple[JointValue, JointValue, JointValue, JointValue, JointValue, JointValue] | None = None
+    action_space: Literal["absolute", "delta"] = "absolute"
+    joints: tuple[str, ...] = JOINTS
+
+
+def spec_of(policy: Policy) -> Spec:
+    """The policy's `spec`, a `Spec` or a mapping with its fields, checked."""
+    given = getattr(policy, "spec", Spec())
+    if not isinstance(given, Spec | Mapping):
+        raise InputError("The policy's `spec` must be a so101d.Spec, or a dict with its fields.")
+    try:
+        plain = msgspec.to_builtins(given, enc_hook=lambda value: np.asarray(value, dtype=float).tolist())
+        spec = Spec(**msgspec.structs.asdict(msgspec.convert(plain, _CheckedSpec)))
+    except (TypeError, ValueError) as error:
+        fields = ", ".join(field.name for field in dataclasses.fields(Spec))
+        raise InputError(f"The policy's `spec` is wrong: {error}. Its fields are {fields}.") from None
+    if tuple(name.removesuffix(".pos") for name in spec.joints) != JOINTS:
+        raise InputError(
+            f"The policy is for the joints {', '.join(spec.joints)}; this arm has {', '.join(JOINTS)}, "
+            "in that order. Use a policy made for the SO-101."
+        )
+    return spec
+
+
+def reset(policy: Policy, rng: np.random.Generator) -> None:
+    if hasattr(policy, "reset"):
+        policy.reset(rng)
+
+
+def ask(policy: Policy, spec: Spec, observation: Observation) -> Answer:
+    """Raises `BadAnswerError`, and lets through `Decline` and whatever else the policy raises."""
+    # Copied first, since a policy may change its observation in place.
+    origin = observation.state.copy() if spec.action_space == "delta" else 0.0
+    result = policy(observation)
+    action = result if isinstance(result, Action) else Action(result)
+    try:
+        rows = np.asarray(action.targets, dtype=np.float64)
+        probability = float(action.probability)
+    except (TypeError, ValueError, OverflowError):
+        raise BadAnswerError(f"it answered {result!r:.60}, not six numbers") from None
+    if (
+        rows.ndim not in (1, 2)
+        or rows.shape[-1] != len(JOINTS)
+        or not 0 < rows.size <= MAX_ROWS * len(JOINTS)
+    ):
+        found = "None" if action.targets is None else f"shape {rows.shape}"
+        raise BadAnswerError(f"it answered {found}, not shape (6,) or (H, 6) with H up to {MAX_ROWS}")
+    if not np.isfinite(rows).all():
+        raise BadAnswerError("it answered NaN or infinity")
+    source = None if action.source is None else str(action.source)[:80]
+    return Answer(np.atleast_2d(rows) + origin, probability, source)

@@ -1,0 +1,1 @@
+"""Private. The STS3215 bus."""

@@ -1,0 +1,1 @@
+"""Private. The emulated rig, behind a serial port and a camera source."""

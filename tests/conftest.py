@@ -1,0 +1,39 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real recordings, calibration files and bus traffic, kept beside the checkout."""
+    if not SHARED.is_dir():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("../shared/data is absent")
+    return SHARED
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs `so101d` to its end in a scratch folder. No command may end in a traceback."""
+
+    def run(*arguments, timeout=120):
+        result = subprocess.run(
+            [sys.executable, "-m", "so101d", *map(str, arguments)],
+            cwd=tmp_path,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+        assert "Traceback" not in result.stderr, result.stderr
+        return result
+
+    return run
