@@ -10,12 +10,17 @@ from types import ModuleType
 from typing import cast
 
 from so101d.core.errors import Error, InputError
-from so101d.core.policy import Policy
+from so101d.core.policy import Floats, Observation, Policy
 
 
 def load_policy(spec: str | os.PathLike[str]) -> Policy:
     """The callable for anything that `--policy` takes. Raises `so101d.Error` when there is none."""
     text = os.fspath(spec)
+    if text == "hold":
+        return _hold
+    if Path(text).is_file() and not text.endswith((".onnx", ".py")):
+        fitted = importlib.import_module("so101d.policies.fitted")
+        return cast(Policy, fitted.load_fitted(Path(text)))
     home, colon, name = text.rpartition(":")
     if colon and home and name.isidentifier():
         return _from_code(home, name)
@@ -32,6 +37,10 @@ def describe_exception(error: BaseException) -> str:
     frames = [frame for frame in frames if not frame.filename.startswith("<frozen")]  # type: ignore[assignment]
     place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
     return f"{type(error).__name__}{place}: {error}"
+
+
+def _hold(observation: Observation) -> Floats:
+    return observation.state
 
 
 def _from_code(home: str, name: str) -> Policy:
