@@ -1,0 +1,59 @@
+"""From demonstrations to a fitted policy."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.spatial import KDTree
+
+from so101d.core.errors import InputError
+from so101d.core.joints import JOINTS, Units
+from so101d.datasets.reading import Episode
+from so101d.learning.idle import without_idle
+from so101d.policies.fitted.file import Array, Fitted, write_fitted
+from so101d.policies.fitted.recipe import Recipe, recipe_for
+
+
+def fit_to_file(
+    path: Path, episodes: list[Episode], units: Units, fps: float, recipe: Recipe | None = None
+) -> None:
+    """Writes a policy, by default `nearest`."""
+    write_fitted(path, fit(episodes, units, fps, recipe or recipe_for("nearest", fps)))
+
+
+def fit(episodes: list[Episode], units: Units | None, fps: float, recipe: Recipe) -> Fitted:
+    used = episodes if recipe.keep_idle else without_idle(episodes, fps)
+    if not used:
+        raise InputError("The arm never moves in these episodes. Give demonstrations in which it does.")
+    arrays = _table(used) | _metric(used, recipe.scaled)
+    stored = {name: Array.of(values) for name, values in arrays.items()}
+    return Fitted(recipe, units, fps, tuple(_start_pose(used).tolist()), stored)
+
+
+def _start_pose(episodes: list[Episode]) -> NDArray[np.float32]:
+    """The most central of the starting poses. Their mean might be a pose that nobody showed."""
+    starts = np.array([episode.states[0] for episode in episodes])
+    return np.asarray(starts[np.linalg.norm(starts - np.median(starts, axis=0), axis=1).argmin()])
+
+
+def _table(episodes: list[Episode]) -> dict[str, ArrayLike]:
+    return {
+        "states": np.concatenate([episode.states for episode in episodes]),
+        "actions": np.concatenate([episode.actions for episode in episodes]),
+        "episodes": [(episode.index, len(episode.states)) for episode in episodes],
+    }
+
+
+def _metric(episodes: list[Episode], scaled: bool) -> dict[str, ArrayLike]:
+    """Each joint's weight in a distance, and the distance beyond which the policy declines."""
+    spread = np.concatenate([episode.states for episode in episodes]).std(axis=0, dtype=np.float64)
+    # A joint that hardly moved would otherwise drown the rest in its noise.
+    weights = 1 / np.maximum(spread, 1.0) if scaled else np.ones(len(JOINTS))
+    # This floor serves demonstrations that are few, or all alike.
+    reach = float(np.linalg.norm(np.maximum(spread, 1.0) * weights)) / 3
+    if len(episodes) > 1:
+        one, other = (np.concatenate([each.states for each in episodes[half::2]]) for half in (0, 1))
+        tree = KDTree(one * weights, balanced_tree=False)
+        distances = tree.query(other[:: 1 + len(other) // 2000] * weights)[0]
+        reach = float(np.clip(1.5 * np.quantile(distances, 0.99), reach, 2 * reach))
+    return {"weights": weights, "reach": reach}

@@ -1,0 +1,21 @@
+"""Policies that `so101d fit` makes from demonstrations. They run on numpy and SciPy alone."""
+
+from pathlib import Path
+
+from so101d.core.errors import InputError
+from so101d.core.policy import Policy
+from so101d.policies.fitted.file import Fitted, read_fitted
+from so101d.policies.fitted.nearest import Nearest
+
+_CLASSES = {"nearest": Nearest}
+
+
+def policy_of(fitted: Fitted) -> Policy:
+    return _CLASSES[fitted.recipe.kind](fitted)
+
+
+def load_fitted(path: Path) -> Policy:
+    try:
+        return policy_of(read_fitted(path))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}. Copy or fit it again.") from None

@@ -1,0 +1,109 @@
+"""`nearest`: find the closest place in the demonstrations, follow it for a horizon, and choose again."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from so101d.core.joints import JOINTS
+from so101d.core.policy import Action, Decline, Floats, Observation
+from so101d.policies.fitted.demonstrations import Demonstrations, Places
+from so101d.policies.fitted.file import Fitted
+from so101d.policies.fitted.selection import chances
+
+# An exact search takes tens of milliseconds where millions of rows are almost equally far. In a larger
+# table than this, it skips the cells that cannot be over (1 + SLACK) times closer than what it has found.
+EXACT_ROWS = 50_000
+SLACK = 3.0
+# The rows closest in pose, which history then ranks.
+SHORTLIST = 64
+_NOWHERE: Places = np.empty(0, np.intp)
+
+
+class Nearest:
+    def __init__(self, fitted: Fitted) -> None:
+        self.spec = fitted.spec()
+        self._recipe = fitted.recipe
+        self._rate = fitted.rate_hz
+        self._shown = shown = Demonstrations(fitted)
+        self._weights = fitted.array("weights", len(JOINTS)).astype(np.float64)
+        self._reach = float(fitted.array("reach"))
+        # Near its end a demonstration has no whole chunk left, and leads nowhere.
+        places = np.arange(len(shown.states))
+        self._entries = places[(shown.last - places >= self._recipe.horizon - 1) | (places == shown.first)]
+        self._tree = KDTree(shown.states[self._entries] * self._weights, leafsize=32, balanced_tree=False)
+        self._slack = SLACK if len(self._entries) > EXACT_ROWS else 0.0
+        self.reset(np.random.default_rng())
+
+    def reset(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._chosen = _NOWHERE
+        self._chosen_tick = 0
+        self._offset = np.zeros(len(JOINTS))
+        self._time = -np.inf
+
+    def __call__(self, observation: Observation) -> Action:
+        state, shown = observation.state, self._shown
+        tick = round(observation.time * self._rate)
+        # A caller with no clock gets a new choice at each call.
+        timed, self._time = observation.time > self._time, observation.time
+        elapsed = tick - self._chosen_tick if timed else 1
+        places = np.minimum(self._chosen + elapsed, shown.last[self._chosen])
+        if len(places) and self._distances(shown.states[places[0]], state) > self._reach:
+            places = self._chosen = _NOWHERE
+        probability = 1.0
+        if not (len(places) and timed and elapsed < self._recipe.horizon):
+            places, probability = self._choose(*self._candidates(observation, places[:1]))
+            self._chosen, self._chosen_tick = places, tick
+            if self._recipe.action_space == "delta":
+                self._offset = state - shown.states[places].mean(axis=0, dtype=np.float64)
+        targets = shown.chunks(places, self._recipe.horizon).mean(axis=0, dtype=np.float64) + self._offset
+        return Action(targets, probability, int(shown.episode[places[0]]))
+
+    def _candidates(self, observation: Observation, followed: Places) -> tuple[Places, Floats]:
+        """Places to go on from, best first, and their scores."""
+        state, shown, history = observation.state, self._shown, self._recipe.history
+        ended = len(followed) and self._recipe.horizon > 1 and followed[0] == shown.last[followed[0]]
+        places = self._starts_near(state) if ended else self._places_near(state)
+        if self._recipe.horizon > 1 and len(followed) and not ended:
+            # The way along the same demonstration is forward, however the arm lags.
+            elsewhere = (shown.first[places] != shown.first[followed]) | (places > followed)
+            places = np.concatenate([followed, places[elsewhere]])
+        distances = self._distances(shown.states[places], state)
+        if history and not ended and (len(observation.history) or len(followed)):
+            before = observation.history[0] if len(observation.history) else shown.earlier(followed, history)
+            distances = np.hypot(distances, self._distances(shown.earlier(places, history), before))
+        order = np.argsort(distances, kind="stable")
+        if self._recipe.select != "average":
+            # Neighbouring rows of one demonstration are one way to go on, not several.
+            order = order[np.sort(np.unique(shown.first[places[order]], return_index=True)[1])]
+        order = order[: self._recipe.neighbours]
+        return places[order], -distances[order]
+
+    def _choose(self, places: Places, q: Floats) -> tuple[Places, float]:
+        if self._recipe.select == "average":
+            return places, 1.0
+        odds = chances(q, self._recipe)
+        choice = self._rng.choice(len(places), p=odds)
+        return places[[choice]], float(odds[choice])
+
+    def _places_near(self, state: Floats) -> Places:
+        count = self._recipe.neighbours
+        if self._recipe.history or self._recipe.select != "average":
+            count = max(count, SHORTLIST)
+        found = self._tree.query(state * self._weights, min(count, self._tree.n), eps=self._slack)
+        distances, entries = np.atleast_1d(*found)
+        if distances[0] > self._reach:
+            gap = np.abs(self._tree.data[entries[0]] - state * self._weights)
+            raise Decline(
+                f"the arm is far from every demonstration ({distances[0]:.3g}, limit {self._reach:.3g}), "
+                f"most of all in {JOINTS[gap.argmax()]}. Move it to a demonstrated pose, or record more"
+            )
+        return self._entries[entries[distances <= self._reach]]  # type: ignore[no-any-return]
+
+    def _starts_near(self, state: Floats) -> Places:
+        distances = self._distances(self._shown.states[self._shown.firsts], state)
+        if distances.min() > self._reach:
+            raise Decline("the demonstration has ended, and none starts near here. Run the policy again")
+        return self._shown.firsts[distances <= self._reach]
+
+    def _distances(self, poses: np.ndarray, pose: np.ndarray) -> Floats:
+        return np.asarray(np.linalg.norm((poses - pose) * self._weights, axis=-1))
