@@ -1,0 +1,127 @@
+"""Everything that can be wrong, how serious it is, and what to tell the operator."""
+
+from collections.abc import Sequence
+from enum import IntEnum, StrEnum, auto
+
+from msgspec import Struct
+
+from so101d.core.joints import JOINTS, names
+
+
+class Severity(IntEnum):
+    """Each one also does what the milder ones do."""
+
+    WARN = auto()
+    REFUSE = auto()
+    DISENGAGE = auto()
+    PARK = auto()
+    FAULT = auto()
+
+
+class Condition(StrEnum):
+    BAD_TARGET = auto()
+    POLICY_LATE = auto()
+    BLOCKED = auto()
+    STRAINED = auto()
+    WARM = auto()
+    VOLTAGE = auto()
+    ACROSS_SEAM = auto()
+    FOLLOWER_LOST = auto()
+    LEADER_LOST = auto()
+    SILENT = auto()
+    ENCODER = auto()
+    CAMERA_STALE = auto()
+    HOT = auto()
+    REBOOTED = auto()
+    TORQUE_LOST = auto()
+    OVERLOAD = auto()
+    OVERHEAT = auto()
+    RUNAWAY = auto()
+    PARK_BLOCKED = auto()
+
+
+TABLE: dict[Condition, tuple[Severity, str]] = {
+    Condition.BAD_TARGET: (
+        Severity.WARN,
+        "The target is not six finite numbers, so the arm holds. Mend the policy.",
+    ),
+    Condition.POLICY_LATE: (
+        Severity.WARN,
+        "The policy's answers are too late to use ({detail}), so the arm holds. Return longer chunks.",
+    ),
+    Condition.BLOCKED: (
+        Severity.WARN,
+        "{joints} is blocked and has stopped pushing. Clear the way, or move it back.",
+    ),
+    Condition.STRAINED: (
+        Severity.WARN,
+        "{joints} reports an overload and has cut its own output. Ease what it is pressing on.",
+    ),
+    Condition.WARM: (Severity.WARN, "{joints} is warm ({detail}). Lighten the load, or take a break."),
+    Condition.VOLTAGE: (
+        Severity.REFUSE,
+        "{joints}: voltage {detail}. Check the power supply and the cables.",
+    ),
+    Condition.ACROSS_SEAM: (
+        Severity.REFUSE,
+        "{joints} lies across the encoder's seam from its range, and would turn the long way round. "
+        "Move it by hand towards the middle of its travel.",
+    ),
+    Condition.FOLLOWER_LOST: (Severity.DISENGAGE, "No contact with the follower. {detail}"),
+    Condition.LEADER_LOST: (Severity.DISENGAGE, "No contact with the leader. {detail}"),
+    Condition.SILENT: (Severity.DISENGAGE, "{detail}. The state of {joints} is unknown."),
+    Condition.ENCODER: (
+        Severity.DISENGAGE,
+        "{joints} reports an encoder fault, so its position is unknown. Cycle the power; if the fault "
+        "stays, replace the servo.",
+    ),
+    Condition.CAMERA_STALE: (
+        Severity.DISENGAGE,
+        "The policy needs the camera {detail}, which is stale: it delivers no frames. Check its cable.",
+    ),
+    Condition.HOT: (Severity.PARK, "{joints} is hot ({detail}). Let it cool, parked and without torque."),
+    Condition.REBOOTED: (
+        Severity.FAULT,
+        "{joints} has restarted, as after a brown-out, and lost its torque. Check the power supply.",
+    ),
+    Condition.TORQUE_LOST: (
+        Severity.FAULT,
+        "{joints} has switched its own torque off, as after an overcurrent. Remove the load.",
+    ),
+    Condition.OVERLOAD: (
+        Severity.FAULT,
+        "{joints} has tripped its overload protection. Remove the load; if that fails, cycle the power.",
+    ),
+    Condition.OVERHEAT: (Severity.FAULT, "{joints} has overheated and stopped driving. Let it cool."),
+    Condition.RUNAWAY: (
+        Severity.FAULT,
+        "{joints} turned away from its goal and was switched off. It was probably turned past half a turn "
+        "by hand: turn it back, or cycle the power.",
+    ),
+    Condition.PARK_BLOCKED: (Severity.FAULT, "The way to the rest pose is blocked at {joints}. Clear it."),
+}
+
+
+class Finding(Struct, frozen=True, array_like=True):
+    condition: Condition
+    joints: tuple[int, ...] = ()
+    detail: str = ""
+
+    @property
+    def severity(self) -> Severity:
+        return TABLE[self.condition][0]
+
+    @property
+    def message(self) -> str:
+        return TABLE[self.condition][1].format(joints=names(self.joints), detail=self.detail)
+
+
+def describe_silence(silent: Sequence[int], ids: Sequence[int]) -> str:
+    """What the pattern of silent joints says about the cause."""
+    first = silent[0]
+    if len(silent) == len(JOINTS):
+        return "No servo answers: check the arm's power supply, and the cable from the adapter to the arm"
+    if len(silent) > 1 and list(silent) == list(range(first, len(JOINTS))):
+        return f"IDs {ids[first]}-{ids[-1]} silent: check the cable after {JOINTS[first - 1]}"
+    listed = ", ".join(str(ids[joint]) for joint in silent)
+    return f"ID{'s' * (len(silent) > 1)} {listed} silent: check the cable and the ID of {names(silent)}"

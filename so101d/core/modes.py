@@ -1,0 +1,150 @@
+"""The state machine. `step` is pure, so a log of its inputs replays to the same goals."""
+
+from msgspec.structs import replace
+
+from so101d.core import motion, protection
+from so101d.core.conditions import Condition, Finding, Severity
+from so101d.core.joints import JOINTS
+from so101d.core.readings import Reading
+from so101d.core.rules import Rules
+from so101d.core.state import DRIVEN, NO_GOALS, Command, Inputs, Mode, Output, State, Verb
+
+_HOLDING = (Mode.HOLD, *DRIVEN)
+_CONNECTED = (Mode.IDLE, *_HOLDING, Mode.PARKING, Mode.FAULT)
+
+# For each event: the modes in which it has an effect, and the mode that it leads to.
+TRANSITIONS: dict[Severity | Verb, tuple[tuple[Mode, ...], Mode]] = {
+    Severity.DISENGAGE: (DRIVEN, Mode.HOLD),
+    Severity.PARK: (_HOLDING, Mode.PARKING),
+    Severity.FAULT: (_CONNECTED, Mode.FAULT),
+    Verb.DRIVE: (_CONNECTED, Mode.ENGAGING),
+    Verb.HOLD: ((*DRIVEN, Mode.PARKING), Mode.HOLD),
+    Verb.PARK: (_HOLDING, Mode.PARKING),
+    Verb.FINISH: (_HOLDING, Mode.PARKING),
+    Verb.RELEASE: (_CONNECTED, Mode.IDLE),
+}
+# These would start again by themselves, towards a goal that is long out of date.
+_SWITCHED_OFF = (Condition.OVERHEAT, Condition.RUNAWAY)
+_RELEASE_SECONDS = 0.5
+
+
+def step(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
+    state = _observe(rules, state, inputs)
+    for finding in state.findings:
+        state = _react(rules, state, finding)
+    refused = None
+    for command in inputs.commands:
+        if command.verb == Verb.DRIVE and (obstacle := obstacle_to_driving(state)):
+            refused = obstacle
+        else:
+            state = _obey(rules, state, command)
+    state, output = motion.move(rules, state, inputs)
+    return state, replace(output, refused=refused, done=_is_done(rules, state))
+
+
+def obstacle_to_driving(state: State) -> Finding | None:
+    return next((finding for finding in state.findings if finding.severity >= Severity.REFUSE), None)
+
+
+def _observe(rules: Rules, state: State, inputs: Inputs) -> State:
+    adopting = state.mode == Mode.DISCONNECTED
+    if not inputs.connected or (adopting and not all(inputs.readings)):
+        lost = next((each for each in inputs.findings if each.condition == Condition.FOLLOWER_LOST), None)
+        return replace(
+            state,
+            mode=Mode.DISCONNECTED,
+            goals=NO_GOALS,
+            released=frozenset(),
+            watches=State().watches,
+            findings=inputs.findings,
+            stopped_by=state.stopped_by or (lost if state.mode in DRIVEN else None),
+        )
+    if adopting:
+        state = _adopt(state, inputs)
+    watches = tuple(
+        protection.observe(rules, joint, *seen)
+        for joint, seen in enumerate(zip(state.watches, inputs.readings, state.goals, strict=True))
+    )
+    findings = (*inputs.findings, *protection.findings(rules, watches, inputs.volt_limits))
+    return replace(state, watches=watches, findings=findings)
+
+
+def _adopt(state: State, inputs: Inputs) -> State:
+    goals = tuple(_held_goal(reading) for reading in inputs.readings if reading)
+    live = any(each and each.torque for each in inputs.readings)
+    return replace(state, goals=goals, mode=Mode.FAULT if state.fault else Mode.HOLD if live else Mode.IDLE)
+
+
+def _held_goal(reading: Reading) -> int | None:
+    if not reading.torque:
+        return None
+    # The servo's own goal, since its position is lower by its sag and would sink at every restart.
+    return (
+        reading.goal if abs(reading.goal - reading.position) <= protection.BLOCKED_ERROR else reading.position
+    )
+
+
+def _enter(rules: Rules, state: State, event: Severity | Verb) -> State:
+    modes, mode = TRANSITIONS.get(event, ((), state.mode))
+    if state.mode not in modes:
+        return state
+    if mode == Mode.PARKING and motion.home(rules, state) is None:
+        mode = Mode.HOLD
+    return replace(state, mode=mode, steady_for=0)
+
+
+def _react(rules: Rules, state: State, finding: Finding) -> State:
+    if finding.severity == Severity.FAULT:
+        off = finding.joints if finding.condition in _SWITCHED_OFF else ()
+        state = replace(
+            motion.let_go(state, finding.joints),
+            fault=state.fault or finding,
+            released=state.released.union(off),
+        )
+    # Parking for one cause starts once, so that the operator can still stop it.
+    if state.mode == Mode.HOLD and state.stopped_by and state.stopped_by.condition == finding.condition:
+        return state
+    after = _enter(rules, state, finding.severity)
+    return after if after.mode == state.mode else replace(after, stopped_by=finding)
+
+
+def _obey(rules: Rules, state: State, command: Command) -> State:
+    if command.verb == Verb.DRIVE:
+        return _drive(rules, state, command)
+    if command.verb == Verb.FINISH:
+        if state.finishing:
+            return state
+        state = replace(state, finishing=True)
+        # A fault holds, unless there is nowhere to fall.
+        if state.mode == Mode.FAULT and motion.lies_at_home(rules, state):
+            return motion.release(state, range(len(JOINTS)))
+    if command.verb == Verb.RELEASE and state.mode != Mode.DISCONNECTED:
+        state = replace(motion.release(state, range(len(JOINTS))), fault=None)
+    return _enter(rules, state, command.verb)
+
+
+def _drive(rules: Rules, state: State, command: Command) -> State:
+    source = command.source or state.source
+    if source is None or state.finishing or state.mode == Mode.DISCONNECTED:
+        return state
+    if command.source is None and state.mode in DRIVEN:
+        return state
+    return replace(
+        _enter(rules, state, Verb.DRIVE),
+        source=source,
+        engagement=state.engagement + 1,
+        approach=command.start if command.source else state.approach,
+        limp_pose=state.positions if state.mode == Mode.IDLE else state.limp_pose,
+        released=frozenset(),
+        fault=None,
+        stopped_by=None,
+    )
+
+
+def _is_done(rules: Rules, state: State) -> bool:
+    if not state.finishing or state.mode == Mode.PARKING:
+        return False
+    readings = (state.watches[joint].last for joint in state.released)
+    confirmed = not any(reading and reading.torque for reading in readings)
+    # A servo that will not switch off must not keep the daemon from ending.
+    return confirmed or state.steady_for > rules.ticks(_RELEASE_SECONDS)

@@ -1,0 +1,169 @@
+"""What each mode does with the goals. Every goal that changes goes through the limiter here."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from so101d.core import limiter
+from so101d.core.conditions import Condition, Finding
+from so101d.core.joints import GRIPPER, JOINTS, Pose
+from so101d.core.rules import Rules
+from so101d.core.state import DRIVEN, Inputs, Mode, Output, State
+
+# Six degrees: how near to the rest pose the arm must be for torque to go off.
+_HOME_TOLERANCE = 68
+_SETTLE_SECONDS = 0.3
+_PARK_PATIENCE_SECONDS = 1.5
+# With one joint frozen for longer, the others would leave the intended path.
+_STALE_SECONDS = 0.1
+
+
+def move(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
+    if state.mode == Mode.DISCONNECTED:
+        return state, Output()
+    if state.mode == Mode.PARKING:
+        state = _check_parking(rules, state)
+    if state.wants_targets and inputs.target is not None and not limiter.usable(inputs.target):
+        state = replace(state, findings=(*state.findings, Finding(Condition.BAD_TARGET)))
+    target = _target(rules, state, inputs)
+    blocked = any(watch.eased for watch in state.watches[:GRIPPER])
+    if state.mode == Mode.ACTIVE and (target is None or blocked):
+        state = replace(state, mode=Mode.ENGAGING)
+
+    goals, limited = _limited_goals(rules, state, inputs, target)
+    starting = [joint for joint in goals if state.goals[joint] is None]
+    after = tuple(goals.get(joint, goal) for joint, goal in enumerate(state.goals))
+    steady = after == state.goals and not (state.mode in DRIVEN and target is None)
+    state = replace(state, goals=after, steady_for=state.steady_for + 1 if steady else 0)
+
+    if state.mode == Mode.ENGAGING and target is not None:
+        caught_up = len(goals) == len(JOINTS) and not any(bits & limiter.SPEED for bits in limited)
+        if state.approach is None and caught_up and not blocked:
+            state = replace(state, mode=Mode.ACTIVE)
+        elif state.approach is not None and state.steady_for >= rules.ticks(_SETTLE_SECONDS):
+            state = replace(state, approach=None)
+
+    stopping = [joint for joint in sorted(state.released) if _may_be_on(inputs, joint)]
+    torque = dict.fromkeys(starting, 1) | dict.fromkeys(stopping, 0)
+    return state, Output(_speed_caps(rules, inputs, goals), goals, torque, limited)
+
+
+def home(rules: Rules, state: State) -> Pose | None:
+    pose = rules.rest or state.limp_pose
+    return pose and limiter.within_range(rules, pose)
+
+
+def lies_at_home(rules: Rules, state: State) -> bool:
+    pose = home(rules, state)
+    return pose is not None and not unknown_joints(state) and not _away(state, pose, range(GRIPPER))
+
+
+def unknown_joints(state: State) -> set[int]:
+    blind = (Condition.SILENT, Condition.ENCODER)
+    return {joint for finding in state.findings if finding.condition in blind for joint in finding.joints}
+
+
+def let_go(state: State, joints: Iterable[int]) -> State:
+    """These joints get no more goals until the arm is told to drive again."""
+    dropped = set(joints)
+    return replace(state, goals=tuple(None if at in dropped else goal for at, goal in enumerate(state.goals)))
+
+
+def release(state: State, joints: Sequence[int]) -> State:
+    return replace(let_go(state, joints), released=state.released.union(joints), steady_for=0)
+
+
+def _target(rules: Rules, state: State, inputs: Inputs) -> Sequence[float] | None:
+    if state.mode == Mode.PARKING and (pose := home(rules, state)):
+        # Opening the gripper on the way would drop what it holds.
+        grip = state.goals[GRIPPER] if state.watches[GRIPPER].eased else None
+        return _straight_towards(rules, state, (*pose[:GRIPPER], pose[GRIPPER] if grip is None else grip))
+    if state.mode not in DRIVEN or None in state.goals:
+        return None
+    if any(watch.silent_for > rules.ticks(_STALE_SECONDS) for watch in state.watches):
+        return None
+    if state.approach is not None:
+        return _straight_towards(rules, state, limiter.within_range(rules, state.approach))
+    return inputs.target if limiter.usable(inputs.target) else None
+
+
+def _straight_towards(rules: Rules, state: State, pose: Pose) -> list[float]:
+    """One step on the line to `pose`, so that all joints arrive together."""
+    unknown = unknown_joints(state)
+    pairs = [
+        (end if goal is None or joint in unknown else goal, end)
+        for joint, (goal, end) in enumerate(zip(state.goals, pose, strict=True))
+    ]
+    share = rules.engage_step / max(rules.engage_step, *(abs(end - start) for start, end in pairs))
+    return [start + (end - start) * share for start, end in pairs]
+
+
+def _limited_goals(
+    rules: Rules, state: State, inputs: Inputs, target: Sequence[float] | None
+) -> tuple[dict[int, int], tuple[int, ...]]:
+    goals, limited = {}, [0] * len(JOINTS)
+    step = rules.step if state.mode == Mode.ACTIVE else rules.engage_step
+    # A silent servo may have tripped, and gets no goal. One tick of silence from all is the host's stall.
+    hiccup = all(watch.silent_for == 1 for watch in state.watches)
+    for joint, (last, watch, reading) in enumerate(
+        zip(state.goals, state.watches, inputs.readings, strict=True)
+    ):
+        if not (reading or hiccup) or not watch.takes_goals:
+            continue
+        if last is None:
+            # The first goal turns torque on, so it is the place where the joint already is.
+            if reading and state.mode == Mode.ENGAGING:
+                goals[joint] = reading.position
+            continue
+        wanted = last if target is None else target[joint]
+        eased = watch.ease(wanted)
+        if target is None and eased == wanted:
+            goals[joint] = last
+        else:
+            measured = reading.position if reading else None
+            goals[joint], bits = limiter.limit(rules, joint, eased, last, measured, step)
+            limited[joint] = bits | limiter.EASED * (eased != wanted)
+    return goals, tuple(limited)
+
+
+def _speed_caps(rules: Rules, inputs: Inputs, goals: dict[int, int]) -> dict[int, int]:
+    """A servo may clamp a goal outside its own limits, and would then jump to them at full speed."""
+    caps = {}
+    for joint, goal in goals.items():
+        entry, reading = rules.calibration.joints[joint], inputs.readings[joint]
+        cap = 0 if entry.range_min <= goal <= entry.range_max else rules.engage_speed
+        if reading and reading.speed_cap != cap:
+            caps[joint] = cap
+    return caps
+
+
+def _may_be_on(inputs: Inputs, joint: int) -> bool:
+    reading = inputs.readings[joint]
+    return reading is None or reading.torque
+
+
+def _away(state: State, pose: Pose, joints: Iterable[int]) -> list[int]:
+    return [joint for joint in joints if abs(state.positions[joint] - pose[joint]) > _HOME_TOLERANCE]
+
+
+def _check_parking(rules: Rules, state: State) -> State:
+    """Releases the arm once it has settled at home, and gives up when it cannot get there."""
+    pose = home(rules, state)
+    assert pose
+    unknown = unknown_joints(state)
+    known = [joint for joint in range(len(JOINTS)) if joint not in unknown]
+    away = _away(
+        state, pose, (joint for joint in known if joint != GRIPPER and state.goals[joint] is not None)
+    )
+    if not away and state.steady_for >= rules.ticks(_SETTLE_SECONDS):
+        if any(state.watches[joint].silent_for for joint in known):
+            return state
+        return replace(release(state, known), mode=Mode.HOLD if unknown else Mode.IDLE)
+    out_of_patience = state.steady_for >= rules.ticks(_PARK_PATIENCE_SECONDS)
+    stuck = [
+        joint for joint in away if out_of_patience or state.watches[joint].ease(pose[joint]) != pose[joint]
+    ]
+    if not stuck:
+        return state
+    fault = Finding(Condition.PARK_BLOCKED, tuple(stuck))
+    return replace(state, mode=Mode.FAULT, fault=fault, stopped_by=fault, findings=(*state.findings, fault))

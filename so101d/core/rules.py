@@ -1,0 +1,51 @@
+"""The configuration as `step` needs it: in encoder ticks and control ticks."""
+
+from msgspec import Struct
+
+from so101d.core.calibration import FULL_TURN_SPAN, Calibration
+from so101d.core.joints import MAX_TICK, TICKS_PER_DEGREE, WRIST_ROLL, Pose
+from so101d.core.settings import Settings
+
+
+class Rules(Struct, frozen=True):
+    """Goals stay within `low`..`high`. Steps are per control tick; `engage_speed` is per second."""
+
+    calibration: Calibration
+    rate_hz: float
+    low: Pose
+    high: Pose
+    step: int
+    engage_step: int
+    engage_speed: int
+    lead: int
+    warm_celsius: int
+    hot_celsius: int
+    rest: Pose | None
+
+    def ticks(self, seconds: float) -> int:
+        return max(round(seconds * self.rate_hz), 1)
+
+
+def make_rules(settings: Settings, calibration: Calibration, rest: Pose | None = None) -> Rules:
+    limits = settings.limits
+    low = [joint.range_min for joint in calibration.joints]
+    high = [min(joint.range_max, MAX_TICK) for joint in calibration.joints]
+    roll = calibration.joints[WRIST_ROLL]
+    # A full turn says nothing of the real stops, and its ends lie on the encoder's seam.
+    if roll.span >= FULL_TURN_SPAN:
+        reach = limits.wrist_roll_deg * TICKS_PER_DEGREE
+        low[WRIST_ROLL], high[WRIST_ROLL] = int(roll.middle - reach) + 1, int(roll.middle + reach)
+    engage_speed = min(limits.engage_deg_s, limits.speed_deg_s) * TICKS_PER_DEGREE
+    return Rules(
+        calibration=calibration,
+        rate_hz=settings.rate_hz,
+        low=tuple(low),
+        high=tuple(high),
+        step=int(limits.speed_deg_s * TICKS_PER_DEGREE / settings.rate_hz),
+        engage_step=int(engage_speed / settings.rate_hz),
+        engage_speed=int(engage_speed),
+        lead=int(limits.lead_deg * TICKS_PER_DEGREE),
+        warm_celsius=limits.warm_c,
+        hot_celsius=limits.hot_c,
+        rest=rest,
+    )

@@ -1,0 +1,21 @@
+"""The grid of slots. Times are counted from its origin, never from the last tick, so nothing drifts."""
+
+from msgspec import Struct
+
+
+class Grid(Struct, frozen=True):
+    origin: float
+    period: float
+
+    def start(self, slot: int) -> float:
+        return self.origin + slot * self.period
+
+    def slot_at(self, moment: float) -> int:
+        return int((moment - self.origin) // self.period)
+
+    def slot_to_run(self, planned: int, now: float) -> int:
+        """The planned slot while it lasts. After that, missed ones are skipped and never made up.
+
+        A slot that is half gone by then is skipped too, so that two ticks cannot follow in a burst.
+        """
+        return planned if now < self.start(planned + 1) else self.slot_at(now + self.period / 2)

@@ -1,0 +1,103 @@
+"""What `step` takes, remembers and gives."""
+
+from enum import StrEnum, auto
+
+from msgspec import Struct
+
+from so101d.core.conditions import Finding
+from so101d.core.joints import JOINTS, Pose
+from so101d.core.protection import Watch
+from so101d.core.readings import Readings
+
+# None for a joint that we are not driving.
+Goals = tuple[int | None, ...]
+NO_GOALS: Goals = (None,) * len(JOINTS)
+NO_READINGS: Readings = (None,) * len(JOINTS)
+
+
+class Mode(StrEnum):
+    DISCONNECTED = auto()
+    IDLE = auto()
+    HOLD = auto()
+    ENGAGING = auto()
+    ACTIVE = auto()
+    PARKING = auto()
+    FAULT = auto()
+
+
+DRIVEN = (Mode.ENGAGING, Mode.ACTIVE)
+
+
+class Source(StrEnum):
+    POLICY = auto()
+    LEADER = auto()
+
+
+class Verb(StrEnum):
+    # Follow a source, or the last one again. It clears a fault.
+    DRIVE = auto()
+    HOLD = auto()
+    PARK = auto()
+    # Torque off at once: the arm drops.
+    RELEASE = auto()
+    # Park if that is possible, then end.
+    FINISH = auto()
+
+
+class Command(Struct, frozen=True, tag=True):
+    """With DRIVE, the arm ramps to `start` before its source is asked."""
+
+    verb: Verb
+    source: Source | None = None
+    start: Pose | None = None
+
+
+class Inputs(Struct, frozen=True, array_like=True):
+    """`findings` are those that only the caller can see: of ports, cameras and the policy."""
+
+    connected: bool = True
+    readings: Readings = NO_READINGS
+    target: tuple[float, ...] | None = None
+    commands: tuple[Command, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    volt_limits: tuple[tuple[int, int], ...] = ((0, 0),) * len(JOINTS)
+
+
+class State(Struct, frozen=True, array_like=True):
+    mode: Mode = Mode.DISCONNECTED
+    source: Source | None = None
+    # Counts the times that a source took over. An answer from an earlier one is void.
+    engagement: int = 0
+    approach: Pose | None = None
+    goals: Goals = NO_GOALS
+    # Ticks for which the goals have not moved.
+    steady_for: int = 0
+    released: frozenset[int] = frozenset()
+    # Where the arm lay before we turned torque on.
+    limp_pose: Pose | None = None
+    watches: tuple[Watch, ...] = (Watch(),) * len(JOINTS)
+    findings: tuple[Finding, ...] = ()
+    fault: Finding | None = None
+    stopped_by: Finding | None = None
+    finishing: bool = False
+
+    @property
+    def wants_targets(self) -> bool:
+        return self.mode in DRIVEN and self.approach is None
+
+    @property
+    def positions(self) -> Pose:
+        """The last known position of each joint. Empty until the arm has answered."""
+        return tuple(watch.last.position for watch in self.watches if watch.last)
+
+
+class Output(Struct, frozen=True, array_like=True):
+    """The writes of one tick, by joint, in the order in which they must go out."""
+
+    speed_caps: dict[int, int] = {}
+    goals: dict[int, int] = {}
+    torque: dict[int, int] = {}
+    # The limiter's bits for each joint.
+    limited: tuple[int, ...] = (0,) * len(JOINTS)
+    refused: Finding | None = None
+    done: bool = False

@@ -1,0 +1,115 @@
+"""One chain of servos on one port. The SDK builds the packets."""
+
+import select
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from so101d.core.errors import Error
+from so101d.servos import registers
+from so101d.servos.exchange import Exchange, Tally, transact
+from so101d.servos.port import Port
+from so101d.servos.registers import Register
+
+_PING = 0x01
+# For set-up, where no tick is waiting. Saving to EEPROM delays a servo's reply.
+PATIENT_SECONDS = 0.05
+_WRITE_ATTEMPTS = 3
+
+
+class Bus:
+    """Every method raises `PortError` once the port has vanished."""
+
+    def __init__(self, path: str, baud: int = registers.BAUD_RATES[0]) -> None:
+        self._packets = _packet_handler()
+        self.port = Port(path, baud)
+        self.tally = Tally()
+
+    def __enter__(self) -> "Bus":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.port.close()
+
+    def ping(self, servo: int, budget: float = PATIENT_SECONDS) -> int | None:
+        """The model number, or None. A servo that reports a fault is present all the same."""
+        packet = [0, 0, servo, 2, _PING, 0]
+        if not self._ask(lambda _: self._packets.txPacket(self.port, packet), servo, 0, budget):
+            return None
+        return self.read(servo, registers.MODEL, budget)
+
+    def read(self, servo: int, register: Register, budget: float = PATIENT_SECONDS) -> int | None:
+        send = partial(self._packets.readTx, self.port, servo, register.address, register.size)
+        replies = self._ask(lambda _: send(), servo, register.size, budget)
+        return register.decode(replies[servo], register.address) if replies else None
+
+    def write(self, servo: int, register: Register, value: int) -> None:
+        """Write, and prove it by reading back."""
+        for _ in range(_WRITE_ATTEMPTS):
+            self.write_unverified(servo, register, value)
+            if (found := self.read(servo, register)) == value:
+                return
+        outcome = "does not answer" if found is None else f"keeps {found}"
+        raise Error(
+            f"Servo {servo} on {self.port.path} {outcome} when {register.name} is set to {value}. "
+            "Check its cable and the power supply, then run `so101d doctor`."
+        )
+
+    def write_unverified(self, servo: int, register: Register, value: int) -> None:
+        data = register.encode(value)
+        self._packets.writeTxOnly(self.port, servo, register.address, register.size, list(data))
+        # Let the acknowledgement pass, if one comes. It proves nothing, and may carry a new ID.
+        heard = b""
+        while len(heard.removeprefix(self.port.last_sent)) < 6:
+            if not select.select([self.port], [], [], PATIENT_SECONDS)[0]:
+                break
+            heard += self.port.take()
+
+    def sync_read(self, ids: Sequence[int], address: int, length: int) -> Exchange:
+        """A read of one block from several servos, to hand to `transact`."""
+
+        def send(asked: list[int]) -> None:
+            self._packets.syncReadTx(self.port, address, length, asked, len(asked))
+
+        return Exchange(self.port, send, ids, length, self.tally)
+
+    def read_blocks(
+        self, ids: Sequence[int], address: int, length: int, budget: float = PATIENT_SECONDS
+    ) -> dict[int, bytes]:
+        """The block of each servo that answers."""
+        return _replies(self.sync_read(ids, address, length), budget)
+
+    def sync_write(self, register: Register, values: Mapping[int, int]) -> None:
+        """Never acknowledged."""
+        if values:
+            data = [byte for servo, value in values.items() for byte in (servo, *register.encode(value))]
+            self._packets.syncWriteTxOnly(self.port, register.address, register.size, data, len(data))
+
+    def _ask(
+        self, send: Callable[[list[int]], object], servo: int, length: int, budget: float
+    ) -> dict[int, bytes]:
+        return _replies(Exchange(self.port, send, [servo], length, self.tally), budget)
+
+
+def _replies(exchange: Exchange, budget: float) -> dict[int, bytes]:
+    transact([exchange], budget)
+    if exchange.failure:
+        raise exchange.failure
+    return exchange.replies
+
+
+def _packet_handler() -> Any:
+    try:
+        from scservo_sdk import PacketHandler
+
+        # The byte order is global in the SDK, so words are encoded by `Register` and never by it.
+        return PacketHandler(0)
+    except (ImportError, TypeError):
+        raise Error(
+            "The module scservo_sdk is missing, or another package has overwritten it. Run `pip uninstall "
+            "ftservo-python-sdk vassar-feetech-servo-sdk`, then `pip install --force-reinstall "
+            "feetech-servo-sdk`."
+        ) from None

@@ -1,0 +1,89 @@
+"""Setting the registers that we rely on, whatever another program left in them."""
+
+from collections.abc import Mapping
+
+from so101d.core.calibration import Calibration, JointCalibration
+from so101d.core.joints import GRIPPER, MAX_TICK
+from so101d.core.protection import BLOCKED_ERROR
+from so101d.core.readings import Status
+from so101d.servos import registers as reg
+from so101d.servos.bus import Bus
+from so101d.servos.registers import Register
+
+# LeRobot's values, so that its policies meet the dynamics that they were trained on.
+_GAINS = {reg.P_GAIN: 16, reg.I_GAIN: 0, reg.D_GAIN: 32}
+_GRIPPER_LIMITS = {reg.MAX_TORQUE: 500, reg.PROTECTION_CURRENT: 250, reg.OVERLOAD_TORQUE: 25}
+_ACCELERATION = 254
+_SELF_PROTECTION = Status.OVERHEAT | Status.OVERCURRENT | Status.OVERLOAD
+_MAX_CELSIUS = 70
+
+
+def configure_leader(bus: Bus, calibration: Calibration, memories: list[bytes]) -> None:
+    for servo, memory in zip(calibration.ids, memories, strict=True):
+        if reg.TORQUE_ENABLE.decode(memory):
+            bus.write(servo, reg.TORQUE_ENABLE, 0)
+        store(bus, servo, memory, position_mode(memory))
+
+
+def configure_follower(bus: Bus, calibration: Calibration, memories: list[bytes]) -> None:
+    """A servo that is holding a pose goes on holding it."""
+    for joint, (entry, memory) in enumerate(zip(calibration.joints, memories, strict=True)):
+        _make_calm(bus, entry.id, memory)
+        wanted = _follower_eeprom(entry, memory) | (_GRIPPER_LIMITS if joint == GRIPPER else {})
+        store(bus, entry.id, memory, wanted)
+        # Max_Torque_Limit only comes into force at the next power-up.
+        if reg.TORQUE_LIMIT.decode(memory) != wanted[reg.MAX_TORQUE]:
+            bus.write(entry.id, reg.TORQUE_LIMIT, wanted[reg.MAX_TORQUE])
+        if reg.ACCELERATION.decode(memory) != _ACCELERATION:
+            # Some firmware may refuse the first and cap the second, which only makes the servo gentler.
+            if bus.read(entry.id, reg.MAX_ACCELERATION) != _ACCELERATION:
+                bus.write_unverified(entry.id, reg.MAX_ACCELERATION, _ACCELERATION)
+            bus.write_unverified(entry.id, reg.ACCELERATION, _ACCELERATION)
+            if not bus.read(entry.id, reg.ACCELERATION):
+                bus.write(entry.id, reg.ACCELERATION, _ACCELERATION)
+
+
+def store(bus: Bus, servo: int, memory: bytes, wanted: Mapping[Register, int]) -> None:
+    """Saves to EEPROM, which wears, only the values that differ from `memory`. Leaves it locked."""
+    changes = {register: value for register, value in wanted.items() if register.decode(memory) != value}
+    if changes:
+        bus.write(servo, reg.LOCK, 0)
+    for register, value in changes.items():
+        bus.write(servo, register, value)
+    if changes or not reg.LOCK.decode(memory):
+        bus.write(servo, reg.LOCK, 1)
+
+
+def position_mode(memory: bytes) -> dict[Register, int]:
+    """What makes a servo answer promptly, with a position in 0..4095."""
+    return {
+        reg.RESPONSE_LEVEL: 1,
+        reg.RETURN_DELAY: 0,
+        reg.PHASE: reg.PHASE.decode(memory) & ~reg.PHASE_MULTI_TURN,
+        reg.ANGULAR_RESOLUTION: 1,
+        reg.OPERATING_MODE: 0,
+    }
+
+
+def _follower_eeprom(entry: JointCalibration, memory: bytes) -> dict[Register, int]:
+    return {
+        **position_mode(memory),
+        **_GAINS,
+        reg.MIN_POSITION: entry.range_min,
+        reg.MAX_POSITION: entry.range_max,
+        reg.MAX_TORQUE: 1000,
+        reg.UNLOADING: reg.UNLOADING.decode(memory) | int(_SELF_PROTECTION),
+        reg.MAX_TEMPERATURE: min(reg.MAX_TEMPERATURE.decode(memory), _MAX_CELSIUS),
+    }
+
+
+def _make_calm(bus: Bus, servo: int, memory: bytes) -> None:
+    """New gains, limits or modes must not send a live servo after an old goal."""
+    if not reg.TORQUE_ENABLE.decode(memory):
+        return
+    position = reg.POSITION.decode(memory)
+    holds_a_pose = reg.TORQUE_ENABLE.decode(memory) == 1 and reg.OPERATING_MODE.decode(memory) == 0
+    if not holds_a_pose or not 0 <= position <= MAX_TICK:
+        bus.write(servo, reg.TORQUE_ENABLE, 0)
+    elif abs(reg.GOAL_POSITION.decode(memory) - position) > BLOCKED_ERROR:
+        bus.write(servo, reg.GOAL_POSITION, position)

@@ -1,0 +1,130 @@
+"""Requests and their replies, on any number of ports at once, within one deadline.
+
+Replies are parsed here, because the SDK drops the good ones that follow a bad one, and their status.
+"""
+
+import select
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from so101d.servos.port import Port, PortError
+
+_HEADER = b"\xff\xff"
+_FRAMING_BYTES = 6
+_GAP_BYTES = 3
+# Added by USB on top of the wire time. Real adapters take 0.4 to 1.1 ms.
+_ADAPTER_SECONDS = 0.002
+
+
+def checksum(body: bytes | bytearray) -> int:
+    return ~sum(body) & 0xFF
+
+
+def find_replies(received: bytes, length: int) -> dict[int, bytes]:
+    """The data of each whole, valid reply of `length` data bytes, by ID. All else is skipped."""
+    replies = {}
+    at = received.find(_HEADER)
+    while 0 <= at <= len(received) - length - _FRAMING_BYTES:
+        end = at + length + _FRAMING_BYTES
+        if received[at + 3] == length + 2 and checksum(received[at + 2 : end - 1]) == received[end - 1]:
+            replies[received[at + 2]] = received[at + 5 : end - 1]
+            at = received.find(_HEADER, end)
+        else:
+            at = received.find(_HEADER, at + 1)
+    return replies
+
+
+class Tally:
+    """Failed attempts, by servo ID."""
+
+    def __init__(self) -> None:
+        self.lost: Counter[int] = Counter()
+        self.corrupt: Counter[int] = Counter()
+
+
+class Exchange:
+    """One question to some servos, asked again of those that have not answered."""
+
+    def __init__(
+        self, port: Port, send: Callable[[list[int]], object], ids: Sequence[int], length: int, tally: Tally
+    ) -> None:
+        self.port, self._send, self._length, self._tally = port, send, length, tally
+        self.pending = list(ids)
+        self.replies: dict[int, bytes] = {}
+        self.attempts = 0
+        self.failure: PortError | None = None
+        self.quiet_at = 0.0
+        self._asked: list[int] = []
+        self._received = b""
+
+    def wire_seconds(self) -> float:
+        per_servo = 1 + self._length + _FRAMING_BYTES + _GAP_BYTES
+        return (8 + per_servo * len(self.pending)) * self.port.byte_seconds
+
+    def ask(self) -> None:
+        self._asked, self._received = list(self.pending), b""
+        self.attempts += 1
+        self._send(self._asked)
+        self.quiet_at = time.monotonic() + self.wire_seconds()
+
+    def listen(self) -> None:
+        self._received += self.port.take()
+        heard = self._received
+        # Some adapters echo. A ping's echo is kept: it equals a real reply with the voltage bit set.
+        if self._length:
+            heard = heard.removeprefix(self.port.last_sent)
+        for servo, data in find_replies(heard, self._length).items():
+            if servo in self.pending:
+                self.pending.remove(servo)
+                self.replies[servo] = data
+
+    def is_spent(self, now: float) -> bool:
+        return self._asked[-1] in self.replies or now >= self.quiet_at + _ADAPTER_SECONDS
+
+    def count_failures(self) -> None:
+        for servo in self.pending:
+            garbled = _HEADER + bytes([servo, self._length + 2]) in self._received
+            (self._tally.corrupt if garbled else self._tally.lost)[servo] += 1
+        # A servo may wait for the one before it in the list, so the first silent one goes last.
+        self.pending = self.pending[1:] + self.pending[:1]
+
+
+def transact(exchanges: Sequence[Exchange], budget: float) -> None:
+    """Sleeps until every servo has answered or the budget is spent. A lost port fails only its exchange."""
+    deadline = time.monotonic() + budget
+    waiting = [exchange for exchange in exchanges if _succeeds(exchange, exchange.ask)]
+    # One wake-up for all the replies instead of one for each.
+    _sleep_until(min(max((exchange.quiet_at for exchange in waiting), default=0), deadline))
+    while waiting:
+        # The clock is read first: after a stall of the host, what has arrived meanwhile still counts.
+        now = time.monotonic()
+        waiting = [each for each in waiting if _succeeds(each, each.listen) and each.pending]
+        if now >= deadline or not waiting:
+            break
+        wake_at = deadline
+        for exchange in waiting:
+            if now + exchange.wire_seconds() + _ADAPTER_SECONDS / 2 < deadline:
+                if exchange.is_spent(now):
+                    exchange.count_failures()
+                    _succeeds(exchange, exchange.ask)
+                wake_at = min(wake_at, exchange.quiet_at + _ADAPTER_SECONDS)
+        waiting = [exchange for exchange in waiting if not exchange.failure]
+        select.select([each.port for each in waiting], [], [], max(wake_at - time.monotonic(), 0))
+    for exchange in waiting:
+        exchange.count_failures()
+    # The wire is half duplex: a write must not run into the replies to a retry that proved needless.
+    _sleep_until(max((each.quiet_at for each in exchanges if each.attempts > 1), default=0))
+
+
+def _succeeds(exchange: Exchange, action: Callable[[], None]) -> bool:
+    try:
+        action()
+    except PortError as error:
+        exchange.failure = error
+    return exchange.failure is None
+
+
+def _sleep_until(moment: float) -> None:
+    if (remaining := moment - time.monotonic()) > 0:
+        time.sleep(remaining)

@@ -1,0 +1,59 @@
+"""Which arm is on a port, found out by reading alone."""
+
+from so101d.core.calibration import Calibration
+from so101d.core.conditions import describe_silence
+from so101d.core.errors import Error
+from so101d.core.joints import JOINTS, Role
+from so101d.servos import registers as reg
+from so101d.servos.bus import PATIENT_SECONDS, Bus
+
+
+class WrongArmError(Error):
+    """The servos answer, and are not the ones that the calibration describes. Waiting will not help."""
+
+
+def read_memories(bus: Bus, ids: tuple[int, ...], budget: float = PATIENT_SECONDS) -> list[bytes]:
+    """Each joint's registers, from address 0 to its position."""
+    corrupt_before = bus.tally.corrupt.copy()
+    memories = bus.read_blocks(ids, 0, reg.POSITION.end, budget)
+    silent = [joint for joint, servo in enumerate(ids) if servo not in memories]
+    garbled = [ids[joint] for joint in silent if bus.tally.corrupt[ids[joint]] > corrupt_before[ids[joint]]]
+    if garbled:
+        raise Error(
+            f"{bus.port.path}: every reply from ID {garbled[0]} is corrupt. Two servos probably share that "
+            "ID (duplicate IDs): give each its own with `so101d setup-motors`."
+        )
+    if silent:
+        raise Error(f"{bus.port.path}: {describe_silence(silent, ids)}.")
+    return [memories[servo] for servo in ids]
+
+
+def stored_offsets(memories: list[bytes]) -> tuple[int, ...]:
+    return tuple(reg.HOMING_OFFSET.decode(memory) for memory in memories)
+
+
+def check_identity(
+    port: str, role: Role, memories: list[bytes], own: Calibration, other: Calibration | None
+) -> None:
+    """Both arms use the same IDs and model, so only the homing offsets tell them apart."""
+    for name, memory in zip(JOINTS, memories, strict=True):
+        if (model := reg.MODEL.decode(memory)) != reg.MODEL_STS3215:
+            raise WrongArmError(f"{port}: {name} is model {model}, not an STS3215. Check the {role}'s port.")
+    offsets = stored_offsets(memories)
+    if offsets == own.offsets:
+        return
+    if other and offsets == other.offsets:
+        raise WrongArmError(
+            f"The arms are swapped: the {role}'s port {port} leads to the other arm. Exchange the two USB "
+            "cables or the two `port` lines; /dev/serial/by-id/ names never swap."
+        )
+    differences = [
+        f"  {name}: the servo holds {stored}, the file says {expected}"
+        for name, stored, expected in zip(JOINTS, offsets, own.offsets, strict=True)
+        if stored != expected
+    ]
+    raise WrongArmError(
+        "\n".join([f"The homing offsets of the {role} on {port} do not match its calibration:", *differences])
+        + f"\nIf the file belongs to this arm, run `so101d calibration apply --arm {role} -c CONFIG`. "
+        f"Otherwise run `so101d calibrate --arm {role} -c CONFIG`."
+    )

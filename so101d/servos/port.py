@@ -1,0 +1,96 @@
+"""The serial port under the SDK's packet handler.
+
+It stands in for the SDK's `PortHandler`, which waits 34 ms on the wall clock for a reply, spins
+meanwhile, keeps stale input, blocks on writes, shares the port, and stays busy after an exception.
+"""
+
+import errno
+import fcntl
+import termios
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import serial
+
+from so101d.core.errors import Error
+
+# termios.error is neither of the other two.
+_FAILURES = (OSError, serial.SerialException, termios.error)
+_BUSY = "another program has it. Stop that program first."
+_REMEDIES = {
+    errno.ENOENT: "there is no such port. Check the USB cable and the port's name (`so101d doctor`).",
+    errno.EACCES: "permission denied. Run `sudo usermod -aG dialout $USER`, then log in again.",
+    errno.EBUSY: _BUSY,
+    errno.EAGAIN: _BUSY,
+}
+
+
+class PortError(Error):
+    """The port cannot be opened, or has vanished."""
+
+
+class Port:
+    def __init__(self, path: str, baud: int) -> None:
+        self.path = path
+        self.byte_seconds = 10 / baud
+        self.last_sent = b""
+        try:
+            self._serial = serial.Serial(path, baud, timeout=0, write_timeout=0, exclusive=True)
+        except (*_FAILURES, ValueError) as error:
+            other = f"{error}. Check that it is a servo adapter's port, and that it can do {baud} baud."
+            remedy = _REMEDIES.get(getattr(error, "errno", None) or 0, other)
+            raise PortError(f"Cannot open {path}: {remedy}") from None
+        # pyserial's lock only keeps out programs that ask for it too.
+        with self._guard():
+            fcntl.ioctl(self._serial.fileno(), termios.TIOCEXCL)
+        # FTDI adapters otherwise hold a reply for 16 ms. Others have no such setting.
+        with suppress(ValueError, NotImplementedError):
+            self._serial.set_low_latency_mode(True)
+
+    def fileno(self) -> int:
+        return self._serial.fileno()
+
+    def take(self) -> bytes:
+        """What has arrived, without waiting."""
+        with self._guard():
+            return self._serial.read(4096)
+
+    def close(self) -> None:
+        with suppress(*_FAILURES):
+            fcntl.ioctl(self._serial.fileno(), termios.TIOCNXCL)
+        with suppress(*_FAILURES):
+            self._serial.close()
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except _FAILURES:
+            # Closing would wait for output that can no longer leave.
+            with suppress(*_FAILURES):
+                self._serial.reset_output_buffer()
+            raise PortError(f"{self.path} has vanished or stalled. Check its USB cable.") from None
+
+    # The rest is what the SDK calls.
+
+    @property
+    def is_using(self) -> bool:
+        return False
+
+    @is_using.setter
+    def is_using(self, _: bool) -> None:
+        """One thread owns the port, so the flag could only ever get stuck."""
+
+    def clearPort(self) -> None:  # noqa: N802
+        with self._guard():
+            self._serial.reset_input_buffer()
+
+    def writePort(self, packet: list[int]) -> int:  # noqa: N802
+        self.last_sent = bytes(packet)
+        with self._guard():
+            if self._serial.write(self.last_sent) != len(packet):
+                raise serial.SerialTimeoutException
+        return len(packet)
+
+    def setPacketTimeout(self, _: int) -> None:  # noqa: N802
+        """Deadlines belong to `exchange`, which reads the replies."""

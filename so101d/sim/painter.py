@@ -1,0 +1,95 @@
+"""The emulated cameras' process: it draws the arm and streams MJPEG into named pipes, without GL."""
+
+import math
+import os
+import select
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from so101d.ipc.channel import Channel
+from so101d.ipc.child import die_with_parent, read_launch
+from so101d.sim.rig import CAMERA_FPS, CAMERA_SIZE, PainterLaunch, Scene
+
+# Millimetres from the pan axis, forward and up, with every joint at zero.
+_LIFT_AXIS = complex(30.4, 116.6)
+_LINKS = (complex(28.0, 112.6), complex(134.9, 5.2), complex(84.5, 0))
+_JAW = 75
+_PIXELS_PER_MM = 1.05
+_WALL, _TABLE, _LINK, _JOINT = (235, 228, 220), (130, 165, 195), (30, 120, 240), (50, 45, 45)
+
+
+def draw(view: str, degrees: Sequence[float]) -> NDArray[np.uint8]:
+    """A BGR picture from above (`up`) or from the side."""
+    width, height = CAMERA_SIZE
+    picture = np.empty((height, width, 3), np.uint8)
+    cv2.rectangle(picture, (0, 0), (width, height), _WALL, -1)
+    floor = 0 if view == "up" else height - 50
+    cv2.rectangle(picture, (0, floor), (width, height), _TABLE, -1)
+
+    # In the arm's own plane, a point is a complex number, and a joint turns it by multiplication.
+    points, direction = [0j, _LIFT_AXIS], 1 + 0j
+    for link, angle in zip(_LINKS, degrees[1:4], strict=True):
+        direction *= _turn(-angle)
+        points.append(points[-1] + link * direction)
+    jaws = [points[-1] + _JAW * direction * _turn(opening) for opening in (0, degrees[5])]
+
+    def pixel(point: complex) -> tuple[int, int]:
+        ground = point.real * _turn(degrees[0]) * _PIXELS_PER_MM
+        y = height / 2 + ground.imag if view == "up" else floor - point.imag * _PIXELS_PER_MM
+        return round(width / 4 + ground.real), round(y)
+
+    for start, end in pairwise(points):
+        cv2.line(picture, pixel(start), pixel(end), _LINK, 26, cv2.LINE_AA)
+    for jaw in jaws:
+        cv2.line(picture, pixel(points[-1]), pixel(jaw), _LINK, 10, cv2.LINE_AA)
+    for point in points:
+        cv2.circle(picture, pixel(point), 15, _JOINT, -1, cv2.LINE_AA)
+    return picture
+
+
+def _turn(degrees: float) -> complex:
+    return complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
+
+
+class _Painter:
+    def __init__(self, launch: PainterLaunch) -> None:
+        self.scene = launch.scene
+        for view, pipe in launch.pipes.items():
+            threading.Thread(target=self._serve, args=(view, Path(pipe)), daemon=True).start()
+
+    def _serve(self, view: str, pipe: Path) -> None:
+        while True:
+            # Opening fails while the camera is unplugged or has no reader, and writing when it leaves.
+            with suppress(OSError), os.fdopen(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "wb") as stream:
+                os.set_blocking(stream.fileno(), True)
+                while os.path.samestat(pipe.stat(), os.fstat(stream.fileno())):
+                    time.sleep(-time.monotonic() % (1 / CAMERA_FPS))
+                    if view not in self.scene.stalled:
+                        jpeg = cv2.imencode(".jpg", draw(view, self.scene.degrees))[1].tobytes()
+                        head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
+                        stream.write(head.encode() + jpeg + b"\r\n")
+                        stream.flush()
+            time.sleep(0.05)
+
+
+def main() -> None:
+    die_with_parent()
+    launch = read_launch(PainterLaunch)
+    cv2.setNumThreads(1)
+    painter = _Painter(launch)
+    scenes: Channel[Scene] = Channel(launch.channel, Scene)
+    while select.select([scenes], [], []):
+        for scene in scenes.receive():
+            painter.scene = scene
+
+
+if __name__ == "__main__":
+    main()

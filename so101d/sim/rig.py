@@ -1,0 +1,117 @@
+"""The emulated rig: two arms, two cameras, and the files that describe them, in one folder."""
+
+import os
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import msgspec
+import yaml
+
+from so101d.core.calibration import Calibration
+from so101d.files.calibration import save_calibration
+from so101d.files.disk import write_atomically
+from so101d.ipc.channel import Channel, socket_pair
+from so101d.ipc.child import kill, spawn
+from so101d.sim import arms
+from so101d.sim.chain import Chain
+from so101d.sim.script import PickAndPlace
+from so101d.sim.wire import Wire
+
+CAMERAS = ("up", "side")
+CAMERA_SIZE = (640, 480)
+CAMERA_FPS = 30
+CONFIG_NAME = "so101d.yaml"
+
+
+class Scene(msgspec.Struct):
+    degrees: tuple[float, ...]
+    stalled: frozenset[str]
+
+
+class PainterLaunch(msgspec.Struct):
+    channel: int
+    pipes: dict[str, str]
+    scene: Scene
+
+
+class Rig:
+    def __init__(
+        self,
+        folder: Path,
+        cameras: Sequence[str] = CAMERAS,
+        follower: Calibration = arms.FOLLOWER,
+        leader: Calibration = arms.LEADER,
+    ) -> None:
+        self.folder = folder.absolute()
+        self.config = self.folder / CONFIG_NAME
+        self.calibration = follower
+        self.cameras = {name: self.folder / f"{name}.mjpeg" for name in cameras}
+        self.stalled_cameras: set[str] = set()
+        self._closed = threading.Event()
+        self._cleanup = ExitStack()
+        save_calibration(self.folder / "follower.json", follower)
+        save_calibration(self.folder / "leader.json", leader)
+        now = time.monotonic()
+        self.follower = Wire(Chain(arms.assemble(follower, "follower"), now), self.folder / "follower")
+        self.leader = Wire(Chain(arms.assemble(leader, "leader"), now), self.folder / "leader")
+        self._cleanup.callback(self.follower.close)
+        self._cleanup.callback(self.leader.close)
+        motion = PickAndPlace()
+        self.leader.chain.script = lambda moment: leader.to_ticks(motion(moment - now), "degrees")
+        if cameras:
+            self._start_cameras()
+        write_atomically(self.config, self._configuration().encode())
+
+    def __enter__(self) -> "Rig":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._cleanup.close()
+
+    def degrees(self) -> tuple[float, ...]:
+        """Where the follower really is."""
+        return self.calibration.to_values((servo.position for servo in self.follower.chain.servos), "degrees")
+
+    def plug_camera(self, name: str) -> None:
+        self.unplug_camera(name)
+        os.mkfifo(self.cameras[name])
+
+    def unplug_camera(self, name: str) -> None:
+        self.cameras[name].unlink(missing_ok=True)
+
+    def _start_cameras(self) -> None:
+        for name in self.cameras:
+            self.plug_camera(name)
+            self._cleanup.callback(self.unplug_camera, name)
+        ours, theirs = map(self._cleanup.enter_context, socket_pair())
+        pipes = {name: str(pipe) for name, pipe in self.cameras.items()}
+        launch = PainterLaunch(theirs.fileno(), pipes, self._scene())
+        self._cleanup.callback(kill, spawn("so101d.sim.painter", launch, [launch.channel], nice=5))
+        thread = threading.Thread(target=self._send_scenes, args=(Channel(ours, Scene),), daemon=True)
+        thread.start()
+        self._cleanup.callback(thread.join)
+
+    def _send_scenes(self, channel: Channel[Scene]) -> None:
+        while not self._closed.wait(1 / CAMERA_FPS):
+            channel.send(self._scene())
+
+    def _scene(self) -> Scene:
+        return Scene(self.degrees(), frozenset(self.stalled_cameras))
+
+    def _configuration(self) -> str:
+        width, height = CAMERA_SIZE
+        document = {
+            "rate_hz": 30,
+            "units": "degrees",
+            "follower": {"port": str(self.follower.port), "calibration": str(self.folder / "follower.json")},
+            "leader": {"port": str(self.leader.port), "calibration": str(self.folder / "leader.json")},
+            "cameras": {
+                name: {"source": str(pipe), "width": width, "height": height}
+                for name, pipe in self.cameras.items()
+            },
+        }
+        return yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=1000)

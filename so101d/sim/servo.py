@@ -1,0 +1,186 @@
+"""One STS3215's firmware: its registers, position loop and self-protection.
+
+Where sources disagree it behaves in the more dangerous way; docs/emulator.md lists those choices.
+"""
+
+import math
+from collections.abc import Mapping
+
+from so101d.core.joints import TURN, clamp
+from so101d.core.readings import Status
+from so101d.servos import registers as reg
+from so101d.servos.registers import Register
+from so101d.sim.motor import DUTY_PER_TICK, MAX_DUTY, TOP_SPEED, Motor
+
+_MEMORY_BYTES = 87
+_RECENTRE = 128
+_AMPS_PER_COUNT = 0.0065
+_FACTORY = {
+    reg.FIRMWARE_MAJOR: 3,
+    reg.FIRMWARE_MINOR: 10,
+    reg.MODEL: reg.MODEL_STS3215,
+    reg.ID: 1,
+    reg.RESPONSE_LEVEL: 1,
+    reg.MAX_POSITION: 4095,
+    reg.MAX_TEMPERATURE: 70,
+    reg.MAX_VOLTAGE: 140,
+    reg.MIN_VOLTAGE: 40,
+    reg.MAX_TORQUE: 1000,
+    reg.PHASE: 12,
+    reg.UNLOADING: 44,
+    reg.LED_ALARM: 47,
+    reg.P_GAIN: 32,
+    reg.D_GAIN: 32,
+    reg.STARTUP_FORCE: 16,
+    reg.CW_DEAD_ZONE: 1,
+    reg.CCW_DEAD_ZONE: 1,
+    reg.PROTECTION_CURRENT: 310,
+    reg.ANGULAR_RESOLUTION: 1,
+    reg.HOMING_OFFSET: 85,
+    reg.PROTECTIVE_TORQUE: 20,
+    reg.PROTECTION_TIME: 200,
+    reg.OVERLOAD_TORQUE: 80,
+    reg.SPEED_P_GAIN: 10,
+    reg.OVERCURRENT_TIME: 200,
+    reg.SPEED_I_GAIN: 200,
+}
+
+
+class Servo:
+    """`servo[register]` reads; assigning to it changes memory and EEPROM behind the firmware's back."""
+
+    def __init__(self, saved: Mapping[Register, int] = {}, motor: Motor | None = None) -> None:
+        self.motor = motor or Motor()
+        self.volts = 12.0
+        self.powered = True
+        self.forced_status = 0
+        self.eeprom_writes = 0
+        self._memory = bytearray(_MEMORY_BYTES)
+        self._eeprom = bytearray(reg.TORQUE_ENABLE.address)
+        for register, value in (_FACTORY | dict(saved)).items():
+            self[register] = value
+        self.reboot()
+
+    def __getitem__(self, register: Register) -> int:
+        return register.decode(self._memory)
+
+    def __setitem__(self, register: Register, value: int) -> None:
+        self._memory[register.address : register.end] = register.encode(value)
+        if register.end <= len(self._eeprom):
+            self._eeprom[register.address : register.end] = register.encode(value)
+
+    @property
+    def position(self) -> float:
+        """In the scale of goals. It leaves 0..4095 when the shaft is turned across the seam."""
+        return self.motor.shaft - self[reg.HOMING_OFFSET] - self._turns * TURN
+
+    def shaft_at(self, position: float) -> float:
+        return self.motor.shaft + position - self.position
+
+    def place(self, position: float) -> None:
+        """Move the shaft by hand."""
+        self.motor.shaft = self.shaft_at(position)
+
+    @property
+    def status(self) -> int:
+        in_range = self[reg.MIN_VOLTAGE] <= self.volts * 10 <= self[reg.MAX_VOLTAGE]
+        return int(self._tripped | self.forced_status | (0 if in_range else Status.VOLTAGE))
+
+    def reboot(self) -> None:
+        """As after a power cut or a brown-out."""
+        self._memory[:] = self._eeprom.ljust(_MEMORY_BYTES, b"\0")
+        self[reg.TORQUE_LIMIT], self[reg.LOCK] = self[reg.MAX_TORQUE], 1
+        self._tripped = 0
+        self._duty = self._overloaded_for = self._overcurrent_for = 0.0
+        self.forget_turns()
+        self._aim = self._target = self.position
+
+    def forget_turns(self) -> None:
+        multi_turn = self[reg.PHASE] & reg.PHASE_MULTI_TURN
+        self._turns = 0 if multi_turn else round(self.motor.shaft - self[reg.HOMING_OFFSET]) // TURN
+
+    def restore_factory(self) -> None:
+        self._eeprom[reg.ID.address :] = Servo()._eeprom[reg.ID.address :]
+        self.reboot()
+
+    def trip_overcurrent(self) -> None:
+        self._tripped |= Status.OVERCURRENT
+        self[reg.TORQUE_ENABLE] = 0
+
+    def read(self, address: int, count: int) -> bytes:
+        position = round(self.position)
+        multi_turn = self[reg.PHASE] & reg.PHASE_MULTI_TURN
+        self[reg.POSITION] = clamp(position, -32767, 32767) if multi_turn else position % TURN
+        self[reg.VELOCITY] = round(self.motor.speed)
+        self[reg.LOAD] = round(self._duty * 1000)
+        self[reg.VOLTAGE] = clamp(round(self.volts * 10), 0, 255)
+        self[reg.TEMPERATURE] = clamp(round(self.motor.celsius), 0, 255)
+        self[reg.STATUS] = self.status
+        self[reg.MOVING] = abs(self.motor.speed) > 20
+        self[reg.TARGET] = round(self._target) % TURN
+        self[reg.CURRENT] = round(self.motor.amps / _AMPS_PER_COUNT)
+        return bytes(self._memory[address : address + count])
+
+    def write(self, address: int, data: bytes) -> None:
+        written = range(max(address, reg.ID.address), min(address + len(data), reg.POSITION.address))
+        saving = not self[reg.LOCK] and written.start < len(self._eeprom)
+        self.eeprom_writes += saving
+        for at in written:
+            self._memory[at] = data[at - address]
+            if saving and at < len(self._eeprom):
+                self._eeprom[at] = data[at - address]
+        if self[reg.TORQUE_ENABLE] == _RECENTRE:
+            self[reg.HOMING_OFFSET] = max(round(self.motor.shaft) % TURN - TURN // 2, -2047)
+            self[reg.TORQUE_ENABLE] = 0
+            self.forget_turns()
+        if reg.HOMING_OFFSET.address in written or reg.PHASE.address in written:
+            self.forget_turns()
+        if reg.GOAL_POSITION.address in written:
+            self[reg.TORQUE_ENABLE] = 1
+        if reg.GOAL_POSITION.address in written or reg.TORQUE_ENABLE.address in written:
+            self._take_goal()
+
+    def advance(self, seconds: float) -> None:
+        unloaded = self._tripped & self[reg.UNLOADING]
+        if self.powered and self[reg.TORQUE_ENABLE] == 1 and not unloaded & Status.OVERHEAT:
+            limit = min(self[reg.TORQUE_LIMIT] / 1000, MAX_DUTY)
+            if unloaded & Status.OVERLOAD:
+                limit = min(limit, self[reg.PROTECTIVE_TORQUE] / 100)
+            self._duty = min(max(self._wanted_duty(seconds), -limit), limit)
+            self.motor.advance(seconds, self._duty)
+        else:
+            self.motor.advance(seconds, None)
+            self._duty, self._target = 0.0, self.position
+        self._protect(seconds)
+
+    def _take_goal(self) -> None:
+        goal, low, high = self[reg.GOAL_POSITION], self[reg.MIN_POSITION], self[reg.MAX_POSITION]
+        # The limits pull in a joint that is outside them, and do not stop one from leaving.
+        if low < high and not low <= self.position <= high:
+            goal = clamp(goal, low, high)
+        if not self[reg.TORQUE_ENABLE] or (goal - self._aim) * self._duty < 0:
+            self._tripped &= ~int(Status.OVERLOAD)
+        if self[reg.TORQUE_ENABLE]:
+            self._tripped &= ~int(Status.OVERCURRENT)
+        self._aim = goal
+
+    def _wanted_duty(self, seconds: float) -> float:
+        if self[reg.OPERATING_MODE]:
+            return self[reg.GOAL_VELOCITY] / TOP_SPEED
+        reach = min(abs(self[reg.GOAL_VELOCITY]) or math.inf, TOP_SPEED) * seconds
+        self._target += min(max(self._aim - self._target, -reach), reach)
+        return (self._target - self.position) * self[reg.P_GAIN] * DUTY_PER_TICK
+
+    def _protect(self, seconds: float) -> None:
+        stalled = abs(self._duty) * 100 > self[reg.OVERLOAD_TORQUE] and abs(self.motor.speed) < 20
+        self._overloaded_for = self._overloaded_for + seconds if stalled else 0.0
+        if self._overloaded_for * 100 > self[reg.PROTECTION_TIME]:
+            self._tripped |= int(Status.OVERLOAD)
+        straining = self.motor.amps >= self[reg.PROTECTION_CURRENT] * _AMPS_PER_COUNT
+        self._overcurrent_for = self._overcurrent_for + seconds if straining else 0.0
+        if self._overcurrent_for * 100 > self[reg.OVERCURRENT_TIME]:
+            self.trip_overcurrent()
+        if self.motor.celsius > self[reg.MAX_TEMPERATURE]:
+            self._tripped |= int(Status.OVERHEAT)
+        elif self._tripped and self.motor.celsius < self[reg.MAX_TEMPERATURE] - 5:
+            self._tripped &= ~int(Status.OVERHEAT)

@@ -1,0 +1,99 @@
+"""An emulated chain behind a pseudo-terminal, as a USB adapter would present it."""
+
+import fcntl
+import heapq
+import os
+import select
+import struct
+import sys
+import termios
+import threading
+import time
+import tty
+from contextlib import suppress
+from pathlib import Path
+
+from so101d.ipc.realtime import take_priority
+from so101d.servos.registers import BAUD_RATES
+from so101d.sim.chain import Chain
+
+# Above the control process: real servos do not wait for the host's scheduler.
+_PRIORITY = 60
+_IDLE_SECONDS = 0.01
+_ABANDONED_SECONDS = 0.2
+_TCGETS2 = 0x802C542A
+
+
+class Wire:
+    """`port` is a link to the terminal. Hold `lock` to change several things in the chain at once."""
+
+    def __init__(self, chain: Chain, port: Path) -> None:
+        self.chain, self.port = chain, port
+        self.lock = threading.RLock()
+        self._terminal: tuple[int, int] | None = None
+        self._outgoing: list[tuple[float, bytes]] = []
+        self._heard_at = 0.0
+        self._closed = False
+        self.plug()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def plug(self) -> None:
+        with self.lock:
+            if self._terminal is None:
+                self._terminal = ours, theirs = os.openpty()
+                tty.setraw(theirs)
+                os.set_blocking(ours, False)
+                self.port.unlink(missing_ok=True)
+                self.port.symlink_to(os.ttyname(theirs))
+
+    def unplug(self) -> None:
+        """The port vanishes. The servos have their own supply, and keep their goals."""
+        with self.lock:
+            if self._terminal:
+                self.port.unlink(missing_ok=True)
+                for descriptor in self._terminal:
+                    os.close(descriptor)
+            self._terminal = None
+            self._outgoing.clear()
+
+    def close(self) -> None:
+        self._closed = True
+        self._thread.join()
+        self.unplug()
+
+    def _serve(self) -> None:
+        take_priority(_PRIORITY)
+        while not self._closed:
+            with self.lock:
+                wake_at = self._pump()
+                watched = self._terminal[:1] if self._terminal else ()
+            # It may be unplugged meanwhile.
+            with suppress(OSError):
+                select.select(watched, [], [], max(wake_at - time.monotonic(), 0))
+
+    def _pump(self) -> float:
+        now = time.monotonic()
+        if self._terminal:
+            ours, theirs = self._terminal
+            with suppress(BlockingIOError):
+                data = os.read(ours, 4096)
+                self._heard_at = now
+                for reply in self.chain.receive(data, now, _baud_rate(theirs)):
+                    heapq.heappush(self._outgoing, reply)
+            while self._outgoing and self._outgoing[0][0] <= time.monotonic():
+                with suppress(BlockingIOError):
+                    os.write(ours, heapq.heappop(self._outgoing)[1])
+            # A real port forgets the exclusive claim of a killed program. A pseudo-terminal does not.
+            if now - self._heard_at > _ABANDONED_SECONDS:
+                fcntl.ioctl(theirs, termios.TIOCNXCL)
+        if self._outgoing:
+            return self._outgoing[0][0]
+        self.chain.advance(now)
+        return now + _IDLE_SECONDS
+
+
+def _baud_rate(terminal: int) -> int:
+    if sys.platform != "linux":
+        return BAUD_RATES[0]
+    return int(struct.unpack_from("I", fcntl.ioctl(terminal, _TCGETS2, bytes(44)), 40)[0]) or BAUD_RATES[0]
