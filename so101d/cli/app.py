@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from so101d.cli import calibration, datasets, learning
+from so101d.cli import calibration, datasets, learning, serving
 from so101d.core.errors import Error
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(learning.app)
+app.add_typer(serving.app)
 app.add_typer(calibration.app, name="calibration")
 app.add_typer(datasets.app, name="dataset")
 
