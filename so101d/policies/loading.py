@@ -1,10 +1,14 @@
 """From what `--policy` takes to a callable."""
 
+import contextlib
 import importlib
+import importlib.metadata
 import importlib.util
 import os
+import re
 import sys
 import traceback
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import cast
@@ -12,20 +16,36 @@ from typing import cast
 from so101d.core.errors import Error, InputError
 from so101d.core.policy import Floats, Observation, Policy
 
+ENTRY_POINTS = "so101d.policies"
+
 
 def load_policy(spec: str | os.PathLike[str]) -> Policy:
     """The callable for anything that `--policy` takes. Raises `so101d.Error` when there is none."""
-    text = os.fspath(spec)
+    text = os.fspath(spec).strip()
     if text == "hold":
         return _hold
-    if Path(text).is_file() and not text.endswith((".onnx", ".py")):
-        fitted = importlib.import_module("so101d.policies.fitted")
-        return cast(Policy, fitted.load_fitted(Path(text)))
-    home, colon, name = text.rpartition(":")
+    if address := re.fullmatch(r"([\w.+-]+)://(.*)", text, re.DOTALL):
+        kind, rest = address.groups()
+        if kind.lower() not in ("ws", "wss"):
+            return _from_package(kind, rest)
+        from so101d.policies.outside.remote import RemotePolicy
+
+        url, _, options = text.partition("#")
+        return RemotePolicy(url, options)
+    # A path may hold a # too.
+    place, mark, options = text.rpartition("#")
+    if path := _existing(text):
+        return _from_path(path, "")
+    if path := _existing(place):
+        return _from_path(path, options)
+    has_options = mark and "=" in options and not _existing(text.rpartition(":")[0])
+    home, colon, name = (place if has_options else text).rpartition(":")
     if colon and home and name.isidentifier():
+        _refuse_options(f"{home}:{name}", options if has_options else "")
         return _from_code(home, name)
     raise InputError(
-        f"There is no policy at {text}. Give a fitted policy's path, file.py:name or module:name."
+        f"There is no policy at `{place if has_options else text}`. Give the path of a fitted policy, an "
+        ".onnx file or a LeRobot checkpoint, or file.py:name, module:name, ws://HOST:PORT or hold."
     )
 
 
@@ -43,20 +63,76 @@ def _hold(observation: Observation) -> Floats:
     return observation.state
 
 
-def _from_code(home: str, name: str) -> Policy:
+def _existing(text: str) -> Path | None:
     try:
-        module = _import_file(Path(home)) if home.endswith(".py") else _import_module(home)
+        path = Path(text).expanduser()
+        return path if text and path.exists() else None
+    except (OSError, RuntimeError):
+        return None
+
+
+def _from_path(path: Path, options: str) -> Policy:
+    if path.is_dir():
+        with _extra("lerobot", "A folder is loaded as a LeRobot checkpoint, which needs Python 3.12 and"):
+            from so101d.policies.outside.checkpoint import CheckpointPolicy
+
+            return CheckpointPolicy(path, options)
+    if path.suffix.lower() == ".onnx":
+        with _extra("onnx", "An ONNX policy needs"):
+            from so101d.policies.outside.onnx_model import OnnxPolicy
+
+            return OnnxPolicy(path, options)
+    if path.suffix == ".py":
+        raise InputError(f"Name the function in {path} too, as in {path}:policy.")
+    _refuse_options(str(path), options)
+    from so101d.policies.fitted import load_fitted
+
+    return load_fitted(path)
+
+
+@contextlib.contextmanager
+def _extra(name: str, lead: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f'{lead} the `{name}` extra ({error}). Run `pip install ".[{name}]"` in the checkout.'
+        ) from error
+
+
+def _refuse_options(name: str, options: str) -> None:
+    if options:
+        raise InputError(
+            f"{name} takes no options, so not `{options.partition('=')[0]}`. Leave out the # and all after."
+        )
+
+
+def _from_package(kind: str, argument: str) -> Policy:
+    installed = importlib.metadata.entry_points(group=ENTRY_POINTS)
+    if kind not in installed.names:
+        kinds = ", ".join(f"{name}://" for name in ("ws", "wss", *sorted(installed.names)))
+        raise InputError(f"No installed package adds policies of the kind {kind}://. There are: {kinds}.")
+    return _built(f"{kind}://", lambda: installed[kind].load()(argument), "Check it against its package.")
+
+
+def _from_code(home: str, name: str) -> Policy:
+    def build() -> object:
+        module = _import_file(Path(home).expanduser()) if home.endswith(".py") else _import_module(home)
         if not hasattr(module, name):
             raise InputError(f"it defines no `{name}`")
         policy = getattr(module, name)
-        if isinstance(policy, type):
-            policy = policy()
+        return policy() if isinstance(policy, type) else policy
+
+    return _built(f"{home}:{name}", build, "Check the name and mend the code.")
+
+
+def _built(name: str, build: Callable[[], object], remedy: str) -> Policy:
+    try:
+        policy = build()
     except (Exception, SystemExit) as error:
-        raise InputError(
-            f"Cannot load {home}:{name}: {describe_exception(error)}. Check the name and mend the code."
-        ) from error
+        raise InputError(f"Cannot load {name}: {describe_exception(error).rstrip('.')}. {remedy}") from error
     if not callable(policy):
-        raise InputError(f"{home}:{name} is not callable. Name a function that takes an observation.")
+        raise InputError(f"{name} is not callable. A policy is a function that takes an observation.")
     return cast(Policy, policy)
 
 

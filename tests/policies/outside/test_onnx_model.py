@@ -1,0 +1,165 @@
+import logging
+
+import numpy as np
+import onnx
+import psutil
+import pytest
+from onnx import TensorProto, helper
+
+from so101d import Error, Observation, Spec, load_policy
+from so101d.policies.calling import ask, spec_of
+
+POSE = np.arange(6.0)
+FLOAT, UINT8 = TensorProto.FLOAT, TensorProto.UINT8
+FRAME = np.full((24, 32, 3), [255, 51, 0], np.uint8)
+
+
+@pytest.fixture
+def model(tmp_path):
+    """Writes a graph, by default one that negates its first input."""
+
+    def write(inputs=None, nodes=None, outputs=("action",), name="model.onnx", **metadata):
+        inputs = inputs or {"state": (FLOAT, [1, 6])}
+        graph = helper.make_graph(
+            nodes or [helper.make_node("Neg", [next(iter(inputs))], [output]) for output in outputs],
+            "policy",
+            [helper.make_tensor_value_info(key, *kind) for key, kind in inputs.items()],
+            [helper.make_empty_tensor_value_info(output) for output in outputs],
+        )
+        built = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+        helper.set_model_props(built, metadata)
+        onnx.save(built, tmp_path / name, format="protobuf")
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def colour_model(model):
+    """Answers the mean red, green and blue of camera `top`, twice."""
+
+    def write(kind=FLOAT, shape=(1, 3, 24, 32)):
+        axes = [-2, -1] if kind == FLOAT else [-3, -2]
+        nodes = [
+            helper.make_node("Cast", ["observation.images.top"], ["pixels"], to=FLOAT),
+            helper.make_node("ReduceMean", ["pixels"], ["colour"], axes=axes, keepdims=0),
+            helper.make_node("Concat", ["colour", "colour"], ["action"], axis=-1),
+        ]
+        return model({"observation.images.top": (kind, shape)}, nodes, units="degrees")
+
+    return write
+
+
+def rows(spec, **seen):
+    policy = load_policy(spec)
+    return ask(policy, spec_of(policy), Observation(POSE, **seen)).rows
+
+
+@pytest.mark.parametrize("shape", [[6], [1, 6], ["batch", 6]])
+@pytest.mark.parametrize(("name", "kind"), [("state", FLOAT), ("X", TensorProto.DOUBLE)])
+def test_a_lone_input_is_the_state(model, name, kind, shape):
+    assert np.array_equal(rows(model({name: (kind, shape)}, units="degrees")), [-POSE])
+
+
+def test_history_and_time_go_in_and_a_chunk_comes_out(model):
+    inputs = {"state": (FLOAT, [1, 6]), "history": (FLOAT, [1, 4, 6]), "time": (FLOAT, [1])}
+    nodes = [helper.make_node("Sum", list(inputs), ["action"]), helper.make_node("Neg", ["state"], ["value"])]
+    path = model(inputs, nodes, outputs=("value", "action"), units="percent", rate_hz="15", author="anyone")
+    history = np.arange(24.0).reshape(4, 6)
+    assert load_policy(path).spec == Spec(units="percent", cameras=(), rate_hz=15, history=4)
+    assert np.array_equal(rows(path, history=history, time=0.5), history + POSE + 0.5)
+
+
+def test_units_must_be_stated_once(model):
+    with pytest.raises(Error, match=r"model\.onnx#units=degrees"):
+        load_policy(model())
+    assert load_policy(f"{model(name='take#2.ONNX')}# Units = Percent").spec.units == "percent"
+    with pytest.raises(Error, match="has units=degrees, not percent"):
+        load_policy(f"{model(units='degrees')}#units=percent")
+    with pytest.raises(Error, match="radians"):
+        load_policy(model(units="radians"))
+
+
+def test_deltas_are_added_to_the_state(model):
+    assert not rows(f"{model()}#units=degrees&action_space=delta").any()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("unit=degrees", "`unit` is not an option.*units, rate_hz"),
+        ("timeout_s=1", "`timeout_s` is not an option"),
+        ("degrees", "`degrees` is not an option"),
+        ("units=radians", "radians.*`units`"),
+        ("units=degrees&units=percent", "twice"),
+        ("rate_hz=nan", "`rate_hz`"),
+        ("threads=0", "`threads`"),
+        ("units=degrees&camera.top=up", "`camera.top` names no camera"),
+    ],
+)
+def test_a_wrong_option_is_named(model, options, message):
+    with pytest.raises(Error, match=message):
+        load_policy(f"{model()}#{options}")
+
+
+def test_threads_are_capped(model):
+    def started(count):
+        before = {thread.id for thread in psutil.Process().threads()}
+        policies.append(load_policy(f"{model()}#units=degrees&threads={count}"))
+        return len({thread.id for thread in psutil.Process().threads()} - before)
+
+    policies = []
+    started(1)
+    assert (started(1), started(3)) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "colour"),
+    [(FLOAT, [1, 3, 24, 32], [1, 0.2, 0]), (UINT8, [1, 24, 32, 3], [255, 51, 0])],
+)
+def test_images_arrive_as_rgb_under_their_new_name(colour_model, caplog, kind, shape, colour):
+    caplog.set_level(logging.INFO)
+    spec = f"{colour_model(kind, shape)}#camera.top=Up"
+    assert load_policy(spec).spec.cameras == {"Up": (32, 24)}
+    assert "Camera Up feeds the policy's top at 32x24" in caplog.text
+    assert np.allclose(rows(spec, images={"Up": FRAME}), [colour * 2], atol=1e-5)
+
+
+def test_a_frame_is_resized_only_on_request(colour_model):
+    path, images = colour_model(shape=[1, 3, 16, 16]), {"top": FRAME}
+    with pytest.raises(Error, match=r"at 16x16, and got 32x24.*resize=pad"):
+        rows(path, images=images)
+    with pytest.raises(Error, match=r"needs the camera `top`, and got: up.*camera\.top="):
+        rows(path, images={"up": FRAME})
+    assert load_policy(f"{path}#resize=pad").spec.cameras == ("top",)
+    assert rows(f"{path}#resize=pad", images=images)[0, 0] == 0.75
+    assert rows(f"{path}#resize=stretch", images=images)[0, 0] == 1
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ({"state": (FLOAT, [1, 7])}, r"shape \[1, 7\], not \[6\]"),
+        ({"state": (FLOAT, [8, 6])}, r"shape \[8, 6\]"),
+        ({"state": (TensorProto.INT64, [6])}, "not floats"),
+        ({"noise": (FLOAT, [6])}, "`noise` is none of"),
+        ({"history": (FLOAT, [1, "n", 6])}, "no fixed number"),
+        ({"images.top": (FLOAT, [1, 24, 32, 3])}, r"not \[3, any, any\]"),
+    ],
+)
+def test_another_convention_is_refused(model, more, message):
+    with pytest.raises(Error, match=message):
+        load_policy(model({"state": (FLOAT, [6])} | more, units="degrees"))
+
+
+def test_the_action_must_be_told_from_other_outputs(model):
+    with pytest.raises(Error, match=r"\(a, b\) is called `action`"):
+        load_policy(model(outputs=("a", "b"), units="degrees"))
+
+
+@pytest.mark.parametrize("keep", [0, 40])
+def test_a_truncated_file_is_refused(model, keep):
+    path = model(units="degrees")
+    path.write_bytes(path.read_bytes()[:keep])
+    with pytest.raises(Error, match=r"Cannot load .*model\.onnx"):
+        load_policy(path)
