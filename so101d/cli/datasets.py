@@ -1,5 +1,99 @@
 """`so101d dataset`: looking after recordings."""
 
+import dataclasses
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from so101d.cli.options import DatasetArgument, JsonOption
+
 app = typer.Typer(help="Look after recordings.", no_args_is_help=True)
+
+
+@app.command()
+def info(dataset: DatasetArgument, as_json: JsonOption = False) -> None:
+    """Show a dataset's rate, units, cameras and episodes.
+
+    Example: so101d dataset info data/pick
+    """
+    from so101d.datasets.summary import summarize
+
+    summary = summarize(dataset)
+    if as_json:
+        print(json.dumps(summary, indent=2))
+        return
+    fps, episodes = summary["fps"], summary["episodes"]
+    print(f"format    LeRobot {summary['format']}, {summary['robot_type']}")
+    print(f"episodes  {len(episodes)}, {summary['rows']} rows, {summary['rows'] / fps:.1f} s at {fps:g} Hz")
+    print(f"units     {summary['units'] or 'not stated'}")
+    for name, camera in summary["cameras"].items():
+        print(f"camera    {name}, {'x'.join(map(str, camera['size']))}, {camera['codec'] or 'unknown codec'}")
+    if summary["unsaved_episodes"]:
+        print(f"unsaved   {summary['unsaved_episodes']}; unless recording, run `so101d dataset recover`")
+    print(f"\n{'episode':>7}{'rows':>7}{'seconds':>9}  task")
+    for each in episodes:
+        tasks = "; ".join(each["tasks"])
+        verdict = f"  [{each['verdict']}]" if each["verdict"] else ""
+        print(f"{each['episode']:>7}{each['rows']:>7}{each['rows'] / fps:>9.1f}  {tasks}{verdict}")
+
+
+@app.command()
+def check(dataset: DatasetArgument, as_json: JsonOption = False) -> None:
+    """Read every row and frame of a v2 or v3 dataset, and say what is wrong. Exits 1 on errors.
+
+    Example: so101d dataset check data/pick
+    """
+    from so101d.datasets import checking
+
+    findings = []
+    for finding in checking.check(dataset):
+        findings.append(finding)
+        if not as_json:
+            where = "" if finding.episode is None else f"episode {finding.episode}: "
+            print(f"{finding.severity}: {where}{finding.problem}. {finding.remedy}", flush=True)
+    errors = sum(finding.severity == "error" for finding in findings)
+    if as_json:
+        print(json.dumps({"findings": [dataclasses.asdict(finding) for finding in findings]}, indent=2))
+    else:
+        print(f"{dataset}: {errors} errors, {len(findings) - errors} warnings.")
+    raise typer.Exit(1 if errors else 0)
+
+
+@app.command()
+def recover(dataset: DatasetArgument) -> None:
+    """Save the episodes that a crash, a power cut or a full disk left in the journal.
+
+    Example: so101d dataset recover data/pick
+    """
+    from so101d.datasets import recovering
+
+    line = None
+    for line in recovering.recover(dataset):
+        print(line, flush=True)
+    if line is None:
+        print(f"{dataset} has nothing to recover.")
+
+
+@app.command()
+def drop(
+    dataset: DatasetArgument,
+    episode: Annotated[
+        list[int],
+        typer.Option("--episode", metavar="N", min=0, help="An episode to remove. Repeat for more."),
+    ],
+) -> None:
+    """Remove episodes for good, and renumber the later ones.
+
+    Example: so101d dataset drop data/pick --episode 3 --episode 7
+    """
+    from so101d.datasets import dropping
+
+    root = dataset.resolve()
+    inside = Path.cwd().is_relative_to(root)
+    left = dropping.drop(root, episode)
+    print(f"Dropped {', '.join(map(str, sorted(set(episode))))}. Episodes left: {left}, numbered from 0.")
+    if inside:
+        print(f"The folder was replaced, so enter it again: cd {root}", file=sys.stderr)

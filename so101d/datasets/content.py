@@ -1,0 +1,72 @@
+"""Signs that a readable episode is still a poor demonstration. Each comes with its remedy."""
+
+from collections.abc import Iterable, Iterator
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+Values = NDArray[np.float32]
+Finding = tuple[str, str]
+
+_IDLE_S = 5.0
+_BLIND_S = 1.0
+_LONGEST_LAG_S = 0.3
+# In degrees or percent, which are of a size. Real arms sag by up to 3.
+_STILL = 1.0
+_OFFSET = 5.0
+_MOVED = 10.0
+# In grey levels of a thumbnail.
+_BLACK = 10
+_UNCHANGED = 2
+
+
+def motion_findings(states: Values, actions: Values, names: list[str], fps: float) -> Iterator[Finding]:
+    start, end = max(_steady_runs(actions, _STILL), key=lambda run: run[1] - run[0])
+    if end - start >= _IDLE_S * fps:
+        yield (
+            f"the arm is idle from {start / fps:.1f} s to {end / fps:.1f} s",
+            "A policy learns to wait there. Drop the episode, and press next as soon as the task is done.",
+        )
+    # An arm trails its goal, so only an offset that no delay explains is a standing one.
+    lags = range(min(len(states), round(_LONGEST_LAG_S * fps) + 1))
+    offsets = np.array([np.median(actions[: len(actions) - lag] - states[lag:], axis=0) for lag in lags])
+    for name, by_lag in zip(names, offsets.T, strict=True):
+        # A gripper that holds something stays short of its goal.
+        if np.abs(by_lag).min() > _OFFSET and "gripper" not in name:
+            yield (
+                f"the action of {name} stands {by_lag[0]:+.1f} from its state",
+                "Look for a blocked or weak joint, and recalibrate both arms, before recording more.",
+            )
+
+
+def picture_findings(
+    frames: Iterable[av.VideoFrame], camera: str, states: Values, fps: float
+) -> list[Finding]:
+    shrink = VideoReformatter()
+    thumbnails = np.array(
+        [shrink.reformat(frame, 32, 24, "gray", interpolation="AREA").to_ndarray() for frame in frames],
+        np.int16,
+    ).reshape(-1, 32 * 24)
+    black = np.percentile(thumbnails, 99, axis=1) < _BLACK
+    if black.sum() >= min(_BLIND_S * fps, len(black)):
+        fault = f"camera {camera} is black in {black.sum()} of {len(black)} frames"
+        return [(fault, "Drop the episode, and check the lens cap, the light and the cable.")]
+    for start, end in _steady_runs(thumbnails, _UNCHANGED):
+        if end - start >= _BLIND_S * fps and np.ptp(states[start:end], axis=0).max(initial=0) > _MOVED:
+            fault = (
+                f"camera {camera} is frozen from {start / fps:.1f} s to {end / fps:.1f} s while the arm moves"
+            )
+            return [(fault, "Drop the episode, and give each camera a USB port of its own.")]
+    return []
+
+
+def _steady_runs(rows: Values | NDArray[np.int16], tolerance: float) -> Iterator[tuple[int, int]]:
+    """Splits the rows wherever one has strayed from the first of its run."""
+    start = 0
+    for index, row in enumerate(rows):
+        if np.abs(row - rows[start]).max() > tolerance:
+            yield start, index
+            start = index
+    yield start, len(rows)

@@ -1,0 +1,95 @@
+"""One camera's pictures in a journal, turned into an MP4 file a frame at a time."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, cast
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, VideoReformatter
+
+from so101d.datasets import stats
+from so101d.datasets.journal import Codec
+
+PIXEL_FORMAT = "yuv420p"
+# A key frame every second frame keeps training's random access quick. AV1 has LeRobot's own settings.
+_GOP = 2
+_ENCODERS: dict[Codec, tuple[str, int, int | str, dict[str, str]]] = {
+    "h264": ("libx264", 25, "superfast", {"tune": "zerolatency"}),
+    "av1": ("libsvtav1", 30, 12, {"svtav1-params": "lp=1"}),
+}
+_SAMPLED_WIDTH = 160
+
+
+def video_info(codec: Codec, size: tuple[int, int], fps: int) -> dict[str, Any]:
+    """A video feature's `info`, with the keys of a stock recording."""
+    _, quality, preset, _ = _ENCODERS[codec]
+    return {
+        "video.height": size[1],
+        "video.width": size[0],
+        "video.codec": codec,
+        "video.pix_fmt": PIXEL_FORMAT,
+        "video.fps": fps,
+        "video.channels": 3,
+        "has_audio": False,
+        "video.g": _GOP,
+        "video.crf": quality,
+        "video.preset": preset,
+        "video.fast_decode": 0,
+        "video.video_backend": "pyav",
+        "video.extra_options": {},
+        "is_depth_map": False,
+    }
+
+
+def encode(
+    pictures: Iterable[bytes | None], rows: int, file: Path, codec: Codec, size: tuple[int, int], fps: int
+) -> stats.Stats:
+    """Writes one frame for each JPEG, or the previous frame again for None. Returns their statistics."""
+    # SVT-AV1 prints its settings unless told otherwise.
+    os.environ.setdefault("SVT_LOG", "1")
+    encoder, quality, preset, options = _ENCODERS[codec]
+    decoder = av.CodecContext.create("mjpeg", "r")
+    decoder.thread_count = 1
+    to_video, to_sample = VideoReformatter(), VideoReformatter()
+    frame = av.VideoFrame.from_ndarray(np.zeros((size[1], size[0], 3), np.uint8)).reformat(
+        format=PIXEL_FORMAT
+    )
+    sampled = set(np.linspace(0, rows - 1, min(max(100, int(rows**0.75)), 10_000)).round().tolist())
+    histogram = np.zeros((3, 256), np.int64)
+    written = 0
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(file), "w") as container:
+        options = options | {"g": str(_GOP), "crf": str(quality), "preset": str(preset)}
+        stream = cast(av.VideoStream, container.add_stream(encoder, fps, options))
+        stream.width, stream.height, stream.pix_fmt = *size, PIXEL_FORMAT
+        stream.codec_context.thread_count = 1
+        for index, picture in enumerate(pictures):
+            if picture is not None:
+                frame = to_video.reformat(
+                    decoder.decode(av.Packet(picture))[0],
+                    *size,
+                    PIXEL_FORMAT,
+                    src_color_range=ColorRange.JPEG,
+                    dst_color_range=ColorRange.MPEG,
+                )
+                # Decoded JPEGs are marked as key frames, which the encoder would obey.
+                frame.pict_type = av.video.frame.PictureType.NONE
+            if index in sampled:
+                step = max(1, size[0] // _SAMPLED_WIDTH)
+                pixels = to_sample.reformat(frame, format="rgb24").to_ndarray()[::step, ::step]
+                histogram += [
+                    np.bincount(pixels[..., channel].ravel(), minlength=256) for channel in range(3)
+                ]
+            frame.pts, frame.time_base = index, 1 / stream.codec_context.framerate
+            written += _mux(container, stream.encode(frame))
+        written += _mux(container, stream.encode())
+    if written != rows:
+        raise OSError(0, f"the encoder gave {written} frames for {rows} rows")
+    return stats.of_pictures(histogram, len(sampled))
+
+
+def _mux(container: av.container.OutputContainer, packets: list[Any]) -> int:
+    container.mux(packets)
+    return len(packets)

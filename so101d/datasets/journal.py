@@ -1,0 +1,144 @@
+"""An episode as it is being recorded: one append-only file, of which every whole record is usable.
+
+The file is `so101d journal 1\\n` and then records: a length, a CRC-32 and that many bytes of MessagePack.
+"""
+
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from so101d.core.calibration import Calibration
+from so101d.core.errors import InputError
+from so101d.core.joints import Units
+from so101d.files.disk import sync_folder
+
+VERSION = 1
+WORK_FOLDER = ".so101d"
+_MAGIC = b"so101d journal "
+_PREFIX = struct.Struct("<II")
+
+Codec = Literal["h264", "av1"]
+
+
+class Setup(msgspec.Struct, frozen=True, tag=True):
+    """The first record. `cameras` maps names to (width, height), in the order of each row's lists."""
+
+    task: str
+    fps: int
+    units: Units
+    cameras: dict[str, tuple[int, int]]
+    codec: Codec = "h264"
+    calibration: Calibration | None = None
+    leader_calibration: Calibration | None = None
+    policy: str | None = None
+    seed: int | None = None
+    started: str = ""
+
+
+class Row(msgspec.Struct, frozen=True, kw_only=True):
+    """One slot, in the dataset's units. All but `state` and `action` goes to the sidecar."""
+
+    state: tuple[float, ...]
+    action: tuple[float, ...]
+    time_s: float
+    driver: str
+    requested: tuple[float, ...] | None = None
+    repeated: bool = False
+    after_pause: bool = False
+    clamps: tuple[str, ...] = ()
+    stale: tuple[str, ...] = ()
+    frame_age_s: tuple[float | None, ...] = ()
+    frame_repeated: tuple[bool, ...] = ()
+    frame_lost: tuple[bool, ...] = ()
+    probability: float | None = None
+    source: str | None = None
+
+
+class Slot(msgspec.Struct, frozen=True, tag=True):
+    """A row and one JPEG per camera. None stands for that camera's previous picture."""
+
+    row: Row
+    pictures: tuple[bytes | None, ...] = ()
+
+
+class End(msgspec.Struct, frozen=True, tag=True):
+    """The last record of an episode that was not cut short."""
+
+
+Record = Setup | Slot | End
+_decoder = msgspec.msgpack.Decoder(Record)
+
+
+def journals(root: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted((root / WORK_FOLDER).glob("[0-9]*.journal"))
+
+
+def next_journal(root: Path) -> Path:
+    last = max((int(path.stem) for path in journals(root)), default=0)
+    return root / WORK_FOLDER / f"{last + 1:08d}.journal"
+
+
+class JournalWriter:
+    """Every method may block on the disk and raise OSError."""
+
+    def __init__(self, path: Path, setup: Setup) -> None:
+        self.path = path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = path.open("xb")
+        self._file.write(b"%s%d\n" % (_MAGIC, VERSION))
+        self.append(setup)
+        for folder in path.absolute().parents[:3]:
+            sync_folder(folder)
+
+    def append(self, record: Record) -> None:
+        body = msgspec.msgpack.encode(record)
+        self._file.write(_PREFIX.pack(len(body), zlib.crc32(body)) + body)
+        self._file.flush()
+
+    def sync(self) -> None:
+        os.fsync(self._file.fileno())
+
+    def finish(self) -> None:
+        with self._file:
+            self.append(End())
+            self.sync()
+
+    def discard(self) -> None:
+        self.path.unlink()
+        sync_folder(self.path.parent)
+
+
+def read_journal(path: Path) -> Iterator[Record]:
+    """The records up to the first torn one. A crash leaves a short tail, and a power cut may leave zeros."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        opening = file.readline(64)
+        if not (opening.startswith(_MAGIC) and opening.endswith(b"\n")):
+            return
+        if opening.removeprefix(_MAGIC) != b"%d\n" % VERSION:
+            raise InputError(f"{path} was written by a newer so101d. Upgrade so101d to recover it.")
+        while len(prefix := file.read(_PREFIX.size)) == _PREFIX.size:
+            length, checksum = _PREFIX.unpack(prefix)
+            if not 0 < length <= size - file.tell():
+                return
+            body = file.read(length)
+            if zlib.crc32(body) != checksum:
+                return
+            yield _decoder.decode(body)
+
+
+def read_setup(path: Path) -> Setup | None:
+    """None for a journal that holds no row."""
+    setup, first = islice(chain(read_journal(path), (None, None)), 2)
+    return setup if isinstance(setup, Setup) and isinstance(first, Slot) else None
+
+
+def read_slots(path: Path) -> Iterator[Slot]:
+    return (record for record in read_journal(path) if isinstance(record, Slot))

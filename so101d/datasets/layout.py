@@ -1,0 +1,158 @@
+"""Where a dataset of any version keeps each episode's rows and frames."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from so101d.core.errors import InputError
+from so101d.datasets.reading import Info
+
+INFO = "meta/info.json"
+STATS = "meta/stats.json"
+TASKS = "meta/tasks.parquet"
+EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+CAMERA_PREFIX = "observation.images."
+COPY_AGAIN = "Download or copy the dataset again."
+_FIELD = re.compile(r"\{(\w+)(?::0(\d)d)?\}")
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Format v2 states no end, since there a clip is its whole file."""
+
+    file: Path
+    start_s: float = 0.0
+    end_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An episode as the metadata describes it. `clips` is by feature name."""
+
+    index: int
+    length: int
+    first_row: int
+    tasks: list[str]
+    data: Path
+    clips: dict[str, Clip]
+
+
+class _Listed(msgspec.Struct):
+    episode_index: int
+    length: Annotated[int, msgspec.Meta(ge=0, le=10**7)]
+    tasks: list[str] = []
+
+
+@contextmanager
+def reading(file: Path) -> Iterator[None]:
+    """Turns whatever a missing or damaged `file` raises into one message."""
+    if not file.is_file():
+        raise InputError(f"{file} is missing. {COPY_AGAIN}")
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(f"{file} lacks {error}. {COPY_AGAIN}") from None
+    except (OSError, ValueError, TypeError, RecursionError, pa.ArrowException) as error:
+        raise InputError(f"{file} is truncated or damaged ({error}). {COPY_AGAIN}") from None
+
+
+def read_table(file: Path) -> Any:
+    with reading(file):
+        return pq.ParquetFile(file).read(use_threads=False)
+
+
+def count_rows(file: Path) -> int:
+    with reading(file):
+        return int(pq.read_metadata(file).num_rows)
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    with reading(file):
+        return msgspec.convert(json.loads(file.read_bytes()), dict[str, Any])
+
+
+def write_json(file: Path, document: Any) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps(document, indent=4) + "\n")
+
+
+def write_table(file: Path, table: Any) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(table, file)
+
+
+def fill(template: str | None, **fields: int | str) -> Path:
+    """A path from a template in info.json, which may come from anyone, so it cannot leave the dataset."""
+    text = _FIELD.sub(lambda at: str(fields.get(at[1], at[0])).zfill(int(at[2] or 0)), template or "")
+    path = Path(text)
+    if not text or "{" in text or path.is_absolute() or ".." in path.parts:
+        raise InputError(f"{INFO} has the unusable path template {template!r}. {COPY_AGAIN}")
+    return path
+
+
+def video_keys(info: Info) -> list[str]:
+    return [key for key, feature in info.features.items() if feature.dtype == "video"]
+
+
+def episode_files(root: Path) -> list[Path]:
+    return sorted(root.glob("meta/episodes/*/*.parquet"))
+
+
+def data_files(root: Path) -> list[Path]:
+    return sorted(root.glob("data/*/*.parquet"))
+
+
+def list_entries(root: Path, info: Info) -> list[Entry]:
+    """Every episode that the metadata lists, even past `total_episodes`."""
+    return list(_entries_v3(root, info) if info.codebase_version == "v3.0" else _entries_v2(root, info))
+
+
+def _entries_v3(root: Path, info: Info) -> Iterator[Entry]:
+    files = episode_files(root)
+    if not files and info.total_episodes:
+        raise InputError(f"{root} lacks meta/episodes/. `so101d dataset check` lists all that is missing.")
+    for file in files:
+        with reading(file):
+            parquet = pq.ParquetFile(file)
+            columns = [name for name in parquet.schema_arrow.names if not name.startswith("stats/")]
+            for row in parquet.read(columns, use_threads=False).to_pylist():
+                listed = msgspec.convert(row, _Listed)
+                clips = {
+                    key: Clip(
+                        root / fill(info.video_path, video_key=key, **place(row, f"videos/{key}")),
+                        float(row[f"videos/{key}/from_timestamp"]),
+                        float(row[f"videos/{key}/to_timestamp"]),
+                    )
+                    for key in video_keys(info)
+                }
+                data = root / fill(info.data_path, **place(row, "data"))
+                first_row = int(row["dataset_from_index"])
+                yield Entry(listed.episode_index, listed.length, first_row, listed.tasks, data, clips)
+
+
+def place(row: dict[str, Any], prefix: str) -> dict[str, int]:
+    """The chunk and file numbers that an episode's metadata holds under `prefix`."""
+    return {name: int(row[f"{prefix}/{name}"]) for name in ("chunk_index", "file_index")}
+
+
+def _entries_v2(root: Path, info: Info) -> Iterator[Entry]:
+    file = root / "meta" / "episodes.jsonl"
+    with reading(file):
+        lines = filter(bytes.strip, file.read_bytes().splitlines())
+        episodes = [msgspec.convert(json.loads(line), _Listed) for line in lines]
+    first_row = 0
+    for listed in sorted(episodes, key=lambda each: each.episode_index):
+        index = listed.episode_index
+        fields = {"episode_index": index, "episode_chunk": index // info.chunks_size}
+        clips = {key: Clip(root / fill(info.video_path, video_key=key, **fields)) for key in video_keys(info)}
+        data = root / fill(info.data_path, **fields)
+        yield Entry(index, listed.length, first_row, listed.tasks, data, clips)
+        first_row += listed.length

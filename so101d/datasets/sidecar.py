@@ -1,0 +1,90 @@
+"""What we know of each episode beyond LeRobot's features, kept where LeRobot does not look."""
+
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from so101d.core.calibration import Calibration
+from so101d.core.joints import JOINTS
+from so101d.datasets.journal import Row, Setup
+from so101d.datasets.layout import read_json, reading, write_json
+
+FOLDER = "meta/so101d"
+_BATCH = 1000
+_SCHEMA = pa.schema(
+    {
+        "time_s": pa.float64(),
+        "driver": pa.string(),
+        "requested": pa.list_(pa.float32()),
+        "repeated": pa.bool_(),
+        "after_pause": pa.bool_(),
+        "clamps": pa.list_(pa.string()),
+        "stale": pa.list_(pa.string()),
+        "frame_age_s": pa.list_(pa.float32()),
+        "frame_repeated": pa.list_(pa.bool_()),
+        "frame_lost": pa.list_(pa.bool_()),
+        "probability": pa.float64(),
+        "source": pa.string(),
+    }
+)
+
+
+class Notes(msgspec.Struct, kw_only=True):
+    """An episode's JSON file. Readers ignore fields that they do not know, and `drop` keeps them."""
+
+    started: str = ""
+    cameras: list[str] = []
+    problems: list[str] = []
+    salvaged: bool = False
+    policy: str | None = None
+    seed: int | None = None
+    calibration: dict[str, Any] | None = None
+    leader_calibration: dict[str, Any] | None = None
+
+
+def notes_file(root: Path, episode: int) -> Path:
+    return root / FOLDER / f"episode-{episode:06d}.json"
+
+
+def rows_file(root: Path, episode: int) -> Path:
+    return notes_file(root, episode).with_suffix(".parquet")
+
+
+def read_notes(root: Path, episode: int) -> Notes | None:
+    """None for an episode that another program recorded."""
+    file = notes_file(root, episode)
+    if not file.exists():
+        return None
+    with reading(file):
+        return msgspec.convert(read_json(file), Notes)
+
+
+def write_notes(root: Path, episode: int, setup: Setup, problems: list[str], salvaged: bool) -> None:
+    notes = Notes(
+        started=setup.started,
+        cameras=list(setup.cameras),
+        problems=problems,
+        salvaged=salvaged,
+        policy=setup.policy,
+        seed=setup.seed,
+        calibration=_by_joint(setup.calibration),
+        leader_calibration=_by_joint(setup.leader_calibration),
+    )
+    write_json(notes_file(root, episode), msgspec.to_builtins(notes))
+
+
+def write_rows(root: Path, episode: int, rows: Iterable[Row]) -> None:
+    rows = iter(rows)
+    (root / FOLDER).mkdir(parents=True, exist_ok=True)
+    with pq.ParquetWriter(rows_file(root, episode), _SCHEMA) as writer:
+        while batch := [msgspec.structs.asdict(row) for row in islice(rows, _BATCH)]:
+            writer.write_table(pa.Table.from_pylist(batch, _SCHEMA))
+
+
+def _by_joint(calibration: Calibration | None) -> dict[str, Any] | None:
+    return dict(zip(JOINTS, calibration.joints, strict=True)) if calibration else None

@@ -1,0 +1,65 @@
+"""LeRobot's statistics: of one episode, and of episodes together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Stats = dict[str, Any]
+_QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
+
+
+def of_column(column: NDArray[Any]) -> Stats:
+    values = column.reshape(len(column), -1).astype(np.float64)
+    stats = {name: getattr(values, name)(axis=0) for name in ("min", "max", "mean", "std")}
+    stats["count"] = np.array([len(values)])
+    stats |= {name: np.quantile(values, share, axis=0) for name, share in _QUANTILES.items()}
+    return {name: value.tolist() for name, value in stats.items()}
+
+
+def of_pictures(histogram: NDArray[np.int64], count: int) -> Stats:
+    """From how often each of 256 levels occurs in each of three channels, over `count` pictures."""
+    levels = np.arange(256) / 255
+    shares = histogram / histogram.sum(axis=1, keepdims=True)
+    mean = shares @ levels
+    stats = {
+        "min": levels[(histogram > 0).argmax(axis=1)],
+        "max": levels[::-1][(histogram[:, ::-1] > 0).argmax(axis=1)],
+        "mean": mean,
+        "std": np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1)),
+    }
+    for name, share in _QUANTILES.items():
+        stats[name] = levels[(shares.cumsum(axis=1) >= share).argmax(axis=1)]
+    return {name: value.reshape(3, 1, 1).tolist() for name, value in stats.items()} | {"count": [count]}
+
+
+def of_episode(row: dict[str, Any]) -> dict[str, Stats]:
+    """By feature, from the `stats/<feature>/<name>` columns of an episode's metadata."""
+    features: dict[str, Stats] = {}
+    for column, value in row.items():
+        if column.startswith("stats/") and value is not None:
+            _, feature, name = column.split("/")
+            features.setdefault(feature, {})[name] = value
+    return features
+
+
+def pooled(parts: Sequence[dict[str, Stats]]) -> dict[str, Stats]:
+    """As LeRobot 0.6.1 pools them. A statistic that some part lacks is left out."""
+    features = dict.fromkeys(feature for part in parts for feature in part)
+    return {feature: _pooled([part[feature] for part in parts if feature in part]) for feature in features}
+
+
+def _pooled(parts: list[Stats]) -> Stats:
+    stacked = {
+        name: np.array([part[name] for part in parts], dtype=np.float64)
+        for name in parts[0]
+        if all(name in part for part in parts)
+    }
+    counts = stacked["count"].ravel()
+    stats = {name: np.average(values, axis=0, weights=counts) for name, values in stacked.items()}
+    spread = stacked["std"] ** 2 + (stacked["mean"] - stats["mean"]) ** 2
+    stats["std"] = np.sqrt(np.average(spread, axis=0, weights=counts))
+    stats["min"], stats["max"] = stacked["min"].min(axis=0), stacked["max"].max(axis=0)
+    stats["count"] = np.array([int(counts.sum())])
+    return {name: value.tolist() for name, value in stats.items()}

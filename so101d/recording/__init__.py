@@ -1,0 +1,1 @@
+"""Private. The recorder process, and the process that saves its journals."""
