@@ -1,0 +1,172 @@
+"""LeRobot itself judges what we write."""
+
+import json
+import subprocess
+
+import pytest
+
+from so101d.datasets.checking import check
+from so101d.datasets.committing import commit
+from so101d.datasets.dropping import drop
+from so101d.datasets.recovering import recover
+from tests.datasets.making import contents, crashes, record, writable_copy, write_journal
+
+pytestmark = pytest.mark.timeout(900)
+
+THEIR_CAMERAS = {"up": (320, 240), "side": (320, 240)}
+PRELUDE = """
+import json, sys
+import numpy as np
+from lerobot.datasets import dataset_tools
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+def load(root, **options):
+    return LeRobotDataset("local/set", root=root, **options)
+
+def number(image):
+    red, green, blue = image[:, 8, 136]
+    assert red > 0.75 and green < 0.3 and blue < 0.3
+    return sum(1 << bit for bit in range(8) if image[:, 8, 16 * bit + 8].mean() > 0.5)
+
+def read(root):
+    dataset, episodes = load(root, delta_timestamps={"action": [0, 1 / 30]}), []
+    for index in range(len(dataset)):
+        row = dataset[index]
+        if row["frame_index"] == 0:
+            episodes.append({"task": row["task"], "numbers": [], "grippers": []})
+        assert row["index"] == index and row["episode_index"] == len(episodes) - 1
+        length = dataset.meta.episodes[len(episodes) - 1]["length"]
+        assert row["action_is_pad"][1] == (row["frame_index"] + 1 == length)
+        (shown,) = {number(row[key]) for key in dataset.meta.video_keys}
+        episodes[-1]["numbers"].append(shown)
+        episodes[-1]["grippers"].append(round(float(row["action"][0][5]) * 4))
+    return episodes
+
+def add_episode(dataset, numbers):
+    for value in numbers:
+        picture = np.full((240, 320, 3), 90, np.uint8)
+        for bit in range(8):
+            picture[:16, 16 * bit : 16 * bit + 16] = 255 * (value >> bit & 1)
+        picture[:16, 128:144] = (255, 0, 0)
+        joints = np.full(6, value / 4, np.float32)
+        pictures = dict.fromkeys(dataset.meta.video_keys, picture)
+        dataset.add_frame({"action": joints, "observation.state": joints, "task": "theirs", **pictures})
+    dataset.save_episode(parallel_encoding=False)
+    dataset.finalize()
+
+roots = sys.argv[1:]
+"""
+
+
+@pytest.fixture
+def lerobot(lerobot_python, tmp_path, monkeypatch):
+    """Runs `program` under LeRobot, and returns what it puts in `result`."""
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "cache"))
+
+    def run(program, *roots):
+        source = f"{PRELUDE}\n{program}\nprint(json.dumps(result))"
+        done = subprocess.run([lerobot_python, "-c", source, *roots], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-4000:]
+        return json.loads(done.stdout.splitlines()[-1])
+
+    return run
+
+
+def numbers(episodes):
+    return [episode["numbers"] for episode in episodes]
+
+
+def test_every_row_and_frame_after_appending_dropping_and_recovering(lerobot, shared, tmp_path):
+    first, second, third = list(range(40)), list(range(100, 133)), list(range(200, 225))
+    fresh = record(tmp_path / "fresh", first, task="naïve [task]")
+    appended = record(record(tmp_path / "appended", first, codec="av1"), second, task="place")
+    dropped = record(tmp_path / "dropped", first, second, third)
+    drop(dropped, [1])
+    recovered = record(tmp_path / "recovered", first)
+    journal = write_journal(recovered, second)
+    journal.write_bytes(journal.read_bytes()[:-100])
+    list(recover(recovered))
+    theirs = writable_copy(shared / "datasets/numbered_v30", tmp_path / "theirs")
+    record(theirs, third, cameras=THEIR_CAMERAS)
+    drop(theirs, [1])
+
+    *ours, mixed = lerobot(
+        "result = [read(root) for root in roots]", fresh, appended, dropped, recovered, theirs
+    )
+    assert list(map(numbers, ours)) == [[first], [first, second], [first, third], [first, second[:-1]]]
+    assert all(episode["numbers"] == episode["grippers"] for episodes in ours for episode in episodes)
+    assert [ours[0][0]["task"], ours[1][0]["task"], ours[1][1]["task"]] == ["naïve [task]", "pick", "place"]
+    assert numbers(mixed) == [list(range(40)), list(range(85, 135)), third]
+
+
+def test_the_folder_loads_at_every_step_of_a_commit_and_a_drop(lerobot, tmp_path):
+    root = record(tmp_path / "disk/set", [0, 1, 2])
+    journal = write_journal(root, [7, 8], task="place")
+    copies = crashes(root, lambda: commit(root, journal), tmp_path / "commit", power_cut=True)
+    copies += crashes(root, lambda: drop(root, [0]), tmp_path / "drop", power_cut=True)
+    found = [numbers(episodes) for episodes in lerobot("result = [read(root) for root in roots]", *copies)]
+    changes = [state for at, state in enumerate(found) if at == 0 or state != found[at - 1]]
+    assert changes == [[[0, 1, 2]], [[0, 1, 2], [7, 8]], [[7, 8]]]
+
+
+def test_lerobot_merges_resumes_and_edits_our_recordings(lerobot, tmp_path):
+    a, b, c = list(range(10)), list(range(20, 31)), list(range(40, 45))
+    ours = record(tmp_path / "ours", a, c, b, cameras=THEIR_CAMERAS, codec="av1")
+    drop(ours, [1])
+    program = """
+ours, stock, merged, edited = roots
+joints = {"dtype": "float32", "shape": (6,), "names": load(ours).features["action"]["names"]}
+video = {"dtype": "video", "shape": (240, 320, 3), "names": ["height", "width", "channels"]}
+features = {"action": joints, "observation.state": joints}
+features |= {f"observation.images.{name}": dict(video) for name in ("up", "side")}
+created = LeRobotDataset.create("local/stock", 30, features, root=stock, robot_type="so_follower")
+add_episode(created, [60, 61, 62])
+dataset_tools.merge_datasets([load(ours), load(stock), load(ours)], "local/merged", merged)
+dataset_tools.delete_episodes(load(ours), [0], output_dir=edited, repo_id="local/edited")
+add_episode(LeRobotDataset.resume("local/set", root=ours), [70, 71, 72])
+result = [read(root) for root in (merged, edited, ours)]
+"""
+    merged, edited, resumed = lerobot(
+        program, ours, *(tmp_path / name for name in ("stock", "merged", "edited"))
+    )
+    assert numbers(merged) == [a, b, [60, 61, 62], a, b]
+    assert numbers(edited) == [b]
+    assert numbers(resumed) == [a, b, [70, 71, 72]]
+    for root, before in ((ours, resumed), (tmp_path / "merged", merged)):
+        record(root, c, cameras=THEIR_CAMERAS)
+        assert contents(root) == [*numbers(before), c]
+        assert [finding for finding in check(root) if finding.severity == "error"] == []
+    again = lerobot("result = [read(root) for root in roots]", ours, tmp_path / "merged")
+    assert [numbers(episodes)[-1] for episodes in again] == [c, c]
+
+
+def test_lerobot_trains_act_on_a_recording(lerobot_python, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "cache"))
+    root = record(tmp_path / "set", range(30), range(30, 60))
+    options = {
+        "dataset.repo_id": "local/set",
+        "dataset.root": root,
+        "policy.type": "act",
+        "policy.device": "cpu",
+        "policy.push_to_hub": "false",
+        "policy.pretrained_backbone_weights": "null",
+        "policy.dim_model": 32,
+        "policy.dim_feedforward": 32,
+        "policy.n_encoder_layers": 1,
+        "policy.n_vae_encoder_layers": 1,
+        "policy.chunk_size": 10,
+        "policy.n_action_steps": 10,
+        "output_dir": tmp_path / "trained",
+        "steps": 3,
+        "log_freq": 1,
+        "batch_size": 2,
+        "num_workers": 0,
+    }
+    command = [
+        lerobot_python.with_name("lerobot-train"),
+        *(f"--{key}={value}" for key, value in options.items()),
+    ]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-4000:]
+    assert "loss:" in done.stderr + done.stdout and "loss:nan" not in done.stderr + done.stdout
+    assert (tmp_path / "trained/checkpoints/last/pretrained_model/model.safetensors").exists()
