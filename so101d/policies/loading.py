@@ -38,7 +38,7 @@ def load_policy(spec: str | os.PathLike[str]) -> Policy:
         return _from_path(path, "")
     if path := _existing(place):
         return _from_path(path, options)
-    has_options = mark and "=" in options and not _existing(text.rpartition(":")[0])
+    has_options = mark and "=" in options and ".py:" not in options
     home, colon, name = (place if has_options else text).rpartition(":")
     if colon and home and name.isidentifier():
         _refuse_options(f"{home}:{name}", options if has_options else "")
