@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ class CheckpointPolicy:
         self._checkpoint = read_checkpoint(path, options)
         self.spec = self._checkpoint.spec
 
+        # Spinning workers starve each other on a busy machine, and take the cores that control needs.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         import torch
 
         torch.set_num_threads(options.threads)
