@@ -1,5 +1,6 @@
 """From demonstrations to a fitted policy."""
 
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -25,9 +26,25 @@ def fit(episodes: list[Episode], units: Units | None, fps: float, recipe: Recipe
     used = episodes if recipe.keep_idle else without_idle(episodes, fps)
     if not used:
         raise InputError("The arm never moves in these episodes. Give demonstrations in which it does.")
-    arrays = _table(used) | _metric(used, recipe.scaled)
+    arrays: dict[str, ArrayLike] = {}
+    if recipe.kind in ("mean", "lookup"):
+        arrays["mean"] = np.concatenate([episode.actions for episode in used]).mean(axis=0, dtype=np.float64)
+    if recipe.kind in ("lookup", "nearest"):
+        arrays |= _table(used)
+    if recipe.kind == "nearest":
+        arrays |= _metric(used, recipe.scaled)
+    if recipe.kind == "mlp":
+        # Imported here, since it brings in much that the other kinds do not need.
+        from so101d.learning.network import train
+
+        arrays = train(episodes, fps, recipe)
+    start_pose = None if recipe.kind in ("hold", "mean") else tuple(_start_pose(used).tolist())
     stored = {name: Array.of(values) for name, values in arrays.items()}
-    return Fitted(recipe, units, fps, tuple(_start_pose(used).tolist()), stored)
+    return Fitted(recipe, units, fps, start_pose, stored, tuple(map(fingerprint, episodes)))
+
+
+def fingerprint(episode: Episode) -> int:
+    return zlib.crc32(episode.states.astype("<f4").tobytes())
 
 
 def _start_pose(episodes: list[Episode]) -> NDArray[np.float32]:

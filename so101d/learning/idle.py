@@ -8,7 +8,7 @@ from so101d.datasets.reading import Episode
 SMOOTHING_S = 0.2
 # As shares of the episode's own brisk speed and of its own extent, so that units do not matter.
 SLOW = 0.15
-AT_REST = 0.02
+AT_REST = 0.01
 
 
 def moving_rows(episode: Episode, fps: float) -> NDArray[np.intp]:

@@ -1,13 +1,23 @@
 """Policies that `so101d fit` makes from demonstrations. They run on numpy and SciPy alone."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from so101d.core.errors import InputError
 from so101d.core.policy import Policy
+from so101d.policies.fitted.baselines import Hold, Lookup, Mean
 from so101d.policies.fitted.file import Fitted, read_fitted
+from so101d.policies.fitted.mlp import Mlp
 from so101d.policies.fitted.nearest import Nearest
+from so101d.policies.fitted.recipe import Kind
 
-_CLASSES = {"nearest": Nearest}
+_CLASSES: dict[Kind, Callable[[Fitted], Policy]] = {
+    "nearest": Nearest,
+    "mlp": Mlp,
+    "lookup": Lookup,
+    "mean": Mean,
+    "hold": Hold,
+}
 
 
 def policy_of(fitted: Fitted) -> Policy:

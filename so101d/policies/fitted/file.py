@@ -38,6 +38,8 @@ class Fitted(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     rate_hz: Annotated[float, msgspec.Meta(gt=0)]
     start_pose: tuple[float, float, float, float, float, float] | None
     arrays: dict[str, Array]
+    # A checksum of each episode, by which `eval` knows those that the policy has seen.
+    fitted_on: tuple[int, ...] = ()
 
     def array(self, name: str, *shape: int | None) -> NDArray[np.float32]:
         """Raises ValueError unless it is finite and has this shape, where None is any length but 0."""
@@ -51,13 +53,16 @@ class Fitted(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"`{name}` has the wrong shape or is not finite")
         return array
 
-    def spec(self) -> Spec:
-        return Spec(
-            units=self.units,
+
+class FittedPolicy:
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted_on = fitted.fitted_on
+        self.spec = Spec(
+            units=fitted.units,
             cameras=(),
-            rate_hz=self.rate_hz,
-            history=self.recipe.history,
-            start_pose=self.start_pose,
+            rate_hz=fitted.rate_hz,
+            history=fitted.recipe.history,
+            start_pose=fitted.start_pose,
         )
 
 

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from so101d.core.joints import JOINTS
 from so101d.core.policy import Action, Decline, Floats, Observation
 from so101d.policies.fitted.demonstrations import Demonstrations, Places
-from so101d.policies.fitted.file import Fitted
+from so101d.policies.fitted.file import Fitted, FittedPolicy
 from so101d.policies.fitted.selection import chances
 
 # An exact search takes tens of milliseconds where millions of rows are almost equally far. In a larger
@@ -15,12 +15,13 @@ EXACT_ROWS = 50_000
 SLACK = 3.0
 # The rows closest in pose, which history then ranks.
 SHORTLIST = 64
+ROWS_PER_CANDIDATE = 8
 _NOWHERE: Places = np.empty(0, np.intp)
 
 
-class Nearest:
+class Nearest(FittedPolicy):
     def __init__(self, fitted: Fitted) -> None:
-        self.spec = fitted.spec()
+        super().__init__(fitted)
         self._recipe = fitted.recipe
         self._rate = fitted.rate_hz
         self._shown = shown = Demonstrations(fitted)
@@ -29,8 +30,9 @@ class Nearest:
         # Near its end a demonstration has no whole chunk left, and leads nowhere.
         places = np.arange(len(shown.states))
         self._entries = places[(shown.last - places >= self._recipe.horizon - 1) | (places == shown.first)]
-        self._tree = KDTree(shown.states[self._entries] * self._weights, leafsize=32, balanced_tree=False)
-        self._slack = SLACK if len(self._entries) > EXACT_ROWS else 0.0
+        exact = len(self._entries) <= EXACT_ROWS
+        self._tree = KDTree(shown.states[self._entries] * self._weights, leafsize=32, balanced_tree=exact)
+        self._slack = 0.0 if exact else SLACK
         self.reset(np.random.default_rng())
 
     def reset(self, rng: np.random.Generator) -> None:
@@ -88,7 +90,7 @@ class Nearest:
     def _places_near(self, state: Floats) -> Places:
         count = self._recipe.neighbours
         if self._recipe.history or self._recipe.select != "average":
-            count = max(count, SHORTLIST)
+            count = max(ROWS_PER_CANDIDATE * count, SHORTLIST)
         found = self._tree.query(state * self._weights, min(count, self._tree.n), eps=self._slack)
         distances, entries = np.atleast_1d(*found)
         if distances[0] > self._reach:

@@ -7,6 +7,8 @@ from msgspec import Meta
 
 from so101d.core.errors import InputError
 
+MAX_TICKS = 200
+
 Kind = Literal["nearest", "mlp", "lookup", "mean", "hold"]
 ActionSpace = Literal["absolute", "delta"]
 Selection = Literal["greedy", "epsilon-greedy", "softmax", "average"]
@@ -16,8 +18,8 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The defaults here make the plainest policy. `recipe_for` gives those that work on an arm."""
 
     kind: Kind
-    horizon: Annotated[int, Meta(ge=1, le=200)] = 1
-    history: Annotated[int, Meta(ge=0, le=200)] = 0
+    horizon: Annotated[int, Meta(ge=1, le=MAX_TICKS)] = 1
+    history: Annotated[int, Meta(ge=0, le=MAX_TICKS)] = 0
     action_space: ActionSpace = "absolute"
     keep_idle: bool = True
     scaled: bool = False
@@ -28,18 +30,20 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     seed: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 0
 
 
-def recipe_for(kind: Kind, fps: float, **given: Any) -> Recipe:
-    """The kind's defaults with the given options. One that would have no effect is refused."""
+def recipe_for(kind: Kind, fps: float, **options: Any) -> Recipe:
+    """The kind's defaults with the options that are not None. One that would have no effect is refused."""
 
     def ticks(seconds: float) -> int:
-        return max(1, round(seconds * fps))
+        return min(max(1, round(seconds * fps)), MAX_TICKS)
 
+    given = {option: value for option, value in options.items() if value is not None}
     moving = {"horizon": ticks(0.5), "history": ticks(0.3), "keep_idle": False}
     defaults: dict[str, Any] = {}
     if kind == "mlp":
-        defaults = moving | {"action_space": "delta", "seed": 0}
+        defaults = moving | {"history": ticks(0.9), "action_space": "delta", "seed": 0}
     elif kind == "nearest":
-        defaults = moving | {"action_space": "absolute", "scaled": False, "neighbours": 5, "select": "greedy"}
+        defaults = moving | {"action_space": "absolute", "scaled": False, "neighbours": 5}
+        defaults["select"] = "average" if "neighbours" in given else "greedy"
     for option, selection in (("epsilon", "epsilon-greedy"), ("temperature", "softmax")):
         if option in given and given.get("select") != selection:
             raise InputError(

@@ -1,0 +1,14 @@
+"""A progress bar on standard error, when that is a terminal."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import track
+
+_Step = TypeVar("_Step")
+
+
+def progress(steps: Sequence[_Step], label: str) -> Iterable[_Step]:
+    console = Console(stderr=True)
+    return track(steps, label, console=console) if console.is_terminal else steps
