@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.rig import Bench
+
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
@@ -37,3 +39,16 @@ def cli(tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture
+def bench(tmp_path):
+    """Two emulated arms, without cameras."""
+    with Bench(tmp_path, cameras=()) as bench:
+        yield bench
+
+
+@pytest.fixture
+def camera_bench(tmp_path):
+    with Bench(tmp_path) as bench:
+        yield bench

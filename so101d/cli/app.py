@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from so101d.cli import calibration, datasets, learning, serving
+from so101d.cli import calibration, datasets, emulation, learning, motion, serving
 from so101d.core.errors import Error
 
 app = typer.Typer(
@@ -14,6 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(emulation.app)
+app.add_typer(motion.app)
 app.add_typer(learning.app)
 app.add_typer(serving.app)
 app.add_typer(calibration.app, name="calibration")

@@ -96,7 +96,7 @@ class WrongArm(Struct, frozen=True, tag=True):
 
 
 class Heartbeat(Struct, frozen=True, tag=True):
-    """Main to control. Without it the arm parks."""
+    """A sign of life. Without those of the main process, control parks the arm."""
 
 
 class Forget(Struct, frozen=True, tag=True):
@@ -142,3 +142,4 @@ class Failed(Struct, frozen=True, tag=True):
 ToControl = Command | Heartbeat | Forget
 FromControl = Tick | Privileges | WrongArm
 FromPolicy = Note | Loaded | Ready | Finished | Failed
+FromCamera = Note | Heartbeat

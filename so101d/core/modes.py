@@ -46,19 +46,19 @@ def obstacle_to_driving(state: State) -> Finding | None:
     return next((finding for finding in state.findings if finding.severity >= Severity.REFUSE), None)
 
 
+def disconnect(state: State) -> State:
+    """Forgets all that was known of the servos. They are adopted afresh when they answer."""
+    return replace(
+        state, mode=Mode.DISCONNECTED, goals=NO_GOALS, released=frozenset(), watches=State().watches
+    )
+
+
 def _observe(rules: Rules, state: State, inputs: Inputs) -> State:
     adopting = state.mode == Mode.DISCONNECTED
     if not inputs.connected or (adopting and not all(inputs.readings)):
         lost = next((each for each in inputs.findings if each.condition == Condition.FOLLOWER_LOST), None)
-        return replace(
-            state,
-            mode=Mode.DISCONNECTED,
-            goals=NO_GOALS,
-            released=frozenset(),
-            watches=State().watches,
-            findings=inputs.findings,
-            stopped_by=state.stopped_by or (lost if state.mode in DRIVEN else None),
-        )
+        stopped_by = lost if state.mode in DRIVEN else state.stopped_by
+        return replace(disconnect(state), findings=inputs.findings, stopped_by=stopped_by)
     if adopting:
         state = _adopt(state, inputs)
     watches = tuple(

@@ -19,3 +19,13 @@ class Grid(Struct, frozen=True):
         A slot that is half gone by then is skipped too, so that two ticks cannot follow in a burst.
         """
         return planned if now < self.start(planned + 1) else self.slot_at(now + self.period / 2)
+
+    @property
+    def read_budget(self) -> float:
+        """How long a tick may wait for the servos."""
+        return min(0.008, 0.7 * self.period)
+
+    @property
+    def cutoff(self) -> float:
+        """How far into its slot a tick may wait for the policy."""
+        return 0.75 * self.period

@@ -13,21 +13,13 @@ from msgspec.structs import replace
 from so101d.core.calibration import Calibration
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, Pose
+from so101d.core.launch import Config
 from so101d.core.settings import Settings
 from so101d.files.calibration import load_calibration
 from so101d.files.disk import folded, read_small
 
 _CAMERA_NAME = re.compile(r"\w[\w-]{0,63}")
 _MAX_CAMERAS = 16
-
-
-class Config(msgspec.Struct, frozen=True):
-    """Everything that a daemon needs from disk. `rest` is the follower's rest pose, in ticks."""
-
-    settings: Settings
-    follower: Calibration
-    leader: Calibration | None
-    rest: Pose | None
 
 
 class _Loader(yaml.SafeLoader):

@@ -47,7 +47,7 @@ class Rig:
     ) -> None:
         self.folder = folder.absolute()
         self.config = self.folder / CONFIG_NAME
-        self.calibration = follower
+        self.calibration, self.leader_calibration = follower, leader
         self.cameras = {name: self.folder / f"{name}.mjpeg" for name in cameras}
         self.stalled_cameras: set[str] = set()
         self._closed = threading.Event()

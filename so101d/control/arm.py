@@ -1,0 +1,157 @@
+"""One arm's connection: identified before any write, and sought again whenever it is lost."""
+
+import time
+
+from msgspec.structs import replace
+
+from so101d.core.conditions import describe_silence
+from so101d.core.errors import Error
+from so101d.core.joints import JOINTS, Role
+from so101d.core.launch import Config
+from so101d.core.readings import Reading, Readings
+from so101d.core.state import NO_READINGS, Inputs, Output
+from so101d.servos import registers as reg
+from so101d.servos.bus import Bus
+from so101d.servos.configuring import configure_follower, configure_leader
+from so101d.servos.exchange import Exchange
+from so101d.servos.identity import WrongArmError, check_identity, read_memories
+from so101d.servos.polling import Poller
+from so101d.servos.port import PortError
+
+_RETRY_SECONDS = 0.25
+_SILENCE_SECONDS = 0.5
+# Short enough to fit between two ticks of the other arm.
+_IDENTIFY_SECONDS = 0.015
+
+
+class Arm:
+    """Nothing here raises: `trouble` says why the arm is not connected."""
+
+    def __init__(self, role: Role, config: Config) -> None:
+        settings = config.settings.follower if role == "follower" else config.settings.leader
+        own, other = (
+            (config.follower, config.leader) if role == "follower" else (config.leader, config.follower)
+        )
+        assert settings and own
+        self._role, self._path, self._other = role, settings.port, other
+        self.calibration = own
+        self.trouble = "It has not answered yet."
+        self.is_wrong_arm = False
+        self.volt_limits = Inputs().volt_limits
+        self._bus: Bus | None = None
+        self._poller: Poller | None = None
+        self._memories: list[bytes] = []
+        self._retry_at = self._heard_at = 0.0
+
+    @property
+    def connected(self) -> bool:
+        return self._poller is not None
+
+    def identify(self) -> bool:
+        """Reads only. True if the right arm has just answered, and awaits `configure`."""
+        if self.connected or time.monotonic() < self._retry_at:
+            return False
+        self._retry_at = time.monotonic() + _RETRY_SECONDS
+        try:
+            self._bus = self._bus or Bus(self._path)
+            self._memories = read_memories(self._bus, self.calibration.ids, _IDENTIFY_SECONDS)
+            check_identity(self._path, self._role, self._memories, self.calibration, self._other)
+        except Error as error:
+            self._lose(error)
+            return False
+        self.is_wrong_arm = False
+        return True
+
+    def configure(self) -> None:
+        assert self._bus
+        try:
+            self._set_registers(self._bus)
+        except Error as error:
+            self._lose(error)
+            return
+        self.volt_limits = tuple(
+            (reg.MIN_VOLTAGE.decode(m), reg.MAX_VOLTAGE.decode(m)) for m in self._memories
+        )
+        self._poller, self._heard_at = Poller(self._bus, self.calibration.ids), time.monotonic()
+
+    def reconnect(self) -> None:
+        """A servo that has restarted may have lost registers, its homing offset among them."""
+        self._poller, self._retry_at = None, 0.0
+        if self.identify():
+            self.configure()
+
+    def request(self) -> Exchange | None:
+        return self._poller.request() if self._poller else None
+
+    def readings(self, exchange: Exchange | None) -> Readings:
+        if exchange is None or self._poller is None:
+            return NO_READINGS
+        readings = self._poller.readings(exchange)
+        if exchange.failure:
+            self._lose(exchange.failure)
+        elif any(readings):
+            self._heard_at = time.monotonic()
+        elif time.monotonic() - self._heard_at > _SILENCE_SECONDS:
+            self._lose(Error(f"{self._path}: {describe_silence(range(len(JOINTS)), self.calibration.ids)}."))
+        return readings
+
+    def write(self, output: Output) -> None:
+        writes = (
+            (reg.GOAL_VELOCITY, output.speed_caps),
+            (reg.GOAL_POSITION, output.goals),
+            (reg.TORQUE_ENABLE, output.torque),
+        )
+        ids = self.calibration.ids
+        try:
+            for register, values in writes:
+                if values and self._bus:
+                    self._bus.sync_write(register, {ids[joint]: value for joint, value in values.items()})
+        except PortError as error:
+            self._lose(error)
+
+    def take_failures(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Each joint's lost and corrupt replies since the last call, or nothing if there were none."""
+        if not self._bus or not (self._bus.tally.lost or self._bus.tally.corrupt):
+            return (), ()
+        ids, tally = self.calibration.ids, self._bus.tally
+        return tuple(tally.lost.pop(servo, 0) for servo in ids), tuple(
+            tally.corrupt.pop(servo, 0) for servo in ids
+        )
+
+    def close(self) -> None:
+        if self._bus:
+            self._bus.close()
+        self._bus = self._poller = None
+
+    def _set_registers(self, bus: Bus) -> None:
+        configure = configure_follower if self._role == "follower" else configure_leader
+        configure(bus, self.calibration, self._memories)
+
+    def _lose(self, error: Error) -> None:
+        self.trouble, self.is_wrong_arm, self._poller = str(error), isinstance(error, WrongArmError), None
+        if isinstance(error, PortError):
+            self.close()
+
+
+class DryArm(Arm):
+    """Reads the real arm and writes nothing. It reports the pose that its goals would have led to."""
+
+    def __init__(self, role: Role, config: Config) -> None:
+        super().__init__(role, config)
+        self._goals: dict[int, int] = {}
+
+    def readings(self, exchange: Exchange | None) -> Readings:
+        real = super().readings(exchange)
+        return tuple(reading and self._pretend(joint, reading) for joint, reading in enumerate(real))
+
+    def write(self, output: Output) -> None:
+        self._goals = {
+            at: goal for at, goal in (self._goals | output.goals).items() if output.torque.get(at, 1)
+        }
+
+    def _set_registers(self, bus: Bus) -> None:
+        pass
+
+    def _pretend(self, joint: int, reading: Reading) -> Reading:
+        position = self._goals.get(joint, reading.position)
+        return replace(reading, position=position, goal=position, torque=joint in self._goals, rebooted=False)

@@ -1,0 +1,160 @@
+"""The loop: read, decide, write. It waits only for the clock, the ports and the policy's cut-off."""
+
+import gc
+import time
+
+from msgspec.structs import replace
+
+from so101d.control.arm import Arm, DryArm
+from so101d.control.leader_feed import LeaderFeed
+from so101d.control.policy_feed import PolicyFeed
+from so101d.core.conditions import Condition, Finding
+from so101d.core.launch import ControlLaunch
+from so101d.core.messages import Chunk, Forget, Frames, PolicyUse, Stages, Tick, ToControl, WrongArm
+from so101d.core.modes import disconnect, obstacle_to_driving, step
+from so101d.core.readings import Readings
+from so101d.core.rules import make_rules
+from so101d.core.state import Command, Inputs, Mode, Source, Verb
+from so101d.ipc.channel import Channel
+from so101d.ipc.child import orphaned
+from so101d.ipc.ring import RingIndex
+from so101d.servos.exchange import transact
+
+_MAIN_SILENCE_SECONDS = 5.0
+_GARBAGE_THRESHOLD = 2000
+
+
+class Loop:
+    def __init__(self, launch: ControlLaunch) -> None:
+        config = launch.config
+        self.main: Channel[ToControl] = Channel(launch.main, ToControl)
+        self.told_to_finish = False
+        self._recorder: Channel[Tick] = Channel(launch.recorder, Tick)
+        self._grid = launch.grid
+        self._rules = make_rules(config.settings, config.follower, config.rest)
+        self._state = replace(disconnect(launch.state), finishing=False)
+        self._rings = [RingIndex(ring) for ring in launch.rings.values()]
+        self._policy = PolicyFeed(Channel(launch.policy, Chunk), launch.grid, list(launch.rings))
+        self._follower = (DryArm if launch.dry_run else Arm)("follower", config)
+        self._leader = LeaderFeed(Arm("leader", config), config, self._rules) if launch.with_leader else None
+        self._arms = [self._follower, *([self._leader.arm] if self._leader else [])]
+        self._main_heard_at = time.monotonic()
+
+    def run(self) -> None:
+        self._connect()
+        planned = self._grid.slot_at(time.monotonic()) + 1
+        while True:
+            tick = self._tick(planned, self._wait_for(planned))
+            self.main.send(tick)
+            self._recorder.send(tick)
+            if tick.output.done:
+                return
+            self._use_slack(tick.slot + 1)
+            planned = tick.slot + 1
+            if tick.overrun or tick.state.mode == Mode.DISCONNECTED:
+                planned = max(planned, self._grid.slot_at(time.monotonic()) + 1)
+
+    def close(self) -> None:
+        for arm in self._arms:
+            arm.close()
+
+    def _tick(self, planned: int, slot: int) -> Tick:
+        woke = time.monotonic()
+        commands = self._commands()
+        readings = self._read()
+        frames = tuple(ring.newest() for ring in self._rings)
+        read = time.monotonic()
+
+        switching = any(command.source for command in commands)
+        target, policy = (None, None) if switching else self._target(slot, readings, frames)
+        chosen = time.monotonic()
+
+        findings = self._findings(commands, frames, chosen)
+        inputs = Inputs(
+            self._follower.connected, readings, target, commands, findings, self._follower.volt_limits
+        )
+        self._state, output = step(self._rules, self._state, inputs)
+        stepped = time.monotonic()
+
+        self._follower.write(output)
+        written = time.monotonic()
+
+        wake = woke - self._grid.start(planned)
+        stages = Stages(wake, read - woke, chosen - read, stepped - chosen, written - stepped)
+        overrun = max(written - self._grid.start(planned + 1), 0.0)
+        failures = self._follower.take_failures()
+        return Tick(slot, woke, stages, overrun, inputs, self._state, output, frames, policy, *failures)
+
+    def _wait_for(self, slot: int) -> int:
+        while True:
+            now = time.monotonic()
+            slot = self._grid.slot_to_run(slot, now)
+            if now >= self._grid.start(slot):
+                return slot
+            time.sleep(self._grid.start(slot) - now)
+
+    def _commands(self) -> tuple[Command, ...]:
+        commands = []
+        for message in self.main.receive():
+            self._main_heard_at = time.monotonic()
+            if isinstance(message, Forget):
+                self._policy.forget()
+            elif isinstance(message, Command):
+                commands.append(message)
+        abandoned = orphaned() or time.monotonic() - self._main_heard_at > _MAIN_SILENCE_SECONDS
+        if (abandoned or self.told_to_finish) and not self._state.finishing:
+            commands.append(Command(Verb.FINISH))
+        driving = any(command.verb == Verb.DRIVE for command in commands) and not obstacle_to_driving(
+            self._state
+        )
+        if driving and any(watch.last and watch.last.rebooted for watch in self._state.watches):
+            self._follower.reconnect()
+        return tuple(commands)
+
+    def _read(self) -> Readings:
+        exchanges = [arm.request() for arm in self._arms]
+        transact([exchange for exchange in exchanges if exchange], self._grid.read_budget)
+        if self._leader:
+            self._leader.update(self._leader.arm.readings(exchanges[1]))
+        return self._follower.readings(exchanges[0])
+
+    def _target(
+        self, slot: int, readings: Readings, frames: Frames
+    ) -> tuple[tuple[float, ...] | None, PolicyUse | None]:
+        state = self._state
+        if not state.wants_targets:
+            return None, None
+        if state.source == Source.LEADER:
+            return self._leader.target(state) if self._leader else None, None
+        known = zip(readings, state.positions, strict=True)
+        positions = tuple(reading.position if reading else last for reading, last in known)
+        return self._policy.target(slot, state.engagement, positions, frames)
+
+    def _findings(self, commands: tuple[Command, ...], frames: Frames, now: float) -> tuple[Finding, ...]:
+        """Only the source in use, or the one asked for, can stop the arm."""
+        if not self._follower.connected:
+            return (Finding(Condition.FOLLOWER_LOST, detail=self._follower.trouble),)
+        source = next(
+            (command.source for command in reversed(commands) if command.source), self._state.source
+        )
+        if source == Source.LEADER and self._leader:
+            return tuple(self._leader.findings())
+        return tuple(self._policy.findings(frames, now)) if source == Source.POLICY else ()
+
+    def _use_slack(self, next_slot: int) -> None:
+        self._connect()
+        has_time = self._grid.start(next_slot) - time.monotonic() > self._grid.period / 4
+        if has_time and gc.get_count()[0] > _GARBAGE_THRESHOLD:
+            gc.collect()
+
+    def _connect(self) -> None:
+        """Every arm is identified before any is written to."""
+        wrong_before = [arm.is_wrong_arm for arm in self._arms]
+        identified = [arm for arm in self._arms if arm.identify()]
+        newly_wrong = [
+            arm for arm, was in zip(self._arms, wrong_before, strict=True) if arm.is_wrong_arm > was
+        ]
+        for arm in newly_wrong:
+            self.main.send(WrongArm(arm.trouble))
+        for arm in () if newly_wrong else identified:
+            arm.configure()

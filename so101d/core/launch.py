@@ -1,0 +1,55 @@
+"""What each process is told at its start. The integers without a unit are inherited descriptors."""
+
+from msgspec import Struct
+
+from so101d.core.calibration import Calibration
+from so101d.core.joints import Pose
+from so101d.core.schedule import Grid
+from so101d.core.settings import CameraSettings, Settings
+from so101d.core.state import State
+
+
+class Config(Struct, frozen=True):
+    """Everything that a daemon needs from disk. `rest` is the follower's rest pose, in ticks."""
+
+    settings: Settings
+    follower: Calibration
+    leader: Calibration | None
+    rest: Pose | None
+
+
+class ControlLaunch(Struct, frozen=True):
+    config: Config
+    grid: Grid
+    with_leader: bool
+    dry_run: bool
+    # The last state of an earlier control process, for its source, its fault and the limp pose.
+    state: State
+    main: int
+    policy: int
+    recorder: int
+    rings: dict[str, int]
+
+
+class CameraLaunch(Struct, frozen=True):
+    name: str
+    camera: CameraSettings
+    main: int
+    ring: int
+
+
+class PolicyChoice(Struct, frozen=True):
+    """`spec` is what `--policy` takes. At a `speed` of 0.5 the policy's time passes at half the pace."""
+
+    spec: str
+    task: str = ""
+    seed: int = 0
+    speed: float = 1.0
+
+
+class PolicyLaunch(Struct, frozen=True):
+    config: Config
+    choice: PolicyChoice
+    main: int
+    control: int
+    rings: dict[str, int]

@@ -1,0 +1,70 @@
+"""Keeps one camera's process alive."""
+
+import logging
+import os
+import subprocess
+from typing import Any
+
+from so101d.core.launch import CameraLaunch
+from so101d.core.messages import FromCamera, Note
+from so101d.core.settings import CameraSettings
+from so101d.daemon.parts import Part, Worker, describe_exit
+from so101d.ipc.child import spawn
+from so101d.ipc.ring import RingIndex, create_ring
+from so101d.monitoring.narrator import Narrator
+
+_LARGEST_UNSTATED = 1920 * 1080
+_WARM_UP_SECONDS = 10.0
+_STALL_SECONDS = 1.5
+
+
+class CameraHost(Part):
+    def __init__(self, name: str, camera: CameraSettings, narrator: Narrator) -> None:
+        self._name, self._camera, self._narrator = name, camera, narrator
+        self.ring = create_ring(
+            3 * (camera.width * camera.height if camera.width and camera.height else _LARGEST_UNSTATED)
+        )
+        self.index = RingIndex(self.ring)
+        self._worker: Worker[FromCamera] = Worker(self._spawn, FromCamera)
+        self._retrying_at = 0.0
+        self._tried = False
+
+    @property
+    def ready(self) -> bool:
+        """It has delivered a frame, or failed to."""
+        return self._tried
+
+    def watched(self) -> list[Any]:
+        return [self._worker.channel]
+
+    def poll(self, now: float) -> None:
+        for message in self._worker.channel.receive():
+            if isinstance(message, Note):
+                self._narrator.say(message, limit=3)
+            else:
+                self._retrying_at, self._tried = now, True
+        frame = self.index.newest()
+        self._tried |= frame is not None
+        opened_at = max(self._worker.started_at, self._retrying_at)
+        streaming = frame is not None and frame.captured > opened_at
+        patience = _STALL_SECONDS + 1 / self._camera.fps
+        overdue_at = frame.captured + patience if frame and streaming else opened_at + _WARM_UP_SECONDS
+        if (status := self._worker.exit_status) is not None:
+            self._restart(f"its process {describe_exit(status)}", now)
+        elif self._worker.running and now > overdue_at:
+            self._restart("it has stalled", now)
+        self._worker.revive(now)
+
+    def close(self) -> None:
+        self._worker.close()
+        os.close(self.ring)
+
+    def _restart(self, cause: str, now: float) -> None:
+        text = f"Camera {self._name}: {cause}. Restarting it."
+        self._narrator.say(Note(logging.WARNING, text, f"restarts of camera {self._name}"))
+        self._worker.replace(now)
+        self._tried = True
+
+    def _spawn(self, main: int) -> subprocess.Popen[bytes]:
+        launch = CameraLaunch(self._name, self._camera, main, self.ring)
+        return spawn("so101d.cameras", launch, [main, self.ring], nice=5)

@@ -1,0 +1,162 @@
+"""The main process: one loop that watches the others, the keys and the signals."""
+
+import logging
+import select
+import signal
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, TypeVar
+
+from so101d.core.errors import Error
+from so101d.core.launch import Config
+from so101d.core.messages import Privileges, Tick, WrongArm
+from so101d.core.schedule import Grid
+from so101d.core.state import Command, Mode, Verb
+from so101d.daemon import terminal
+from so101d.daemon.camera_host import CameraHost
+from so101d.daemon.control_host import ControlHost
+from so101d.daemon.ending import conclude
+from so101d.daemon.parts import Part
+from so101d.monitoring.figures import Figures
+from so101d.monitoring.narrator import Narrator
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+log = logging.getLogger("so101d")
+
+_KEYS = {" ": Verb.HOLD, "p": Verb.HOLD, "c": Verb.DRIVE, "!": Verb.RELEASE}
+_KEY_HELP = "space pause   c continue   q park and quit   ! torque off (the arm drops)"
+_POLL_SECONDS = 0.1
+# Wrappers such as `timeout` deliver one interrupt twice.
+_DOUBLE_SIGNAL_SECONDS = 0.1
+
+SomePart = TypeVar("SomePart", bound=Part)
+
+
+class Daemon:
+    """Every command that moves the arm is this daemon with other parts."""
+
+    def __init__(self, config: Config, *, cameras: bool, leader: bool, dry_run: bool = False) -> None:
+        self.config = config
+        self.figures = Figures()
+        self.grid = Grid(time.monotonic(), 1 / config.settings.rate_hz)
+        self.narrator = Narrator(self.grid)
+        self.finishing_since: float | None = None
+        self._signals: list[int] = []
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda received, _: self._signals.append(received))
+        wanted = config.settings.cameras if cameras else {}
+        self.cameras = [CameraHost(name, camera, self.narrator) for name, camera in wanted.items()]
+        self.rings = {name: camera.ring for name, camera in zip(wanted, self.cameras, strict=True)}
+        self.control = ControlHost(config, self.grid, self.rings, leader, dry_run)
+        self.parts: list[Part] = list(self.cameras)
+        self._failure: Error | None = None
+        self._halted = self._has_keys = False
+
+    def add(self, part: SomePart) -> SomePart:
+        self.parts.append(part)
+        return part
+
+    def finish(self, failure: Error | None = None) -> None:
+        """Park, release and end. The first failure is raised then."""
+        self._failure = self._failure or failure
+        if self.finishing_since is None:
+            self.finishing_since = time.monotonic()
+            self.control.send(Command(Verb.FINISH))
+
+    def run(self) -> None:
+        with terminal.display(self._view), terminal.keyboard() as keys, ExitStack() as cleanup:
+            self._has_keys = keys is not None
+            cleanup.callback(self._close_parts)
+            cleanup.callback(self.control.close)
+            while not (self.control.tick and self.control.tick.output.done):
+                self._turn(keys)
+            self.narrator.flush(everything=True)
+            state = self.control.tick.state
+            if state.source or state.mode != Mode.DISCONNECTED:
+                self._guarded(lambda: conclude(state, bool(self.config.rest or state.limp_pose)))
+        if self._failure:
+            raise self._failure
+
+    def _turn(self, keys: terminal.Keys | None) -> None:
+        watched = [self.control.worker.channel, *(each for part in self.parts for each in part.watched())]
+        readable, _, _ = select.select(
+            [*watched, *([keys] if keys and keys.is_open else [])], [], [], _POLL_SECONDS
+        )
+        now = time.monotonic()
+        while self._signals:
+            if self._signals.pop(0) == signal.SIGINT:
+                self._interrupt(now)
+            self.finish()
+        for key in keys.read() if keys and keys in readable else ():
+            self._on_key(key)
+        for message in self.control.receive(now):
+            self._on_message(message)
+        self._tell_parts(lambda part: part.poll(now))
+
+    def _on_message(self, message: Tick | Privileges | WrongArm) -> None:
+        match message:
+            case Tick():
+                self.figures.add(message)
+                self.narrator.tell(message)
+                self._follow_finishing(message)
+                self._tell_parts(lambda part: part.on_tick(message))
+            case Privileges():
+                self.figures.privileges = message
+                if not message.realtime:
+                    log.info(
+                        "No real-time priority, so a busy machine can delay ticks. See docs/performance.md."
+                    )
+            case WrongArm() if self.control.tick and self.control.tick.state.source:
+                log.error("%s", message.message)
+            case WrongArm():
+                self.finish(Error(message.message))
+
+    def _follow_finishing(self, tick: Tick) -> None:
+        if tick.state.finishing:
+            self.finish()
+        elif self.finishing_since is not None and tick.time > self.finishing_since:
+            # A new control process has not heard it.
+            self.control.send(Command(Verb.FINISH))
+            if self._halted:
+                self.control.send(Command(Verb.HOLD))
+
+    def _interrupt(self, now: float) -> None:
+        if self.finishing_since is None:
+            if self.control.tick and self.control.tick.state.mode not in (Mode.DISCONNECTED, Mode.IDLE):
+                log.info("Stopping. Ctrl-C again halts the arm where it is.")
+        elif now - self.finishing_since > _DOUBLE_SIGNAL_SECONDS:
+            self._halted = True
+            self.control.send(Command(Verb.HOLD))
+
+    def _on_key(self, key: str) -> None:
+        if key == "q":
+            self.finish()
+        elif key in _KEYS:
+            self.control.send(Command(_KEYS[key]))
+        self._tell_parts(lambda part: part.on_key(key))
+
+    def _tell_parts(self, call: Callable[[Part], None]) -> None:
+        for part in list(self.parts):
+            try:
+                call(part)
+            except Error as error:
+                self.finish(error)
+
+    def _guarded(self, call: Callable[[], None]) -> None:
+        try:
+            call()
+        except Error as error:
+            self._failure = Error(f"{self._failure}\n{error}") if self._failure else error
+
+    def _close_parts(self) -> None:
+        for part in reversed(self.parts):
+            self._guarded(part.close)
+
+    def _view(self) -> "RenderableType":
+        from so101d.monitoring.view import render
+
+        lines = [line for part in self.parts for line in part.lines()]
+        return render(self.config, self.control.tick, self.figures, [*lines, *[_KEY_HELP] * self._has_keys])

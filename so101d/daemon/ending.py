@@ -1,0 +1,46 @@
+"""What state the arm was left in, and whether that is a failure."""
+
+import logging
+
+from so101d.core.conditions import Finding
+from so101d.core.errors import Error
+from so101d.core.joints import JOINTS, names
+from so101d.core.motion import unknown_joints
+from so101d.core.state import Mode, State
+
+log = logging.getLogger("so101d")
+
+_HOW_TO_RELEASE = (
+    "To release it, support it and cut the power, or set `follower.rest_pose` and run any command again."
+)
+
+
+def conclude(state: State, can_park: bool) -> None:
+    """Says how the arm was left. Raises if that is not how a job that went well leaves it."""
+    if state.mode == Mode.DISCONNECTED:
+        cause = " ".join(finding.message for finding in state.findings)
+        raise Error(
+            f"{cause} The state of {names(range(len(JOINTS)))} is unknown: they may still be holding."
+        )
+    unknown = unknown_joints(state)
+    said = [finding.message for finding in _unresolved(state, unknown)]
+    holding = [
+        at for at, watch in enumerate(state.watches) if at not in unknown and watch.last and watch.last.torque
+    ]
+    still_holding = f"The arm is still holding, with torque on in {names(holding)}. {_HOW_TO_RELEASE}"
+    if said:
+        raise Error(" ".join([*said, still_holding] if holding else said))
+    if holding and can_park:
+        raise Error(f"Parking was stopped. {still_holding}")
+    if holding:
+        log.warning("Torque was on at the start, and no rest pose is known. %s", still_holding)
+
+
+def _unresolved(state: State, unknown: set[int]) -> list[Finding]:
+    """The fault, what stopped the job if it is still so, and what hides a joint."""
+    found = {state.fault.condition: state.fault} if state.fault else {}
+    for finding in state.findings:
+        stopped_it = state.stopped_by is not None and finding.condition == state.stopped_by.condition
+        if stopped_it or unknown.intersection(finding.joints):
+            found.setdefault(finding.condition, finding)
+    return list(found.values())

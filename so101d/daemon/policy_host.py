@@ -1,0 +1,112 @@
+"""Keeps the policy's process alive, and gives each new one its trial."""
+
+import logging
+import subprocess
+from typing import Any
+
+from so101d.core.errors import Error, InputError
+from so101d.core.joints import Pose
+from so101d.core.launch import PolicyChoice, PolicyLaunch
+from so101d.core.messages import (
+    Failed,
+    Finished,
+    Forget,
+    Frames,
+    FromPolicy,
+    Loaded,
+    Note,
+    Ready,
+    Tick,
+    Trial,
+)
+from so101d.daemon.daemon import Daemon
+from so101d.daemon.parts import Part, Worker, describe_exit
+from so101d.ipc.child import spawn
+
+_LONGEST_DELAY_SECONDS = 5.0
+
+
+class PolicyHost(Part):
+    """The first process must pass its trial, or the job fails. Later ones are replaced for ever."""
+
+    def __init__(self, daemon: Daemon, choice: PolicyChoice, module: str = "so101d.policies") -> None:
+        self._daemon, self.choice, self._module = daemon, choice, module
+        self._timeouts = daemon.config.settings.policy
+        self.start: Pose | None = None
+        self._proven = self._awaits_trial = False
+        self._ready_at: float | None = None
+        self._unanswered_seconds = 0.0
+        self._worker: Worker[FromPolicy] = Worker(self._spawn, FromPolicy, _LONGEST_DELAY_SECONDS)
+
+    @property
+    def ready(self) -> bool:
+        return self._proven
+
+    def watched(self) -> list[Any]:
+        return [self._worker.channel]
+
+    def on_tick(self, tick: Tick) -> None:
+        self._unanswered_seconds = tick.policy.unanswered_seconds if tick.policy else 0.0
+        if (
+            self._awaits_trial
+            and tick.state.positions
+            and all(camera.ready for camera in self._daemon.cameras)
+        ):
+            self._awaits_trial = False
+            self._worker.channel.send(Trial(tick.state.positions, self._frames()))
+
+    def poll(self, now: float) -> None:
+        status = self._worker.exit_status
+        for message in self._worker.channel.receive():
+            self._handle(message, now)
+        if not self._worker.running:
+            self._worker.revive(now)
+        elif status is not None:
+            self._fail(Error(f"The policy's process {describe_exit(status)}. Mend the policy."), now)
+        elif self._ready_at is not None:
+            if min(self._unanswered_seconds, now - self._ready_at) > self._timeouts.timeout_s:
+                self._fail(self._timeout("answered", "timeout_s"), now)
+        elif not self._awaits_trial and now - self._worker.started_at > self._timeouts.start_timeout_s:
+            self._fail(self._timeout("loaded and answered", "start_timeout_s"), now)
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def _frames(self) -> Frames:
+        """Newer than the last tick's, which may be from just before a camera's first frame."""
+        return tuple(camera.index.newest() for camera in self._daemon.cameras)
+
+    def _handle(self, message: FromPolicy, now: float) -> None:
+        match message:
+            case Note():
+                self._daemon.narrator.say(message, limit=10 if message.level < logging.WARNING else 1)
+            case Loaded():
+                self._awaits_trial = True
+            case Ready():
+                self._daemon.narrator.say(
+                    Note(logging.INFO, f"The policy is ready, with seed {self.choice.seed}.")
+                )
+                self.start, self._ready_at, self._proven = message.start, now, True
+                self._daemon.control.send(Forget())
+            case Finished():
+                self._daemon.finish()
+            case Failed():
+                self._fail((InputError if message.exit_status == 2 else Error)(message.message), now)
+
+    def _timeout(self, deed: str, key: str) -> Error:
+        seconds = getattr(self._timeouts, key)
+        return Error(f"The policy has not {deed} in {seconds:g} s. If it is that slow, raise `policy.{key}`.")
+
+    def _fail(self, error: Error, now: float) -> None:
+        self._worker.replace(now)
+        self._ready_at, self._awaits_trial = None, False
+        self._daemon.control.send(Forget())
+        if not self._proven:
+            raise error
+        text = f"{error} The arm holds while the process is replaced."
+        self._daemon.narrator.say(Note(logging.ERROR, text, "restarts of the policy"), limit=2)
+
+    def _spawn(self, main: int) -> subprocess.Popen[bytes]:
+        control, rings = self._daemon.control.policy_end, self._daemon.rings
+        launch = PolicyLaunch(self._daemon.config, self.choice, main, control, rings)
+        return spawn(self._module, launch, [main, control, *rings.values()], nice=2)

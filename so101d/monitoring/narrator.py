@@ -1,0 +1,138 @@
+"""Tells the log what happens in the ticks, without ever flooding it."""
+
+import logging
+from dataclasses import dataclass
+
+from so101d.core.conditions import Condition, Finding, Severity
+from so101d.core.joints import TICKS_PER_DEGREE, Pose
+from so101d.core.messages import Note, Tick
+from so101d.core.schedule import Grid
+from so101d.core.state import Mode, State
+from so101d.monitoring.figures import stage_at_fault
+
+log = logging.getLogger("so101d")
+
+_WINDOW_SECONDS = 5.0
+_LINES_PER_WINDOW = 10
+_NOWHERE_SECONDS = 4.0
+_NOWHERE_TICKS = 2 * TICKS_PER_DEGREE
+
+
+@dataclass
+class _Window:
+    opened: float
+    shown: int = 0
+    held_back: int = 0
+    last: Note | None = None
+
+
+class Narrator:
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._windows: dict[str, _Window] = {}
+        self._state = State()
+        self._now = 0.0
+        self._met_arm = False
+        self._choice: tuple[str | None, float] = (None, 1.0)
+        self._moved: tuple[float, Pose] | None = None
+
+    def say(self, note: Note, limit: int = 1) -> None:
+        """At most `limit` lines on a topic in five seconds. The rest are summed up in one."""
+        window = (
+            self._windows.setdefault(note.topic, _Window(self._now)) if note.topic else _Window(self._now)
+        )
+        if window.shown < limit:
+            window.shown += 1
+            log.log(note.level, "%s", note.text)
+        else:
+            window.held_back, window.last = window.held_back + 1, note
+
+    def flush(self, everything: bool = False) -> None:
+        for topic, window in list(self._windows.items()):
+            if everything or self._now - window.opened >= _WINDOW_SECONDS:
+                del self._windows[topic]
+                if window.last:
+                    log.log(
+                        window.last.level,
+                        "%d more %s; the last: %s",
+                        window.held_back,
+                        topic,
+                        window.last.text,
+                    )
+                    self._windows[topic] = _Window(self._now, shown=window.shown)
+
+    def tell(self, tick: Tick) -> None:
+        self._now, state = tick.time, tick.state
+        self.flush()
+        # Until an arm has answered, its absence is the start-up's to report.
+        self._met_arm |= state.mode != Mode.DISCONNECTED
+        if not self._met_arm:
+            return
+        if tick.overrun and state.mode != Mode.DISCONNECTED:
+            stage = stage_at_fault(tick.stages, self._grid)
+            text = (
+                f"overrun: tick {tick.slot} ended {tick.overrun * 1e3:.1f} ms late; "
+                f"stage {stage} took {getattr(tick.stages, stage) * 1e3:.1f} ms"
+            )
+            self.say(Note(logging.WARNING, text, "overruns"), _LINES_PER_WINDOW)
+        self._tell_findings(state)
+        if tick.output.refused:
+            self.say(Note(logging.WARNING, f"Cannot engage: {tick.output.refused.message}", "refusals"))
+        if state.mode != self._state.mode:
+            self.say(Note(logging.INFO, _describe_mode(state), "changes of mode"), _LINES_PER_WINDOW)
+        self._tell_policy(tick)
+        self._state = state
+
+    def _tell_findings(self, state: State) -> None:
+        before, after = _by_identity(self._state.findings), _by_identity(state.findings)
+        for key in after.keys() - before.keys():
+            finding = after[key]
+            level = logging.WARNING if finding.severity < Severity.DISENGAGE else logging.ERROR
+            self.say(Note(level, finding.message, f"reports of {finding.condition}"), 2)
+        for condition, _ in before.keys() - after.keys():
+            cleared = all(condition != still for still, _ in after)
+            if cleared and condition in _ALL_CLEAR and state.mode != Mode.DISCONNECTED:
+                self.say(Note(logging.INFO, _ALL_CLEAR[condition], f"ends of {condition}"), 2)
+
+    def _tell_policy(self, tick: Tick) -> None:
+        if tick.policy is None or tick.inputs.target is None:
+            self._moved = None
+            return
+        choice = (tick.policy.source, tick.policy.probability)
+        if choice != self._choice and choice != (None, 1.0):
+            following = "" if choice[0] is None else f"following demonstration {choice[0]}, "
+            text = f"Policy: {following}chosen with probability {choice[1]:.3g}"
+            self.say(Note(logging.INFO, text, "choices of the policy"), _LINES_PER_WINDOW)
+        self._choice = choice
+        pose = tick.state.positions
+        if not self._moved or any(
+            abs(a - b) > _NOWHERE_TICKS for a, b in zip(pose, self._moved[1], strict=True)
+        ):
+            self._moved = (tick.time, pose)
+        elif tick.time - self._moved[0] > _NOWHERE_SECONDS:
+            log.warning(
+                "No progress: the policy has been going nowhere for %.0f s. It may be stuck on a still part "
+                "of its demonstrations.",
+                _NOWHERE_SECONDS,
+            )
+            self._moved = (float("inf"), pose)
+
+
+_ALL_CLEAR = {
+    Condition.FOLLOWER_LOST: "The follower answers again.",
+    Condition.LEADER_LOST: "The leader answers again.",
+    Condition.SILENT: "Every servo answers again.",
+    Condition.VOLTAGE: "The voltage is back in range.",
+    Condition.HOT: "The servos have cooled.",
+}
+
+
+def _by_identity(findings: tuple[Finding, ...]) -> dict[tuple[Condition, tuple[int, ...]], Finding]:
+    return {(finding.condition, finding.joints): finding for finding in findings}
+
+
+def _describe_mode(state: State) -> str:
+    stopped = state.mode in (Mode.HOLD, Mode.FAULT, Mode.IDLE) and state.source and not state.finishing
+    return f"Mode: {state.mode}" + (
+        ". The arm stays so until it is told to resume (key c)." if stopped else ""
+    )

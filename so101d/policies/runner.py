@@ -1,0 +1,145 @@
+"""A policy as the daemon sees it: samples in ticks go in, and chunks in ticks come out."""
+
+import dataclasses
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from so101d.core.errors import InputError
+from so101d.core.joints import JOINTS, Pose
+from so101d.core.launch import Config, PolicyChoice
+from so101d.core.messages import Chunk, Sample, Trial
+from so101d.core.policy import Decline, Floats, Image, Observation, Policy
+from so101d.ipc.observing import Observer
+from so101d.policies import calling
+
+# Far outside any range, yet safe to scale.
+_LARGEST = 1e6
+
+
+class _WatchedImages(Mapping[str, Image]):
+    """Notes which cameras a policy looks at, so that a stale one stops only a policy that needs it."""
+
+    def __init__(self, images: Mapping[str, Image], seen: set[str]) -> None:
+        self._images, self._seen = images, seen
+
+    def __getitem__(self, name: str) -> Image:
+        self._seen.add(name)
+        return self._images[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._images)
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+
+class Runner:
+    def __init__(
+        self, policy: Policy, choice: PolicyChoice, config: Config, rings: Mapping[str, int]
+    ) -> None:
+        self._policy, self._choice, self._calibration = policy, choice, config.follower
+        self._spec = spec = calling.spec_of(policy)
+        self._units, self._rate = spec.units or config.settings.units, config.settings.rate_hz
+        self._cameras = list(rings)
+        self._needed = set(spec.cameras or ())
+        self._observer = Observer(config.follower, self._units, rings)
+        self._rng = np.random.default_rng(choice.seed)
+        self._engagement: int | None = None
+        self._samples: deque[Sample] = deque(maxlen=int(spec.history / choice.speed) + 2)
+        if spec.rate_hz is not None and abs(spec.rate_hz - self._rate) > 0.01 * self._rate:
+            raise InputError(
+                f"The policy was made for {spec.rate_hz:g} Hz, and would move at the wrong speed at "
+                f"{self._rate:g}. Set `rate_hz: {spec.rate_hz:g}` in the configuration."
+            )
+        if missing := sorted(self._needed - set(rings)):
+            raise InputError(
+                f"The policy needs the camera {', '.join(missing)}; the configuration has "
+                f"{', '.join(rings) or 'none'}. Add it under `cameras`, or rename one."
+            )
+
+    @property
+    def start(self) -> Pose | None:
+        if self._spec.start_pose is None:
+            return None
+        return tuple(round(tick) for tick in self._calibration.to_ticks(self._spec.start_pose, self._units))
+
+    def try_out(self, trial: Trial) -> None:
+        """Raises if the policy cannot drive this rig. Declining is no failure: the arm may lie anywhere."""
+        self.remember(Sample(0, -1, 0, trial.positions, trial.frames))
+        observation = self._observation()
+        self._check_images(observation.images)
+        try:
+            calling.reset(self._policy, np.random.default_rng(self._choice.seed))
+            self._ask(observation)
+        except Decline:
+            pass
+
+    def remember(self, sample: Sample) -> None:
+        if self._samples and self._samples[-1].engagement != sample.engagement:
+            self._samples.clear()
+        self._samples.append(sample)
+
+    def answer(self) -> Chunk:
+        """For the newest sample. Raises whatever the policy does."""
+        sample, started = self._samples[-1], time.monotonic()
+        if sample.engagement != self._engagement:
+            calling.reset(self._policy, self._rng)
+            self._engagement = sample.engagement
+        answer = self._ask(self._observation())
+        rows = self._in_ticks(self._slowed(answer.rows)).tolist()
+        seconds, cameras = time.monotonic() - started, self._needed_cameras()
+        return Chunk(
+            sample.slot, sample.engagement, rows, seconds, cameras, answer.probability, answer.source
+        )
+
+    def no_answer(self) -> Chunk:
+        sample = self._samples[-1]
+        return Chunk(sample.slot, sample.engagement, [], 0.0, self._needed_cameras())
+
+    def _ask(self, observation: Observation) -> calling.Answer:
+        watched = dataclasses.replace(observation, images=_WatchedImages(observation.images, self._needed))
+        return calling.ask(self._policy, self._spec, watched)
+
+    def _needed_cameras(self) -> tuple[int, ...]:
+        return tuple(at for at, name in enumerate(self._cameras) if name in self._needed)
+
+    def _observation(self) -> Observation:
+        sample = self._samples[-1]
+        seen = self._observer.observe(sample.positions, sample.frames, self._spec.cameras)
+        seconds = sample.elapsed / self._rate * self._choice.speed
+        return dataclasses.replace(seen, task=self._choice.task, time=seconds, history=self._history())
+
+    def _history(self) -> Floats:
+        """Before the first sample the arm counts as still, and a skipped slot repeats the one before."""
+        slots = [sample.slot for sample in self._samples]
+        wanted = slots[-1] - np.arange(self._spec.history, 0, -1) / self._choice.speed
+        found = np.maximum(np.searchsorted(slots, wanted, side="right") - 1, 0)
+        states = [self._calibration.to_values(self._samples[at].positions, self._units) for at in found]
+        return np.array(states).reshape(-1, len(JOINTS))
+
+    def _slowed(self, rows: Floats) -> Floats:
+        if self._choice.speed == 1:
+            return rows
+        moments = np.arange(0, len(rows) - 1 + 1e-9, self._choice.speed)[: calling.MAX_ROWS]
+        return np.column_stack([np.interp(moments, np.arange(len(rows)), column) for column in rows.T])
+
+    def _in_ticks(self, rows: Floats) -> Floats:
+        zero, one = (
+            np.array(self._calibration.to_ticks([value] * len(JOINTS), self._units)) for value in (0, 1)
+        )
+        return np.asarray(zero + (one - zero) * rows.clip(-_LARGEST, _LARGEST), dtype=np.float64)
+
+    def _check_images(self, images: Mapping[str, Image]) -> None:
+        sizes = self._spec.cameras if isinstance(self._spec.cameras, Mapping) else {}
+        for name in self._spec.cameras or ():
+            if name not in images:
+                raise InputError(f"The policy needs the camera {name}, which delivers no frames. Check it.")
+            height, width, _ = images[name].shape
+            if name in sizes and tuple(sizes[name]) != (width, height):
+                raise InputError(
+                    f"The policy needs the camera {name} at {sizes[name][0]}x{sizes[name][1]}, not "
+                    f"{width}x{height}. Set its `width` and `height` in the configuration."
+                )
