@@ -26,8 +26,9 @@ FIRST_ROW_WEIGHT = 3.0
 FIRST_RATE, LAST_RATE = 4e-3, 1e-4
 SERVO_LAG_S = (0.03, 0.15)
 # As a share of each joint's spread.
-MAX_DRIFT = 0.05
+MAX_DRIFT = 0.2
 DRIFT_S = 0.5
+RETURN_S = 0.15
 
 
 def train(episodes: list[Episode], fps: float, recipe: Recipe) -> dict[str, ArrayLike]:
@@ -96,29 +97,35 @@ class _Lessons:
         while count < EXAMPLES:
             episode, kept = self._episodes[self._rng.integers(len(self._episodes))]
             states = episode.states[: kept[-1] + 1 + settling].astype(np.float64)
+            recorded = self._examples(states, np.zeros_like(states), episode.actions, kept)
             commands = np.pad(episode.actions[kept].astype(np.float64), ((0, settling), (0, 0)), "edge")
-            recorded = self._examples(states, episode.actions, kept)
-            replayed = self._examples(self._follow(commands), commands, np.arange(len(kept)))
+            path = commands[0] + self._lagging(commands - commands[0], self._rng.uniform(*SERVO_LAG_S))
+            replayed = self._examples(path, self._drift(len(path)), commands, np.arange(len(kept)))
             pairs += [recorded, replayed]
             count += len(recorded[0]) + len(replayed[0])
         inputs, outputs = zip(*pairs, strict=True)
         return np.concatenate(inputs), np.concatenate(outputs)
 
-    def _examples(self, states: Floats, actions: np.ndarray, kept: NDArray[np.intp]) -> tuple[Floats, Floats]:
-        """Each row's chunk is its own action, then those of the kept rows after it."""
+    def _examples(
+        self, path: Floats, drift: Floats, actions: np.ndarray, kept: NDArray[np.intp]
+    ) -> tuple[Floats, Floats]:
+        """A row's chunk is its own action, then those of the kept rows after it, as the drift fades."""
+        states, steps = path + drift, np.arange(self._recipe.horizon)
         rows = self._rng.permutation(len(states))[:ROWS_PER_EPISODE]
-        later = np.searchsorted(kept, rows, side="right")[:, None] + np.arange(self._recipe.horizon - 1)
+        later = np.searchsorted(kept, rows, side="right")[:, None] + steps[:-1]
         chunks = actions[np.column_stack([rows, kept[np.minimum(later, len(kept) - 1)]])]
+        chunks = chunks + drift[rows, None] * np.exp(-steps / (RETURN_S * self._fps))[:, None]
         if self._recipe.action_space == "delta":
             chunks = chunks - states[rows, None]
         return features(states, rows, lags(self._recipe.history)), chunks.reshape(len(rows), -1)
 
-    def _follow(self, commands: Floats) -> Floats:
-        path = commands[0] + self._lagging(commands - commands[0], self._rng.uniform(*SERVO_LAG_S))
-        # Noise smoothed twice, and scaled back to a spread of about one.
-        wander = self._lagging(self._lagging(self._rng.normal(size=path.shape), DRIFT_S), DRIFT_S)
-        drift = wander * 2 * np.sqrt(DRIFT_S * self._fps) + self._rng.normal(0, 0.5, len(JOINTS))
-        return np.asarray(path + drift * self._spread * self._rng.uniform(0, MAX_DRIFT))
+    def _drift(self, rows: int) -> Floats:
+        """A steady offset and a slow wander, mostly small and sometimes large."""
+        noise = self._rng.normal(size=(rows, len(JOINTS)))
+        # Smoothed twice, then scaled back to a spread of about one.
+        wander = self._lagging(self._lagging(noise, DRIFT_S), DRIFT_S) * 2 * np.sqrt(DRIFT_S * self._fps)
+        offset = self._rng.normal(0, 0.5, len(JOINTS))
+        return np.asarray((offset + wander) * self._spread * MAX_DRIFT * self._rng.uniform() ** 3)
 
     def _lagging(self, values: Floats, seconds: float) -> Floats:
         """A first-order lag from zero, one tick late."""
