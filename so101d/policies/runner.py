@@ -44,6 +44,7 @@ class Runner:
         self._spec = spec = calling.spec_of(policy)
         self._units, self._rate = spec.units or config.settings.units, config.settings.rate_hz
         self._cameras = list(rings)
+        self._takes_options = getattr(policy, "takes_options", False)
         self._needed = set(spec.cameras or ())
         self._observer = Observer(config.follower, self._units, rings)
         self._rng = np.random.default_rng(choice.seed)
@@ -55,9 +56,11 @@ class Runner:
                 f"{self._rate:g}. Set `rate_hz: {spec.rate_hz:g}` in the configuration."
             )
         if missing := sorted(self._needed - set(rings)):
+            option = "end the policy with #camera.NAME=CONFIGURED_NAME"
+            remedy = option if self._takes_options and rings else "rename one"
             raise InputError(
                 f"The policy needs the camera {', '.join(missing)}; the configuration has "
-                f"{', '.join(rings) or 'none'}. Add it under `cameras`, or rename one."
+                f"{', '.join(rings) or 'none'}. Add it under `cameras`, or {remedy}."
             )
 
     @property
@@ -139,7 +142,8 @@ class Runner:
                 raise InputError(f"The policy needs the camera {name}, which delivers no frames. Check it.")
             height, width, _ = images[name].shape
             if name in sizes and tuple(sizes[name]) != (width, height):
+                option = ", or end the policy with #resize=pad" if self._takes_options else ""
                 raise InputError(
                     f"The policy needs the camera {name} at {sizes[name][0]}x{sizes[name][1]}, not "
-                    f"{width}x{height}. Set its `width` and `height` in the configuration."
+                    f"{width}x{height}. Set its `width` and `height` in the configuration{option}."
                 )

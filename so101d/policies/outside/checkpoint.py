@@ -25,6 +25,8 @@ class CheckpointOptions(Options, frozen=True):
 class CheckpointPolicy:
     """torch is imported only once the files have passed, since that takes seconds."""
 
+    takes_options = True
+
     def __init__(self, path: Path, suffix: str) -> None:
         options = parse_options(suffix, CheckpointOptions)
         self._checkpoint = read_checkpoint(path, options)

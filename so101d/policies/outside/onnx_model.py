@@ -29,6 +29,8 @@ class OnnxOptions(Options, frozen=True):
 
 
 class OnnxPolicy:
+    takes_options = True
+
     def __init__(self, path: Path, suffix: str) -> None:
         options = parse_options(suffix, OnnxOptions)
         self._path = path

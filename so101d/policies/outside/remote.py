@@ -48,6 +48,8 @@ class RemoteOptions(Options, frozen=True):
 
 
 class RemotePolicy:
+    takes_options = True
+
     def __init__(self, url: str, suffix: str, clock: Callable[[], float] = time.monotonic) -> None:
         self._options = parse_options(suffix, RemoteOptions)
         self._link = Link(url, self._options.max_reply_mib)
