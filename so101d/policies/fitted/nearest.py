@@ -32,6 +32,7 @@ class Nearest(FittedPolicy):
         self._entries = places[(shown.last - places >= self._recipe.horizon - 1) | (places == shown.first)]
         exact = len(self._entries) <= EXACT_ROWS
         self._tree = KDTree(shown.states[self._entries] * self._weights, leafsize=32, balanced_tree=exact)
+        self._starts = KDTree(shown.states[shown.firsts] * self._weights)
         self._slack = 0.0 if exact else SLACK
         self.reset(np.random.default_rng())
 
@@ -102,10 +103,11 @@ class Nearest(FittedPolicy):
         return self._entries[entries[distances <= self._reach]]  # type: ignore[no-any-return]
 
     def _starts_near(self, state: Floats) -> Places:
-        distances = self._distances(self._shown.states[self._shown.firsts], state)
-        if distances.min() > self._reach:
+        found = self._starts.query(state * self._weights, min(self._recipe.neighbours, self._starts.n))
+        distances, starts = np.atleast_1d(*found)
+        if distances[0] > self._reach:
             raise Decline("the demonstration has ended, and none starts near here. Run the policy again")
-        return self._shown.firsts[distances <= self._reach]
+        return self._shown.firsts[starts[distances <= self._reach]]  # type: ignore[no-any-return]
 
     def _distances(self, poses: np.ndarray, pose: np.ndarray) -> Floats:
         return np.asarray(np.linalg.norm((poses - pose) * self._weights, axis=-1))
