@@ -2,11 +2,19 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-app = typer.Typer(help="Check calibration files.", no_args_is_help=True)
+from so101d.cli.options import ConfigOption
+from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, Role
+
+if TYPE_CHECKING:
+    from so101d.core.calibration import Calibration
+
+app = typer.Typer(help="Check a calibration file, or write it into an arm.", no_args_is_help=True)
+
+ArmOption = Annotated[Role, typer.Option("--arm", case_sensitive=False, help="Which configured arm.")]
 
 
 @app.command()
@@ -15,10 +23,28 @@ def check(file: Annotated[Path, typer.Argument(help="A calibration in LeRobot's 
 
     Example: so101d calibration check calibration/follower.json
     """
-    from so101d.core.joints import JOINTS, TICKS_PER_DEGREE
     from so101d.files.calibration import load_calibration
 
-    calibration = load_calibration(file)
+    print_calibration(load_calibration(file))
+    print(f"{file} is accepted.")
+
+
+@app.command()
+def apply(config: ConfigOption, arm: ArmOption = "follower") -> None:
+    """Save the offsets and limits of an arm's calibration file in its servos.
+
+    Example: so101d calibration apply --arm follower -c so101d.yaml
+    """
+    from so101d.bringup import applying
+    from so101d.bringup.arms import configured_arm
+    from so101d.files.config import load_settings
+
+    chosen = configured_arm(load_settings(config), arm)
+    applying.apply(chosen)
+    print(f"The {arm}'s servos now hold {chosen.file}.")
+
+
+def print_calibration(calibration: "Calibration") -> None:
     for warning in calibration.warnings():
         print(f"warning: {warning}", file=sys.stderr)
     print(f"{'joint':<14}{'id':>4}{'offset':>8}{'min':>6}{'max':>6}{'degrees':>9}")
@@ -27,4 +53,3 @@ def check(file: Annotated[Path, typer.Argument(help="A calibration in LeRobot's 
             f"{name:<14}{joint.id:>4}{joint.homing_offset:>8}{joint.range_min:>6}{joint.range_max:>6}"
             f"{joint.span / TICKS_PER_DEGREE:>9.1f}"
         )
-    print(f"{file} is accepted.")

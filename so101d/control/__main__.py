@@ -6,10 +6,7 @@ from so101d.control.loop import Loop
 from so101d.core.launch import ControlLaunch
 from so101d.core.messages import Privileges
 from so101d.ipc.child import read_launch
-from so101d.ipc.realtime import lock_memory, take_priority
-
-# Below the kernel's interrupt threads at 50, which carry our USB traffic.
-_PRIORITY = 40
+from so101d.ipc.realtime import CONTROL_PRIORITY, lock_memory, take_priority
 
 
 def main() -> None:
@@ -18,7 +15,7 @@ def main() -> None:
             signal.signal(number, lambda *_: setattr(loop, "told_to_finish", True))
         gc.disable()
         gc.freeze()
-        loop.main.send(Privileges(take_priority(_PRIORITY), lock_memory()))
+        loop.main.send(Privileges(take_priority(CONTROL_PRIORITY), lock_memory()))
         loop.run()
 
 

@@ -31,6 +31,8 @@ class CameraSettings(Section, frozen=True):
     width: Pixels | None = None
     height: Pixels | None = None
     fps: Annotated[float, Meta(ge=1, le=240)] = 30
+    # Left empty, it is filled in when the configuration is loaded.
+    reference: str = ""
 
     def __post_init__(self) -> None:
         if (self.width is None) != (self.height is None):

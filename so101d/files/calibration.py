@@ -48,4 +48,4 @@ def _joint(path: Path, name: str, entry: Any) -> JointCalibration:
 
 def save_calibration(path: Path, calibration: Calibration) -> None:
     document = msgspec.to_builtins(dict(zip(JOINTS, calibration.joints, strict=True)))
-    write_atomically(path, json.dumps(document, indent=4).encode() + b"\n")
+    write_atomically(path.resolve(), json.dumps(document, indent=4).encode() + b"\n")

@@ -14,11 +14,12 @@ from so101d.core.calibration import Calibration
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, Pose
 from so101d.core.launch import Config
-from so101d.core.settings import Settings
+from so101d.core.settings import CameraSettings, Settings
 from so101d.files.calibration import load_calibration
 from so101d.files.disk import folded, read_small
 
-_CAMERA_NAME = re.compile(r"\w[\w-]{0,63}")
+CAMERA_NAME = re.compile(r"\w[\w-]{0,63}")
+SNAPSHOTS = "snapshots"
 _MAX_CAMERAS = 16
 
 
@@ -41,8 +42,12 @@ def load_config(path: Path) -> Config:
 
 def load_settings(path: Path) -> Settings:
     """The configuration alone, with absolute paths. Its calibration files need not exist yet."""
+    return parse_settings(read_small(path, "configuration file"), path)
+
+
+def parse_settings(content: bytes, path: Path) -> Settings:
     try:
-        document = yaml.load(read_small(path, "configuration file"), _Loader)
+        document = yaml.load(content, _Loader)
         settings = msgspec.convert(_tidy(document or {}, inspect.type_info(Settings), ""), Settings)
         settings = _anchored(settings, path.absolute().parent)
         _check(settings)
@@ -85,14 +90,19 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
     def arm(section: Any) -> Any:
         return replace(section, port=absolute(section.port), calibration=absolute(section.calibration))
 
-    def source(value: str | int) -> str | int:
-        return int(value) if isinstance(value, int) or value.isdecimal() else absolute(value)
+    def camera(name: str, section: CameraSettings) -> CameraSettings:
+        source = section.source
+        return replace(
+            section,
+            source=int(source) if isinstance(source, int) or source.isdecimal() else absolute(source),
+            reference=absolute(section.reference or f"{SNAPSHOTS}/{name}.reference.ppm"),
+        )
 
     return replace(
         settings,
         follower=arm(settings.follower),
         leader=settings.leader and arm(settings.leader),
-        cameras={name: replace(each, source=source(each.source)) for name, each in settings.cameras.items()},
+        cameras={name: camera(name, each) for name, each in settings.cameras.items()},
     )
 
 
@@ -100,7 +110,7 @@ def _check(settings: Settings) -> None:
     if len(settings.cameras) > _MAX_CAMERAS:
         raise ValueError(f"`cameras` holds more than {_MAX_CAMERAS}")
     for name in settings.cameras:
-        if not _CAMERA_NAME.fullmatch(name):
+        if not CAMERA_NAME.fullmatch(name):
             raise ValueError(f"`cameras.{name}`: name a camera with letters, digits, _ and - only")
     if settings.leader and Path(settings.leader.port).resolve() == Path(settings.follower.port).resolve():
         raise ValueError("`leader.port` is the same device as `follower.port`")

@@ -1,7 +1,9 @@
 """Reading small files that users edit, and replacing files without ever leaving half of one."""
 
 import os
+import time
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -60,3 +62,17 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise Error(
             f"Cannot write {path}: {error.strerror}. Check the path, its permissions and the free space."
         ) from error
+
+
+def backup_path(path: Path) -> Path:
+    """A name beside `path` that is still free."""
+    names = (f"{path.name}.{time.strftime('%Y-%m-%d')}-{number}.bak" for number in count(1))
+    return next(free for name in names if not os.path.lexists(free := path.with_name(name)))
+
+
+def back_up(path: Path) -> Path | None:
+    """The copy's path, if there is a file to copy."""
+    if not os.path.lexists(path):
+        return None
+    write_atomically(backup := backup_path(path), read_small(path, "configuration or calibration file"))
+    return backup

@@ -5,6 +5,8 @@ import os
 import resource
 import sys
 
+# Below the kernel's interrupt threads at 50, which carry our USB traffic.
+CONTROL_PRIORITY = 40
 _MCL_CURRENT, _MCL_FUTURE, _MCL_ONFAULT = 1, 2, 4
 
 

@@ -32,21 +32,29 @@ def stored_offsets(memories: list[bytes]) -> tuple[int, ...]:
     return tuple(reg.HOMING_OFFSET.decode(memory) for memory in memories)
 
 
+def check_models(port: str, memories: list[bytes]) -> None:
+    for name, memory in zip(JOINTS, memories, strict=True):
+        if (model := reg.MODEL.decode(memory)) != reg.MODEL_STS3215:
+            raise WrongArmError(f"{port}: {name} is model {model}, not an STS3215. Check the port.")
+
+
+def swapped_arms(port: str, role: Role) -> str:
+    return (
+        f"The arms are swapped: the {role}'s port {port} leads to the other arm. Exchange the two USB "
+        "cables or the two `port` lines; /dev/serial/by-id/ names never swap."
+    )
+
+
 def check_identity(
     port: str, role: Role, memories: list[bytes], own: Calibration, other: Calibration | None
 ) -> None:
     """Both arms use the same IDs and model, so only the homing offsets tell them apart."""
-    for name, memory in zip(JOINTS, memories, strict=True):
-        if (model := reg.MODEL.decode(memory)) != reg.MODEL_STS3215:
-            raise WrongArmError(f"{port}: {name} is model {model}, not an STS3215. Check the {role}'s port.")
+    check_models(port, memories)
     offsets = stored_offsets(memories)
     if offsets == own.offsets:
         return
     if other and offsets == other.offsets:
-        raise WrongArmError(
-            f"The arms are swapped: the {role}'s port {port} leads to the other arm. Exchange the two USB "
-            "cables or the two `port` lines; /dev/serial/by-id/ names never swap."
-        )
+        raise WrongArmError(swapped_arms(port, role))
     differences = [
         f"  {name}: the servo holds {stored}, the file says {expected}"
         for name, stored, expected in zip(JOINTS, offsets, own.offsets, strict=True)

@@ -1,0 +1,54 @@
+"""Writing a calibration file into its arm's servos."""
+
+from so101d.bringup.arms import Arm, held_calibration, registers_of
+from so101d.bringup.dialogue import Dialogue
+from so101d.bringup.rewriting import Rewrite
+from so101d.bringup.sweep import shifted
+from so101d.core.calibration import Calibration
+from so101d.core.errors import Error
+from so101d.core.joints import TICKS_PER_DEGREE, names
+from so101d.files.calibration import load_calibration
+from so101d.servos import registers as reg
+from so101d.servos.bus import Bus
+
+# A joint may lie this far beyond the range that a hand swept.
+_SLACK = 15 * TICKS_PER_DEGREE
+
+
+def apply(arm: Arm) -> None:
+    wanted = load_calibration(arm.file)
+    if arm.other and wanted.offsets == arm.other.offsets:
+        raise Error(
+            f"{arm.file} holds the same offsets as the other arm's file, so one of them is a copy. Name the "
+            f"{arm.role}'s own file in the configuration, or run `so101d calibrate --arm {arm.role} -c CONFIG`."
+        )
+    with Dialogue(), Bus(arm.port) as bus:
+        memories = arm.identify(bus)
+        held = held_calibration(memories)
+        live = [joint for joint, memory in enumerate(memories) if reg.TORQUE_ENABLE.decode(memory)]
+        if moved := [j for j in live if registers_of(wanted.joints[j]) != registers_of(held.joints[j])]:
+            raise Error(
+                f"{names(moved)} has torque on, and new offsets or limits would move it. Nothing was written. "
+                "Support the arm, switch its power off and on, and run this again."
+            )
+        _refuse_a_misfit(arm, wanted, held, memories)
+        arm.back_up_servos(held)
+        with Rewrite(bus, memories) as rewrite:
+            for joint, entry in enumerate(wanted.joints):
+                if joint not in live:
+                    rewrite.save(entry.id, registers_of(entry))
+
+
+def _refuse_a_misfit(arm: Arm, wanted: Calibration, held: Calibration, memories: list[bytes]) -> None:
+    """Another arm's offsets put some joint beyond its own hard stops."""
+    outside = []
+    for joint, (entry, before, memory) in enumerate(zip(wanted.joints, held.joints, memories, strict=True)):
+        position = shifted(reg.POSITION.decode(memory), before, entry)
+        if not entry.range_min - _SLACK <= position <= entry.range_max + _SLACK:
+            outside.append(joint)
+    if outside:
+        raise Error(
+            f"By {arm.file}, {names(outside)} would now lie far outside its range, so the file is another "
+            "arm's, or a servo was replaced or refitted. Nothing was written. Run "
+            f"`so101d calibrate --arm {arm.role} -c CONFIG`."
+        )

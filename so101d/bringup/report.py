@@ -1,0 +1,88 @@
+"""What `doctor` found. As JSON, these are its keys."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from so101d.core.joints import Role
+
+
+class ServoReport(Struct):
+    """A servo that does not answer has only its name."""
+
+    joint: str
+    id: int
+    present: bool = False
+    firmware: str | None = None
+    volts: float | None = None
+    celsius: int | None = None
+    torque: bool | None = None
+    faults: list[str] = []
+    error_rate: float | None = None
+    round_trip_ms: float | None = None
+
+
+class ArmReport(Struct):
+    role: Role | None
+    port: str
+    servos: list[ServoReport] = []
+
+
+class CameraReport(Struct):
+    name: str
+    source: str | int
+    fps: float
+    width: int | None = None
+    height: int | None = None
+    snapshot: str | None = None
+
+
+class Finding(Struct):
+    level: Literal["warning", "error"]
+    subject: str
+    message: str
+
+
+class Report(Struct):
+    ok: bool = True
+    arms: list[ArmReport] = []
+    cameras: list[CameraReport] = []
+    realtime: bool = False
+    locked_memory: bool = False
+    findings: list[Finding] = []
+
+    def warn(self, subject: str, message: str) -> None:
+        self.findings.append(Finding("warning", subject, message))
+
+    def fail(self, subject: str, message: str) -> None:
+        self.ok = False
+        self.findings.append(Finding("error", subject, message))
+
+    def text(self) -> str:
+        lines = []
+        for arm in self.arms:
+            lines.append(f"{arm.role or 'arm'} on {arm.port}")
+            if arm.servos:
+                lines.append(
+                    "  joint          id  firmware  volts  deg C  torque  errors  round trip  faults"
+                )
+            lines += [*map(_servo_line, arm.servos), ""]
+        for camera in self.cameras:
+            size = f"{camera.width}x{camera.height} at {camera.fps:.1f} fps" if camera.width else "no frames"
+            snapshot = f", snapshot in {camera.snapshot}" if camera.snapshot else ""
+            lines.append(f"camera {camera.name} on {camera.source}: {size}{snapshot}")
+        granted = ["yes" if each else "no" for each in (self.realtime, self.locked_memory)]
+        lines += ["real-time priority: {}, locked memory: {}".format(*granted), ""]
+        lines += [f"{each.level}: {each.subject}: {each.message}" for each in self.findings]
+        return "\n".join([*lines, "No errors." if self.ok else "Mend the errors, then run this again."])
+
+
+def _servo_line(servo: ServoReport) -> str:
+    name = f"  {servo.joint:<14}{servo.id:>3}"
+    if not servo.present:
+        return f"{name}  no valid reply"
+    round_trip = "-" if servo.round_trip_ms is None else f"{servo.round_trip_ms:.1f} ms"
+    return (
+        f"{name}{servo.firmware:>10}{servo.volts:>7.1f}{servo.celsius:>7}{'on' if servo.torque else 'off':>8}"
+        f"{servo.error_rate:>8.0%}{round_trip:>12}  {', '.join(servo.faults) or 'none'}"
+    )

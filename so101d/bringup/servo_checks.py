@@ -1,0 +1,133 @@
+"""The doctor's questions to the servos on one port, and what the answers mean."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import median
+
+from so101d.bringup.report import ArmReport, Report, ServoReport
+from so101d.bringup.scanning import BAUD, Survey, ask, survey
+from so101d.core.conditions import describe_silence
+from so101d.core.joints import JOINTS
+from so101d.core.readings import Status
+from so101d.core.settings import LimitSettings
+from so101d.servos import registers as reg
+from so101d.servos.bus import Bus
+
+_READS = 50
+_TOLERATED_FAILURES = 1
+_SLOW_MS = 8
+# In 0.1 V. The two models differ only in the limit that they store.
+_SMALL_MODEL_LIMIT, _LARGE_MODEL_LOWEST = 90, 60
+_FAULTS = {
+    Status.ENCODER: "an encoder fault. Cycle the power; if the fault stays, replace the servo.",
+    Status.OVERHEAT: "overheating, and has stopped driving. Let it cool.",
+    Status.OVERCURRENT: "an overcurrent, and has switched off. Remove the load, and cycle the power.",
+    Status.OVERLOAD: "an overload, which is latched. Remove the load, and cycle the power.",
+}
+
+
+def check_servos(report: Report, arm: ArmReport, ids: tuple[int, ...], limits: LimitSettings) -> list[bytes]:
+    """Gives the registers of each servo that answers properly."""
+    subject = arm.role or arm.port
+    seen = survey(arm.port, ids)
+    memories = {each.id: each.memory for each in seen.servos if each.baud == BAUD and each.memory}
+    for message in _absences(seen, ids):
+        report.fail(subject, message)
+    with Bus(arm.port) as bus:
+        for joint, servo in zip(JOINTS, ids, strict=True):
+            found = _measure(bus, joint, servo, memories[servo]) if servo in memories else None
+            arm.servos.append(found or ServoReport(joint, servo))
+    # One cause that shows in six servos is one finding.
+    joints: dict[tuple[bool, str], list[str]] = defaultdict(list)
+    present = [servo for servo in arm.servos if servo.present]
+    for each in present:
+        for trouble in _troubles(each, memories[each.id], limits):
+            joints[trouble].append(each.joint)
+    for (is_error, message), names in joints.items():
+        (report.fail if is_error else report.warn)(subject, f"{', '.join(names)}: {message}")
+    if len({servo.firmware for servo in present}) > 1:
+        versions = ", ".join(f"{servo.joint} {servo.firmware}" for servo in present)
+        report.warn(
+            subject,
+            f"The firmware is mixed ({versions}). LeRobot refuses such an arm. Bring all six to 3.10 with "
+            "Feetech's updater, which needs Windows.",
+        )
+    return [memories[servo] for servo in ids if servo in memories]
+
+
+def _absences(seen: Survey, ids: tuple[int, ...]) -> Iterator[str]:
+    silent = [joint for joint, servo in enumerate(ids) if all(each.id != servo for each in seen.servos)]
+    duplicates = [each.id for each in seen.servos if each.memory is None]
+    for servo in duplicates:
+        yield (
+            f"Every reply from ID {servo} is corrupt, so several servos probably share it (duplicate IDs). "
+            "New ones all have ID 1: give each its own with `so101d setup-motors`."
+        )
+    strangers = [each for each in seen.servos if each.memory and (each.baud != BAUD or each.id not in ids)]
+    for each in strangers:
+        where = f"at {each.baud} baud instead of {BAUD}" if each.baud != BAUD else "and is no joint's ID"
+        yield f"ID {each.id} answers {where}. Connect that servo alone, and run `so101d setup-motors --joint JOINT`."
+    if not seen.servos:
+        yield (
+            f"{describe_silence(silent, ids)}. USB does not power the servos, and a Waveshare board needs "
+            "both jumpers on B."
+        )
+    elif silent and (duplicates or strangers):
+        yield f"No servo has the ID of {', '.join(JOINTS[joint] for joint in silent)}. Mend the above first."
+    elif silent:
+        yield f"{describe_silence(silent, ids)}."
+    if silent and seen.rejected_bauds:
+        rates = ", ".join(map(str, seen.rejected_bauds))
+        yield f"The adapter rejects {rates} baud, so a servo set to that stays unseen. Try another adapter."
+
+
+def _measure(bus: Bus, joint: str, servo: int, memory: bytes) -> ServoReport:
+    answers = [ask(bus.port, servo, reg.POSITION.address, reg.POSITION.size) for _ in range(_READS)]
+    seconds = [answer.seconds for answer in answers if answer.data]
+    return ServoReport(
+        joint,
+        servo,
+        present=True,
+        firmware=f"{reg.FIRMWARE_MAJOR.decode(memory)}.{reg.FIRMWARE_MINOR.decode(memory)}",
+        volts=reg.VOLTAGE.decode(memory) / 10,
+        celsius=reg.TEMPERATURE.decode(memory),
+        torque=bool(reg.TORQUE_ENABLE.decode(memory)),
+        faults=[str(fault.name).lower() for fault in Status if fault & reg.STATUS.decode(memory)],
+        error_rate=(_READS - len(seconds)) / _READS,
+        round_trip_ms=round(median(seconds) * 1000, 2) if seconds else None,
+    )
+
+
+def _troubles(servo: ServoReport, memory: bytes, limits: LimitSettings) -> Iterator[tuple[bool, str]]:
+    """Each with whether it is an error."""
+    if (model := reg.MODEL.decode(memory)) != reg.MODEL_STS3215:
+        yield True, f"model {model} is not an STS3215. Check the port, or replace the servo."
+        return
+    yield from _supply(memory)
+    for fault, text in _FAULTS.items():
+        if fault & reg.STATUS.decode(memory):
+            yield True, f"it answers, and reports {text}"
+    if (celsius := reg.TEMPERATURE.decode(memory)) >= limits.warm_c:
+        yield celsius >= limits.hot_c, f"{celsius} °C is too warm. Let it cool without torque."
+    if round((servo.error_rate or 0) * _READS) > _TOLERATED_FAILURES:
+        yield False, "replies get lost or corrupt. Reseat or replace the 3-pin cables up to there."
+    if (servo.round_trip_ms or 0) > _SLOW_MS:
+        timer = "/sys/bus/usb-serial/devices/ttyUSB*/latency_timer"
+        yield (
+            False,
+            f"replies are too slow for a tick. Avoid USB hubs; with an FTDI adapter write 1 to {timer}.",
+        )
+
+
+def _supply(memory: bytes) -> Iterator[tuple[bool, str]]:
+    volts, low, high = (each.decode(memory) for each in (reg.VOLTAGE, reg.MIN_VOLTAGE, reg.MAX_VOLTAGE))
+    measured = f"the voltage is {volts / 10:.1f} V"
+    if volts > high:
+        remedy = (
+            "This is a 7.4 V servo: use the 5 V supply" if high < _SMALL_MODEL_LIMIT else "Use a 12 V supply"
+        )
+        yield True, f"{measured}, above the servo's limit of {high / 10:.1f} V. Switch off now. {remedy}."
+    elif volts < low:
+        yield True, f"{measured}, below the servo's limit of {low / 10:.1f} V. Check the supply and cables."
+    elif high > _SMALL_MODEL_LIMIT and volts < _LARGE_MODEL_LOWEST:
+        yield False, f"{measured}. If this is a 12 V servo it will be weak: check which supply it has."

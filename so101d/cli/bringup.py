@@ -1,0 +1,122 @@
+"""`so101d init`, `doctor`, `setup-motors` and `calibrate`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from so101d.cli.calibration import ArmOption, print_calibration
+from so101d.cli.options import ConfigOption, JsonOption
+from so101d.core.errors import Error, InputError
+from so101d.core.joints import JOINTS, Role
+
+app = typer.Typer()
+
+
+def _joint(name: str | None) -> str | None:
+    if name is not None and (name := name.strip().lower()) not in JOINTS:
+        raise typer.BadParameter(f"give one of {', '.join(JOINTS)}")
+    return name
+
+
+JointOption = Annotated[
+    str | None, typer.Option("--joint", metavar="JOINT", callback=_joint, help="Only this joint.")
+]
+OptionalConfig = Annotated[
+    Path | None, typer.Option("--config", "-c", metavar="CONFIG", help="The YAML configuration.")
+]
+
+
+@app.command()
+def init(
+    config: Annotated[
+        Path, typer.Option("--config", "-c", metavar="CONFIG", dir_okay=False, help="The file to write.")
+    ] = Path("so101d.yaml"),
+    ports: Annotated[
+        list[str] | None, typer.Option("--port", metavar="PORT", help="Either arm's port. Repeat it.")
+    ] = None,
+    follower: Annotated[str | None, typer.Option(metavar="PORT", help="The follower's port.")] = None,
+    leader: Annotated[str | None, typer.Option(metavar="PORT", help="The leader's port.")] = None,
+    cameras: Annotated[
+        list[str] | None, typer.Option("--camera", metavar="[NAME=]SOURCE", help="A camera. Repeat it.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file without asking.")] = False,
+) -> None:
+    """Find the arms, their calibration and the cameras, and write a configuration.
+
+    Given a port, it uses only the ports and cameras that you name.
+
+    Example: so101d init
+    """
+    from so101d.bringup.initialising import Given, initialise
+
+    named: dict[Role, str | None] = {"follower": follower, "leader": leader}
+    roles = {role: port for role, port in named.items() if port}
+    steps = initialise(config, Given(ports or [], roles, cameras or []), force)
+    print(f"Wrote {config}. Next:")
+    for step in steps:
+        print(f"  so101d {step} -c {shlex.quote(str(config))}")
+
+
+@app.command()
+def doctor(config: OptionalConfig = None, as_json: JsonOption = False) -> None:
+    """Check the servos, cameras and privileges, and say how to mend what is wrong.
+
+    It writes to no servo. Without a configuration it checks every port and camera that it finds.
+
+    Example: so101d doctor -c so101d.yaml
+    """
+    import msgspec
+
+    from so101d.bringup.doctor import examine
+
+    report = examine(config)
+    print(msgspec.json.format(msgspec.json.encode(report)).decode() if as_json else report.text())
+    raise typer.Exit(0 if report.ok else 1)
+
+
+@app.command()
+def setup_motors(
+    port: Annotated[
+        str | None, typer.Option("--port", metavar="PORT", help="Default: the arm's, or the only one.")
+    ] = None,
+    config: OptionalConfig = None,
+    arm: ArmOption = "follower",
+    joint: JointOption = None,
+) -> None:
+    """Give each servo its ID, one servo at a time.
+
+    Example: so101d setup-motors --port /dev/ttyACM0 --joint gripper
+    """
+    from so101d.bringup.arms import DEFAULT_IDS, configured_arm
+    from so101d.bringup.devices import find_ports
+    from so101d.bringup.numbering import number_servos
+    from so101d.files.config import load_settings
+
+    known = configured_arm(load_settings(config), arm) if config else None
+    ports = [port] if port else [known.port] if known else find_ports()
+    if not ports:
+        raise Error("There is no USB serial port. Plug the adapter in, or name it with --port.")
+    if len(ports) > 1:
+        raise InputError(f"There are several ports. Give --port one of {', '.join(ports)}.")
+    done = number_servos(ports[0], known.ids if known else DEFAULT_IDS, joint)
+    print(f"IDs are set for: {', '.join(done) or 'no joint'}.")
+    if done:
+        then = f"calibrate --arm {arm} --joint {joint} -c CONFIG" if joint else "init"
+        print(f"Chain the servos together, then run `so101d {then}`.")
+
+
+@app.command()
+def calibrate(config: ConfigOption, arm: ArmOption = "follower", joint: JointOption = None) -> None:
+    """Calibrate an arm by moving its joints by hand, and record the follower's rest pose.
+
+    Example: so101d calibrate --arm leader -c so101d.yaml
+    """
+    from so101d.bringup import calibrating
+    from so101d.bringup.arms import configured_arm
+    from so101d.files.config import load_settings
+
+    chosen = configured_arm(load_settings(config), arm)
+    print_calibration(calibrating.calibrate(config, chosen, joint))
+    print(f"The {arm}'s calibration is in its servos and in {chosen.file}.")
