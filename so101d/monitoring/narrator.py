@@ -14,6 +14,8 @@ log = logging.getLogger("so101d")
 
 _WINDOW_SECONDS = 5.0
 _LINES_PER_WINDOW = 10
+# `nearest` chooses twice a second by default, and each choice gets its line.
+_CHOICES_PER_WINDOW = 20
 _NOWHERE_SECONDS = 4.0
 _NOWHERE_TICKS = 2 * TICKS_PER_DEGREE
 
@@ -99,10 +101,11 @@ class Narrator:
             self._moved = None
             return
         choice = (tick.policy.source, tick.policy.probability)
-        if choice != self._choice and choice != (None, 1.0):
+        # Going on with the same demonstration, for certain, is no choice.
+        if choice not in (self._choice, (self._choice[0], 1.0), (None, 1.0)):
             following = "" if choice[0] is None else f"following demonstration {choice[0]}, "
             text = f"Policy: {following}chosen with probability {choice[1]:.3g}"
-            self.say(Note(logging.INFO, text, "choices of the policy"), _LINES_PER_WINDOW)
+            self.say(Note(logging.INFO, text, "choices of the policy"), _CHOICES_PER_WINDOW)
         self._choice = choice
         pose = tick.state.positions
         if not self._moved or any(
