@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from so101d.cli.motion import drive
+from so101d.cli.driving import drive
 from so101d.cli.options import DurationOption, positive
 
 app = typer.Typer()
@@ -53,8 +53,8 @@ def demo(duration: DurationOption = 20) -> None:
 
     Example: so101d demo --duration 10
     """
-    from so101d.core.launch import PolicyChoice
-    from so101d.daemon.jobs import policy_run
+    from so101d.core.requests import PolicyChoice
+    from so101d.daemon.starting import foreground
     from so101d.files.config import load_config
     from so101d.learning.fitting import fit_to_file
     from so101d.sim.demonstrations import RATE_HZ, scripted_episodes
@@ -65,4 +65,4 @@ def demo(duration: DurationOption = 20) -> None:
         print(f"Fitting `nearest` to {len(episodes)} scripted demonstrations.", file=sys.stderr)
         fit_to_file(policy, episodes, "degrees", RATE_HZ)
         print("Running it on an emulated arm with two cameras.", file=sys.stderr)
-        drive(policy_run(load_config(config), PolicyChoice(str(policy)), duration))
+        drive(foreground("demo", load_config(config), [PolicyChoice(str(policy))], duration))

@@ -15,6 +15,18 @@ def positive(value: float | None) -> float | None:
     return value
 
 
+def _speed(value: float) -> float:
+    if not 0.05 <= value <= 1:
+        raise typer.BadParameter("give a share of full speed, from 0.05 to 1")
+    return value
+
+
+def _sentence(text: str) -> str:
+    if len(text) > 1000 or any(0xD800 <= ord(character) <= 0xDFFF for character in text):
+        raise typer.BadParameter("give up to 1,000 characters of valid UTF-8")
+    return text
+
+
 ConfigOption = Annotated[
     Path, typer.Option("--config", "-c", metavar="CONFIG", help="The YAML configuration.")
 ]
@@ -24,6 +36,13 @@ DurationOption = Annotated[
     typer.Option("--duration", metavar="S", callback=positive, help="Stop this long after the arm engages."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+SeedOption = Annotated[
+    int | None, typer.Option(min=0, max=2**63 - 1, help="For a stochastic policy. Default: a new one.")
+]
+SpeedOption = Annotated[float, typer.Option(callback=_speed, help="Slow the motion down, as in 0.3.")]
+TaskOption = Annotated[
+    str, typer.Option(metavar="TEXT", callback=_sentence, help="The sentence that says what is to be done.")
+]
 UnitsOption = Annotated[
     Units | None,
     typer.Option("--units", case_sensitive=False, help="The units of a dataset that does not state them."),

@@ -20,8 +20,7 @@ from so101d.servos.port import PortError
 
 _RETRY_SECONDS = 0.25
 _SILENCE_SECONDS = 0.5
-# Short enough to fit between two ticks of the other arm.
-_IDENTIFY_SECONDS = 0.015
+IDENTIFY_SECONDS = 0.015
 
 
 class Arm:
@@ -33,7 +32,7 @@ class Arm:
             (config.follower, config.leader) if role == "follower" else (config.leader, config.follower)
         )
         assert settings and own
-        self._role, self._path, self._other = role, settings.port, other
+        self.role, self._path, self._other = role, settings.port, other
         self.calibration = own
         self.trouble = "It has not answered yet."
         self.is_wrong_arm = False
@@ -47,15 +46,15 @@ class Arm:
     def connected(self) -> bool:
         return self._poller is not None
 
-    def identify(self) -> bool:
+    def identify(self, budget: float = IDENTIFY_SECONDS) -> bool:
         """Reads only. True if the right arm has just answered, and awaits `configure`."""
         if self.connected or time.monotonic() < self._retry_at:
             return False
         self._retry_at = time.monotonic() + _RETRY_SECONDS
         try:
             self._bus = self._bus or Bus(self._path)
-            self._memories = read_memories(self._bus, self.calibration.ids, _IDENTIFY_SECONDS)
-            check_identity(self._path, self._role, self._memories, self.calibration, self._other)
+            self._memories = read_memories(self._bus, self.calibration.ids, budget)
+            check_identity(self._path, self.role, self._memories, self.calibration, self._other)
         except Error as error:
             self._lose(error)
             return False
@@ -124,7 +123,7 @@ class Arm:
         self._bus = self._poller = None
 
     def _set_registers(self, bus: Bus) -> None:
-        configure = configure_follower if self._role == "follower" else configure_leader
+        configure = configure_follower if self.role == "follower" else configure_leader
         configure(bus, self.calibration, self._memories)
 
     def _lose(self, error: Error) -> None:

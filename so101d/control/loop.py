@@ -5,7 +5,7 @@ import time
 
 from msgspec.structs import replace
 
-from so101d.control.arm import Arm, DryArm
+from so101d.control.arm import IDENTIFY_SECONDS, Arm, DryArm
 from so101d.control.leader_feed import LeaderFeed
 from so101d.control.policy_feed import PolicyFeed
 from so101d.core.conditions import Condition, Finding
@@ -14,7 +14,7 @@ from so101d.core.messages import Chunk, Forget, Frames, PolicyUse, Stages, Tick,
 from so101d.core.modes import disconnect, obstacle_to_driving, step
 from so101d.core.readings import Readings
 from so101d.core.rules import make_rules
-from so101d.core.state import Command, Inputs, Mode, Source, Verb
+from so101d.core.state import DRIVEN, ENERGISING, Command, Inputs, Mode, Source, Verb
 from so101d.ipc.channel import Channel
 from so101d.ipc.child import orphaned
 from so101d.ipc.ring import RingIndex
@@ -22,6 +22,7 @@ from so101d.servos.exchange import transact
 
 _MAIN_SILENCE_SECONDS = 5.0
 _GARBAGE_THRESHOLD = 2000
+_SHORTEST_IDENTIFY_SECONDS = 0.006
 
 
 class Loop:
@@ -35,13 +36,14 @@ class Loop:
         self._state = replace(disconnect(launch.state), finishing=False)
         self._rings = [RingIndex(ring) for ring in launch.rings.values()]
         self._policy = PolicyFeed(Channel(launch.policy, Chunk), launch.grid, list(launch.rings))
-        self._follower = (DryArm if launch.dry_run else Arm)("follower", config)
-        self._leader = LeaderFeed(Arm("leader", config), config, self._rules) if launch.with_leader else None
+        arm = DryArm if launch.dry_run else Arm
+        self._follower = arm("follower", config)
+        self._leader = LeaderFeed(arm("leader", config), config, self._rules) if config.leader else None
         self._arms = [self._follower, *([self._leader.arm] if self._leader else [])]
         self._main_heard_at = time.monotonic()
 
     def run(self) -> None:
-        self._connect()
+        self._connect(IDENTIFY_SECONDS)
         planned = self._grid.slot_at(time.monotonic()) + 1
         while True:
             tick = self._tick(planned, self._wait_for(planned))
@@ -104,10 +106,9 @@ class Loop:
         abandoned = orphaned() or time.monotonic() - self._main_heard_at > _MAIN_SILENCE_SECONDS
         if (abandoned or self.told_to_finish) and not self._state.finishing:
             commands.append(Command(Verb.FINISH))
-        driving = any(command.verb == Verb.DRIVE for command in commands) and not obstacle_to_driving(
-            self._state
-        )
-        if driving and any(watch.last and watch.last.rebooted for watch in self._state.watches):
+        energising = any(command.verb in ENERGISING for command in commands)
+        rebooted = any(watch.last and watch.last.rebooted for watch in self._state.watches)
+        if energising and rebooted and not obstacle_to_driving(self._state):
             self._follower.reconnect()
         return tuple(commands)
 
@@ -142,19 +143,25 @@ class Loop:
         return tuple(self._policy.findings(frames, now)) if source == Source.POLICY else ()
 
     def _use_slack(self, next_slot: int) -> None:
-        self._connect()
-        has_time = self._grid.start(next_slot) - time.monotonic() > self._grid.period / 4
+        def slack() -> float:
+            return self._grid.start(next_slot) - time.monotonic()
+
+        # Looking for the leader must not cost a moving follower a tick.
+        moving = self._state.mode in (*DRIVEN, Mode.PARKING)
+        if not moving or slack() > 2 * _SHORTEST_IDENTIFY_SECONDS:
+            self._connect(min(slack() / 2, IDENTIFY_SECONDS) if moving else IDENTIFY_SECONDS)
+        has_time = slack() > self._grid.period / 4
         if has_time and gc.get_count()[0] > _GARBAGE_THRESHOLD:
             gc.collect()
 
-    def _connect(self) -> None:
+    def _connect(self, budget: float) -> None:
         """Every arm is identified before any is written to."""
         wrong_before = [arm.is_wrong_arm for arm in self._arms]
-        identified = [arm for arm in self._arms if arm.identify()]
+        identified = [arm for arm in self._arms if arm.identify(budget)]
         newly_wrong = [
             arm for arm, was in zip(self._arms, wrong_before, strict=True) if arm.is_wrong_arm > was
         ]
         for arm in newly_wrong:
-            self.main.send(WrongArm(arm.trouble))
+            self.main.send(WrongArm(arm.role, arm.trouble))
         for arm in () if newly_wrong else identified:
             arm.configure()

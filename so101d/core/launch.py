@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from so101d.core.calibration import Calibration
 from so101d.core.joints import Pose
+from so101d.core.requests import PolicyChoice
 from so101d.core.schedule import Grid
 from so101d.core.settings import CameraSettings, Settings
 from so101d.core.state import State
@@ -21,7 +22,6 @@ class Config(Struct, frozen=True):
 class ControlLaunch(Struct, frozen=True):
     config: Config
     grid: Grid
-    with_leader: bool
     dry_run: bool
     # The last state of an earlier control process, for its source, its fault and the limp pose.
     state: State
@@ -36,15 +36,6 @@ class CameraLaunch(Struct, frozen=True):
     camera: CameraSettings
     main: int
     ring: int
-
-
-class PolicyChoice(Struct, frozen=True):
-    """`spec` is what `--policy` takes. At a `speed` of 0.5 the policy's time passes at half the pace."""
-
-    spec: str
-    task: str = ""
-    seed: int = 0
-    speed: float = 1.0
 
 
 class PolicyLaunch(Struct, frozen=True):

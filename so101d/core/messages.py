@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from so101d.core.joints import Pose
+from so101d.core.joints import Pose, Role
 from so101d.core.state import Command, Inputs, Output, State
 
 Row = tuple[float, float, float, float, float, float]
@@ -92,6 +92,7 @@ class Privileges(Struct, frozen=True, tag=True):
 class WrongArm(Struct, frozen=True, tag=True):
     """Control to main: an arm answers, and must not be used."""
 
+    role: Role
     message: str
 
 

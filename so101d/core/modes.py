@@ -7,7 +7,7 @@ from so101d.core.conditions import Condition, Finding, Severity
 from so101d.core.joints import JOINTS
 from so101d.core.readings import Reading
 from so101d.core.rules import Rules
-from so101d.core.state import DRIVEN, NO_GOALS, Command, Inputs, Mode, Output, State, Verb
+from so101d.core.state import DRIVEN, ENERGISING, NO_GOALS, Command, Inputs, Mode, Output, State, Verb
 
 _HOLDING = (Mode.HOLD, *DRIVEN)
 _CONNECTED = (Mode.IDLE, *_HOLDING, Mode.PARKING, Mode.FAULT)
@@ -20,6 +20,7 @@ TRANSITIONS: dict[Severity | Verb, tuple[tuple[Mode, ...], Mode]] = {
     Verb.DRIVE: (_CONNECTED, Mode.ENGAGING),
     Verb.HOLD: ((*DRIVEN, Mode.PARKING), Mode.HOLD),
     Verb.PARK: (_HOLDING, Mode.PARKING),
+    Verb.CLEAR: ((Mode.FAULT,), Mode.HOLD),
     Verb.FINISH: (_HOLDING, Mode.PARKING),
     Verb.RELEASE: (_CONNECTED, Mode.IDLE),
 }
@@ -34,7 +35,7 @@ def step(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
         state = _react(rules, state, finding)
     refused = None
     for command in inputs.commands:
-        if command.verb == Verb.DRIVE and (obstacle := obstacle_to_driving(state)):
+        if command.verb in ENERGISING and (obstacle := obstacle_to_driving(state)):
             refused = obstacle
         else:
             state = _obey(rules, state, command)
@@ -118,6 +119,10 @@ def _obey(rules: Rules, state: State, command: Command) -> State:
         # A fault holds, unless there is nowhere to fall.
         if state.mode == Mode.FAULT and motion.lies_at_home(rules, state):
             return motion.release(state, range(len(JOINTS)))
+    if command.verb == Verb.CLEAR and state.mode == Mode.FAULT:
+        state = replace(state, fault=None, stopped_by=None, released=frozenset(), regripping=True)
+        if state.goals == NO_GOALS:
+            return replace(state, mode=Mode.IDLE)
     if command.verb == Verb.RELEASE and state.mode != Mode.DISCONNECTED:
         state = replace(motion.release(state, range(len(JOINTS))), fault=None)
     return _enter(rules, state, command.verb)

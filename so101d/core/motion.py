@@ -19,6 +19,8 @@ _STALE_SECONDS = 0.1
 
 
 def move(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
+    if state.regripping and (state.mode != Mode.HOLD or None not in state.goals):
+        state = replace(state, regripping=False)
     if state.mode == Mode.DISCONNECTED:
         return state, Output()
     if state.mode == Mode.PARKING:
@@ -112,7 +114,7 @@ def _limited_goals(
             continue
         if last is None:
             # The first goal turns torque on, so it is the place where the joint already is.
-            if reading and state.mode == Mode.ENGAGING:
+            if reading and (state.mode == Mode.ENGAGING or state.regripping):
                 goals[joint] = reading.position
             continue
         wanted = last if target is None else target[joint]

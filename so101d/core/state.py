@@ -38,10 +38,16 @@ class Verb(StrEnum):
     DRIVE = auto()
     HOLD = auto()
     PARK = auto()
+    # Leave a fault, and hold with every joint.
+    CLEAR = auto()
     # Torque off at once: the arm drops.
     RELEASE = auto()
     # Park if that is possible, then end.
     FINISH = auto()
+
+
+# These may turn torque on, and so can be refused.
+ENERGISING = (Verb.DRIVE, Verb.CLEAR)
 
 
 class Command(Struct, frozen=True, tag=True):
@@ -80,6 +86,8 @@ class State(Struct, frozen=True, array_like=True):
     fault: Finding | None = None
     stopped_by: Finding | None = None
     finishing: bool = False
+    # A fault has been cleared, and the joints that it let go are to hold again.
+    regripping: bool = False
 
     @property
     def wants_targets(self) -> bool:

@@ -1,7 +1,6 @@
 """Keeps one camera's process alive."""
 
 import logging
-import os
 import subprocess
 from typing import Any
 
@@ -18,13 +17,15 @@ _WARM_UP_SECONDS = 10.0
 _STALL_SECONDS = 1.5
 
 
+def ring_for(camera: CameraSettings) -> int:
+    pixels = camera.width * camera.height if camera.width and camera.height else _LARGEST_UNSTATED
+    return create_ring(3 * pixels)
+
+
 class CameraHost(Part):
-    def __init__(self, name: str, camera: CameraSettings, narrator: Narrator) -> None:
-        self._name, self._camera, self._narrator = name, camera, narrator
-        self.ring = create_ring(
-            3 * (camera.width * camera.height if camera.width and camera.height else _LARGEST_UNSTATED)
-        )
-        self.index = RingIndex(self.ring)
+    def __init__(self, name: str, camera: CameraSettings, ring: int, narrator: Narrator) -> None:
+        self._name, self._camera, self.ring, self._narrator = name, camera, ring, narrator
+        self.index = RingIndex(ring)
         self._worker: Worker[FromCamera] = Worker(self._spawn, FromCamera)
         self._retrying_at = 0.0
         self._tried = False
@@ -57,7 +58,6 @@ class CameraHost(Part):
 
     def close(self) -> None:
         self._worker.close()
-        os.close(self.ring)
 
     def _restart(self, cause: str, now: float) -> None:
         text = f"Camera {self._name}: {cause}. Restarting it."

@@ -26,11 +26,8 @@ _MAX_FAILED_STARTS = 3
 class ControlHost:
     """`policy_end` and `recorder_end` are the descriptors by which those processes reach control."""
 
-    def __init__(
-        self, config: Config, grid: Grid, rings: dict[str, int], with_leader: bool, dry_run: bool
-    ) -> None:
-        self._config, self._grid, self._rings = config, grid, rings
-        self._with_leader, self._dry_run = with_leader, dry_run
+    def __init__(self, config: Config, grid: Grid, rings: dict[str, int], dry_run: bool) -> None:
+        self._config, self._grid, self._rings, self._dry_run = config, grid, rings, dry_run
         self._policy_ends, self._recorder_ends = socket_pair(), socket_pair()
         self.policy_end, self.recorder_end = self._policy_ends[1].fileno(), self._recorder_ends[1].fileno()
         self.tick: Tick | None = None
@@ -87,14 +84,6 @@ class ControlHost:
         policy, recorder = self._policy_ends[0].fileno(), self._recorder_ends[0].fileno()
         state = self.tick.state if self.tick else State()
         launch = ControlLaunch(
-            self._config,
-            self._grid,
-            self._with_leader,
-            self._dry_run,
-            state,
-            main,
-            policy,
-            recorder,
-            self._rings,
+            self._config, self._grid, self._dry_run, state, main, policy, recorder, self._rings
         )
         return spawn("so101d.control", launch, [main, policy, recorder, *self._rings.values()])

@@ -9,12 +9,13 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, TypeVar
 
 from so101d.core.errors import Error
+from so101d.core.joints import Role
 from so101d.core.launch import Config
 from so101d.core.messages import Privileges, Tick, WrongArm
 from so101d.core.schedule import Grid
-from so101d.core.state import Command, Mode, Verb
+from so101d.core.state import Command, Mode, State, Verb
 from so101d.daemon import terminal
-from so101d.daemon.camera_host import CameraHost
+from so101d.daemon.camera_host import CameraHost, ring_for
 from so101d.daemon.control_host import ControlHost
 from so101d.daemon.ending import conclude
 from so101d.daemon.parts import Part
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("so101d")
 
-_KEYS = {" ": Verb.HOLD, "p": Verb.HOLD, "c": Verb.DRIVE, "!": Verb.RELEASE}
-_KEY_HELP = "space pause   c continue   q park and quit   ! torque off (the arm drops)"
 _POLL_SECONDS = 0.1
 # Wrappers such as `timeout` deliver one interrupt twice.
 _DOUBLE_SIGNAL_SECONDS = 0.1
@@ -36,10 +35,11 @@ SomePart = TypeVar("SomePart", bound=Part)
 
 
 class Daemon:
-    """Every command that moves the arm is this daemon with other parts."""
+    """`address` is its control socket. Another arm in the place of one of `needed_arms` ends it."""
 
-    def __init__(self, config: Config, *, cameras: bool, leader: bool, dry_run: bool = False) -> None:
-        self.config = config
+    def __init__(self, config: Config, dry_run: bool = False) -> None:
+        self.config, self.dry_run, self.address = config, dry_run, ""
+        self.needed_arms: set[Role] = set()
         self.figures = Figures()
         self.grid = Grid(time.monotonic(), 1 / config.settings.rate_hz)
         self.narrator = Narrator(self.grid)
@@ -47,17 +47,33 @@ class Daemon:
         self._signals: list[int] = []
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda received, _: self._signals.append(received))
-        wanted = config.settings.cameras if cameras else {}
-        self.cameras = [CameraHost(name, camera, self.narrator) for name, camera in wanted.items()]
-        self.rings = {name: camera.ring for name, camera in zip(wanted, self.cameras, strict=True)}
-        self.control = ControlHost(config, self.grid, self.rings, leader, dry_run)
-        self.parts: list[Part] = list(self.cameras)
+        self.cameras: list[CameraHost] = []
+        self.rings = {name: ring_for(camera) for name, camera in config.settings.cameras.items()}
+        self.control = ControlHost(config, self.grid, self.rings, dry_run)
+        self.parts: list[Part] = []
         self._failure: Error | None = None
         self._halted = self._has_keys = False
+
+    @property
+    def state(self) -> State:
+        return self.control.tick.state if self.control.tick else State()
+
+    def start_cameras(self) -> None:
+        """Only once something needs them."""
+        if not self.cameras:
+            self.cameras = [
+                self.add(CameraHost(name, camera, self.rings[name], self.narrator))
+                for name, camera in self.config.settings.cameras.items()
+            ]
 
     def add(self, part: SomePart) -> SomePart:
         self.parts.append(part)
         return part
+
+    def remove(self, part: Part) -> None:
+        if part in self.parts:
+            self.parts.remove(part)
+            part.close()
 
     def finish(self, failure: Error | None = None) -> None:
         """Park, release and end. The first failure is raised then."""
@@ -74,7 +90,7 @@ class Daemon:
             while not (self.control.tick and self.control.tick.output.done):
                 self._turn(keys)
             self.narrator.flush(everything=True)
-            state = self.control.tick.state
+            state = self.state
             if state.source or state.mode != Mode.DISCONNECTED:
                 self._guarded(lambda: conclude(state, bool(self.config.rest or state.limp_pose)))
         if self._failure:
@@ -109,10 +125,10 @@ class Daemon:
                     log.info(
                         "No real-time priority, so a busy machine can delay ticks. See docs/performance.md."
                     )
-            case WrongArm() if self.control.tick and self.control.tick.state.source:
-                log.error("%s", message.message)
-            case WrongArm():
+            case WrongArm() if message.role in self.needed_arms and not self.state.source:
                 self.finish(Error(message.message))
+            case WrongArm():
+                log.error("%s", message.message)
 
     def _follow_finishing(self, tick: Tick) -> None:
         if tick.state.finishing:
@@ -125,7 +141,7 @@ class Daemon:
 
     def _interrupt(self, now: float) -> None:
         if self.finishing_since is None:
-            if self.control.tick and self.control.tick.state.mode not in (Mode.DISCONNECTED, Mode.IDLE):
+            if self.state.mode not in (Mode.DISCONNECTED, Mode.IDLE):
                 log.info("Stopping. Ctrl-C again halts the arm where it is.")
         elif now - self.finishing_since > _DOUBLE_SIGNAL_SECONDS:
             self._halted = True
@@ -134,14 +150,13 @@ class Daemon:
     def _on_key(self, key: str) -> None:
         if key == "q":
             self.finish()
-        elif key in _KEYS:
-            self.control.send(Command(_KEYS[key]))
         self._tell_parts(lambda part: part.on_key(key))
 
     def _tell_parts(self, call: Callable[[Part], None]) -> None:
         for part in list(self.parts):
             try:
-                call(part)
+                if part in self.parts:
+                    call(part)
             except Error as error:
                 self.finish(error)
 
@@ -152,11 +167,13 @@ class Daemon:
             self._failure = Error(f"{self._failure}\n{error}") if self._failure else error
 
     def _close_parts(self) -> None:
-        for part in reversed(self.parts):
-            self._guarded(part.close)
+        while self.parts:
+            self._guarded(self.parts.pop().close)
 
     def _view(self) -> "RenderableType":
         from so101d.monitoring.view import render
 
-        lines = [line for part in self.parts for line in part.lines()]
-        return render(self.config, self.control.tick, self.figures, [*lines, *[_KEY_HELP] * self._has_keys])
+        parts = list(self.parts)
+        lines = [line for part in parts for line in part.lines()]
+        keys = [line for part in parts for line in part.key_help() if self._has_keys]
+        return render(self.config, self.control.tick, self.figures, [*lines, *keys])

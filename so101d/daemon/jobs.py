@@ -1,86 +1,177 @@
-"""The foreground jobs: start driving as soon as all is ready, and end after a time."""
+"""What drives the arm, and every way of changing that."""
 
-import math
+import logging
+import time
 from collections.abc import Callable
-
-from msgspec.structs import replace
+from typing import TYPE_CHECKING
 
 from so101d.core.errors import Error, InputError
-from so101d.core.joints import TICKS_PER_DEGREE
-from so101d.core.launch import Config, PolicyChoice
 from so101d.core.messages import Tick
-from so101d.core.modes import obstacle_to_driving
-from so101d.core.state import Command, Source, Verb
+from so101d.core.requests import PolicyChoice, RecordingOrder, Request
+from so101d.core.state import Command, Mode, Source, Verb
+from so101d.daemon.attempt import Attempt, Outcome, OvertakenError
 from so101d.daemon.daemon import Daemon
 from so101d.daemon.parts import Part
 from so101d.daemon.policy_host import PolicyHost
 
-_PATIENCE_SECONDS = 2.0
-_RETRY_SECONDS = 0.25
+if TYPE_CHECKING:
+    from so101d.daemon.recording_host import RecordingHost
+
+log = logging.getLogger("so101d")
+
+_KEYS: dict[str, Request] = {" ": "hold", "p": "hold", "c": "resume", "!": "release"}
 
 
-class FirstCommand(Part):
-    """Fails the job if the arm cannot be engaged. `duration` runs from the moment that it is."""
+def log_failure(error: Error | None) -> None:
+    if error and not isinstance(error, OvertakenError):
+        log.error("%s", error)
 
-    def __init__(self, daemon: Daemon, command: Callable[[], Command], duration: float | None) -> None:
-        self._daemon, self._command, self._duration = daemon, command, duration
-        self._engaged_at: float | None = None
-        self._hindered_since = self._hindered_at = -math.inf
-        self._send_at = 0.0
 
-    def on_key(self, key: str) -> None:
-        if key in (" ", "p") and self._engaged_at is None:
-            self._send_at = math.inf
-        elif key == "c":
-            self._send_at = 0.0
+class Jobs(Part):
+    def __init__(self, daemon: Daemon) -> None:
+        self.daemon = daemon
+        self.policy: PolicyHost | None = None
+        self.recording: RecordingHost | None = None
+        # The source that was asked for and has not engaged yet, and whether it starts afresh.
+        self._wanted: tuple[Source, bool] | None = None
+        self._attempt: Attempt | None = None
+
+    def obey(self, request: Request, reply: Outcome = log_failure, ended: Outcome = log_failure) -> None:
+        """`reply` is told when the request has taken effect, and `ended` when a job that it began is over."""
+        try:
+            self._obey(request, reply, ended)
+        except Error as error:
+            reply(error)
+
+    def restart_policy(self) -> None:
+        """From its start pose, for a new trial."""
+        self._drive(log_failure, Source.POLICY, afresh=True)
+
+    def poll(self, now: float) -> None:
+        if self._attempt:
+            self._attempt.poll(now)
 
     def on_tick(self, tick: Tick) -> None:
-        if tick.state.source and self._engaged_at is None:
-            self._engaged_at = tick.time
-        if self._engaged_at is not None:
-            if self._duration is not None and tick.time - self._engaged_at >= self._duration:
-                self._daemon.finish()
-        elif self._daemon.finishing_since is None:
-            self._try_to_engage(tick)
+        if self._wanted and tick.state.source == self._wanted[0] and not tick.output.refused:
+            heard = any(command.source == self._wanted[0] for command in tick.inputs.commands)
+            self._wanted = None if heard and tick.state.mode != Mode.DISCONNECTED else self._wanted
+        if self._attempt:
+            self._attempt.on_tick(tick)
 
-    def _try_to_engage(self, tick: Tick) -> None:
-        if obstacle := obstacle_to_driving(tick.state):
-            # A missing leader shows only in the ticks that ask for it, so short gaps are bridged.
-            if tick.time - self._hindered_at > _PATIENCE_SECONDS:
-                self._hindered_since = tick.time
-            self._hindered_at = tick.time
-            if tick.time - self._hindered_since > _PATIENCE_SECONDS:
-                raise Error(obstacle.message)
-        elif tick.time >= self._send_at and all(part.ready for part in self._daemon.parts):
-            self._send_at = tick.time + _RETRY_SECONDS
-            self._daemon.control.send(self._command())
+    def on_key(self, key: str) -> None:
+        if key in _KEYS:
+            self.obey(_KEYS[key])
+        elif key == "t" and self.policy:
+            self.obey("handback" if self.daemon.state.source == Source.LEADER else "takeover")
 
+    def key_help(self) -> list[str]:
+        take_over = "t take over or hand back   " if self.policy and self.daemon.config.leader else ""
+        return [f"space pause   c continue   {take_over}q park and quit   ! torque off (the arm drops)"]
 
-def teleoperation(config: Config, duration: float | None = None, *, cameras: bool = False) -> Daemon:
-    if config.leader is None:
-        raise InputError("The configuration has no `leader`. Add its `port` and `calibration`.")
-    daemon = Daemon(config, cameras=cameras, leader=True)
-    daemon.add(FirstCommand(daemon, lambda: Command(Verb.DRIVE, Source.LEADER), duration))
-    return daemon
+    def _obey(self, request: Request, reply: Outcome, ended: Outcome) -> None:
+        match request:
+            case "hold" | "park" | "release" | "clear":
+                self._send(lambda: Command(Verb(request)), reply)
+            case "next" | "redo" | "end" | "success" | "failure":
+                if self.recording is None:
+                    raise Error(f"Nothing is being recorded, so `{request}` does not apply.")
+                self.recording.act(request)
+                reply(None)
+            case _ if self.daemon.finishing_since is not None:
+                raise Error("The daemon is stopping.")
+            case "resume":
+                self._resume(reply)
+            case "teleop":
+                self._require_leader()
+                self._require_no_recording()
+                self._drop_policy()
+                self._drive(reply, Source.LEADER)
+            case "takeover":
+                self._require_leader()
+                self._require_policy()
+                self._drive(reply, Source.LEADER)
+            case "handback":
+                self._require_policy()
+                self._drive(reply, Source.POLICY)
+            case PolicyChoice():
+                self._start_policy(request, reply, ended)
+            case RecordingOrder():
+                self._start_recording(request, reply, ended)
 
+    def _resume(self, reply: Outcome) -> None:
+        source = self._wanted[0] if self._wanted else self.daemon.state.source
+        if source is None or (source == Source.POLICY and self.policy is None):
+            raise Error("There is nothing to resume. Start teleoperation, a policy or a replay first.")
+        self._drive(reply, *(self._wanted or (None, False)))
 
-def policy_run(
-    config: Config,
-    choice: PolicyChoice,
-    duration: float | None = None,
-    *,
-    dry_run: bool = False,
-    module: str = "so101d.policies",
-) -> Daemon:
-    daemon = Daemon(_slowed(config, choice.speed), cameras=True, leader=False, dry_run=dry_run)
-    policy = daemon.add(PolicyHost(daemon, choice, module))
-    daemon.add(FirstCommand(daemon, lambda: Command(Verb.DRIVE, Source.POLICY, policy.start), duration))
-    return daemon
+    def _start_policy(self, choice: PolicyChoice, reply: Outcome, ended: Outcome) -> None:
+        def over(error: Error | None) -> None:
+            self._drop_policy()
+            self._give_up(error)
+            ended(error)
 
+        self._require_no_recording()
+        self._drop_policy()
+        if choice.episode is None:
+            self.daemon.start_cameras()
+        self.policy = self.daemon.add(PolicyHost(self.daemon, choice, over))
+        self._drive(reply, Source.POLICY, afresh=True)
 
-def _slowed(config: Config, speed: float) -> Config:
-    """Slowing a policy's clock does not slow one that ignores it, so the speed limit shrinks too."""
-    settings = config.settings
-    one_step = 1.01 * settings.rate_hz / TICKS_PER_DEGREE
-    limits = replace(settings.limits, speed_deg_s=max(settings.limits.speed_deg_s * speed, one_step, 1))
-    return replace(config, settings=replace(settings, limits=limits))
+    def _start_recording(self, order: RecordingOrder, reply: Outcome, ended: Outcome) -> None:
+        from so101d.daemon.recording_host import RecordingHost
+
+        def over(error: Error | None) -> None:
+            if self.recording:
+                self.daemon.remove(self.recording)
+            self.recording = None
+            self._give_up(error)
+            ended(error)
+
+        self._require_no_recording()
+        if self.policy is None:
+            self._require_leader()
+        self.recording = self.daemon.add(RecordingHost(self, order, over))
+        self.daemon.start_cameras()
+        if self.policy is None and self.daemon.state.source != Source.LEADER:
+            self._wanted = (Source.LEADER, False)
+        self._resume(reply)
+
+    def _drive(self, reply: Outcome, source: Source | None, afresh: bool = False) -> None:
+        def command() -> Command | None:
+            if self.daemon.finishing_since is not None or not all(part.ready for part in self.daemon.parts):
+                return None
+            return Command(Verb.DRIVE, source, self.policy.start if afresh and self.policy else None)
+
+        self._wanted = (source, afresh) if source else None
+        self._send(command, reply)
+
+    def _send(self, command: Callable[[], Command | None], reply: Outcome) -> None:
+        """What was asked for earlier must not move the arm after this."""
+        self._give_up(OvertakenError("A later command came before this one took effect."))
+        self._attempt = Attempt(self.daemon.control.send, command, reply)
+        self._attempt.poll(time.monotonic())
+
+    def _give_up(self, error: Error | None) -> None:
+        if self._attempt and error:
+            self._attempt.settle(error)
+
+    def _drop_policy(self) -> None:
+        if self.policy is None:
+            return
+        state, wanted = self.daemon.state, self._wanted is not None and self._wanted[0] == Source.POLICY
+        if state.source != Source.LEADER and state.mode != Mode.PARKING and not self.daemon.finishing_since:
+            self.daemon.control.send(Command(Verb.HOLD))
+        self.daemon.remove(self.policy)
+        self.policy, self._wanted = None, None if wanted else self._wanted
+
+    def _require_leader(self) -> None:
+        if self.daemon.config.leader is None:
+            raise InputError("The configuration has no `leader`. Add its `port` and `calibration`.")
+
+    def _require_policy(self) -> None:
+        if self.policy is None or not self.policy.ready:
+            raise Error("No policy is running. Start one first.")
+
+    def _require_no_recording(self) -> None:
+        if self.recording:
+            raise Error("A recording is under way. End it first, with `so101d ctl end`.")

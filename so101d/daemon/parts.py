@@ -40,8 +40,12 @@ class Part:
         """For the live view. Called from another thread."""
         return []
 
+    def key_help(self) -> list[str]:
+        """For the live view, when there is a keyboard."""
+        return []
+
     def close(self) -> None:
-        """Called once the arm is at rest. This one may block, and raise."""
+        """Called when it is removed, or once the arm is at rest. Only then may it block, and raise."""
 
 
 class Worker(Generic[Incoming]):

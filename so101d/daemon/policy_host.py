@@ -6,7 +6,7 @@ from typing import Any
 
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import Pose
-from so101d.core.launch import PolicyChoice, PolicyLaunch
+from so101d.core.launch import PolicyLaunch
 from so101d.core.messages import (
     Failed,
     Finished,
@@ -19,21 +19,25 @@ from so101d.core.messages import (
     Tick,
     Trial,
 )
+from so101d.core.requests import PolicyChoice
+from so101d.daemon.attempt import Outcome
 from so101d.daemon.daemon import Daemon
 from so101d.daemon.parts import Part, Worker, describe_exit
 from so101d.ipc.child import spawn
+
+log = logging.getLogger("so101d")
 
 _LONGEST_DELAY_SECONDS = 5.0
 
 
 class PolicyHost(Part):
-    """The first process must pass its trial, or the job fails. Later ones are replaced for ever."""
+    """The first process must pass its trial, or `ended` is told why. Later ones are replaced for ever."""
 
-    def __init__(self, daemon: Daemon, choice: PolicyChoice, module: str = "so101d.policies") -> None:
-        self._daemon, self.choice, self._module = daemon, choice, module
+    def __init__(self, daemon: Daemon, choice: PolicyChoice, ended: Outcome) -> None:
+        self._daemon, self.choice, self._ended = daemon, choice, ended
         self._timeouts = daemon.config.settings.policy
         self.start: Pose | None = None
-        self._proven = self._awaits_trial = False
+        self._proven = self._awaits_trial = self._closed = False
         self._ready_at: float | None = None
         self._unanswered_seconds = 0.0
         self._worker: Worker[FromPolicy] = Worker(self._spawn, FromPolicy, _LONGEST_DELAY_SECONDS)
@@ -58,7 +62,10 @@ class PolicyHost(Part):
     def poll(self, now: float) -> None:
         status = self._worker.exit_status
         for message in self._worker.channel.receive():
-            self._handle(message, now)
+            if not self._closed:
+                self._handle(message, now)
+        if self._closed:
+            return
         if not self._worker.running:
             self._worker.revive(now)
         elif status is not None:
@@ -70,11 +77,14 @@ class PolicyHost(Part):
             self._fail(self._timeout("loaded and answered", "start_timeout_s"), now)
 
     def close(self) -> None:
+        self._closed = True
         self._worker.close()
+        self._daemon.control.send(Forget())
 
     def _frames(self) -> Frames:
         """Newer than the last tick's, which may be from just before a camera's first frame."""
-        return tuple(camera.index.newest() for camera in self._daemon.cameras)
+        cameras = self._daemon.cameras
+        return tuple(camera.index.newest() for camera in cameras) or (None,) * len(self._daemon.rings)
 
     def _handle(self, message: FromPolicy, now: float) -> None:
         match message:
@@ -83,13 +93,12 @@ class PolicyHost(Part):
             case Loaded():
                 self._awaits_trial = True
             case Ready():
-                self._daemon.narrator.say(
-                    Note(logging.INFO, f"The policy is ready, with seed {self.choice.seed}.")
-                )
+                if self.choice.episode is None:
+                    log.info("The policy is ready, with seed %d.", self.choice.seed)
                 self.start, self._ready_at, self._proven = message.start, now, True
                 self._daemon.control.send(Forget())
             case Finished():
-                self._daemon.finish()
+                self._ended(None)
             case Failed():
                 self._fail((InputError if message.exit_status == 2 else Error)(message.message), now)
 
@@ -102,11 +111,12 @@ class PolicyHost(Part):
         self._ready_at, self._awaits_trial = None, False
         self._daemon.control.send(Forget())
         if not self._proven:
-            raise error
+            self._ended(error)
+            return
         text = f"{error} The arm holds while the process is replaced."
         self._daemon.narrator.say(Note(logging.ERROR, text, "restarts of the policy"), limit=2)
 
     def _spawn(self, main: int) -> subprocess.Popen[bytes]:
         control, rings = self._daemon.control.policy_end, self._daemon.rings
         launch = PolicyLaunch(self._daemon.config, self.choice, main, control, rings)
-        return spawn(self._module, launch, [main, control, *rings.values()], nice=2)
+        return spawn("so101d.policies", launch, [main, control, *rings.values()], nice=2)

@@ -35,6 +35,9 @@ class Channel(Generic[Incoming]):
     def fileno(self) -> int:
         return self._socket.fileno()
 
+    def close(self) -> None:
+        self._socket.close()
+
     def send(self, message: msgspec.Struct) -> bool:
         """False if the message was dropped, because the reader is far behind or gone."""
         try:

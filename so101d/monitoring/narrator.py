@@ -137,5 +137,5 @@ def _by_identity(findings: tuple[Finding, ...]) -> dict[tuple[Condition, tuple[i
 def _describe_mode(state: State) -> str:
     stopped = state.mode in (Mode.HOLD, Mode.FAULT, Mode.IDLE) and state.source and not state.finishing
     return f"Mode: {state.mode}" + (
-        ". The arm stays so until it is told to resume (key c)." if stopped else ""
+        ". The arm stays so until it is told to resume (key c, or `so101d ctl resume`)." if stopped else ""
     )

@@ -12,6 +12,7 @@ from so101d.core.launch import Config
 from so101d.core.messages import Tick
 from so101d.core.state import Mode
 from so101d.monitoring.figures import STAGES, Figures
+from so101d.monitoring.status import frame_ages
 
 _WIDTH = 34
 _STAGE_COLOURS = dict(zip(STAGES, ("red", "cyan", "magenta", "yellow", "green"), strict=True))
@@ -28,8 +29,9 @@ def render(config: Config, tick: Tick | None, figures: Figures, lines: Sequence[
         f"   stale readings {figures.stale_readings}",
     )
     ages = [
-        f"{name} {(tick.time + tick.stages.read - frame.captured) * 1e3:.0f} ms" if frame else f"{name} none"
-        for name, frame in zip(config.settings.cameras, tick.frames, strict=False)
+        f"{name} {age * 1e3:.0f} ms"
+        for name, age in zip(config.settings.cameras, frame_ages(tick), strict=True)
+        if age is not None
     ]
     findings = dict.fromkeys([*([state.fault] if state.fault else []), *state.findings])
     return Group(

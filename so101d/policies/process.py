@@ -9,6 +9,7 @@ from so101d.core.errors import Error
 from so101d.core.launch import PolicyLaunch
 from so101d.core.messages import Failed, Finished, Loaded, Note, Ready, Sample, Trial
 from so101d.core.policy import Decline, Policy
+from so101d.core.requests import PolicyChoice
 from so101d.ipc.channel import Channel
 from so101d.ipc.child import die_with_parent, read_launch
 from so101d.policies.calling import BadAnswerError
@@ -31,7 +32,7 @@ class _Forwarder(logging.Handler):
         self._main.send(Note(record.levelno, record.getMessage()[:_MAX_NOTE], "the policy's log"))
 
 
-def serve(load: Callable[[str], Policy]) -> None:
+def serve(load: Callable[[PolicyChoice], Policy]) -> None:
     die_with_parent()
     launch = read_launch(PolicyLaunch)
     main: Channel[Trial] = Channel(launch.main, Trial)
@@ -40,7 +41,7 @@ def serve(load: Callable[[str], Policy]) -> None:
     logging.getLogger().addHandler(_Forwarder(main))
     logging.getLogger("so101d").setLevel(logging.INFO)
     try:
-        runner = Runner(load(launch.choice.spec), launch.choice, launch.config, launch.rings)
+        runner = Runner(load(launch.choice), launch.choice, launch.config, launch.rings)
         main.receive()
         main.send(Loaded())
         select.select([main], [], [])

@@ -9,9 +9,10 @@ import numpy as np
 
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, Pose
-from so101d.core.launch import Config, PolicyChoice
+from so101d.core.launch import Config
 from so101d.core.messages import Chunk, Sample, Trial
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy
+from so101d.core.requests import PolicyChoice
 from so101d.ipc.observing import Observer
 from so101d.policies import calling
 

@@ -15,10 +15,11 @@ from so101d.files.calibration import save_calibration
 from so101d.files.disk import write_atomically
 from so101d.ipc.channel import Channel, socket_pair
 from so101d.ipc.child import kill, spawn
+from so101d.ipc.realtime import take_priority
 from so101d.sim import arms
 from so101d.sim.chain import Chain
 from so101d.sim.script import PickAndPlace
-from so101d.sim.wire import Wire
+from so101d.sim.wire import PRIORITY, Wire
 
 CAMERAS = ("up", "side")
 CAMERA_SIZE = (640, 480)
@@ -96,6 +97,8 @@ class Rig:
         self._cleanup.callback(thread.join)
 
     def _send_scenes(self, channel: Channel[Scene]) -> None:
+        # Put aside while it holds the GIL, it would hold up the servos' replies.
+        take_priority(PRIORITY)
         while not self._closed.wait(1 / CAMERA_FPS):
             channel.send(self._scene())
 

@@ -16,8 +16,10 @@ import msgspec
 from so101d.core.calibration import Calibration
 from so101d.core.errors import Error, InputError
 from so101d.ipc.child import kill, spawn
+from so101d.ipc.realtime import take_priority
 from so101d.sim.faults import USAGE, inject
 from so101d.sim.rig import CONFIG_NAME, Rig
+from so101d.sim.wire import PRIORITY
 
 _MARKER = ".emulator"
 
@@ -40,6 +42,7 @@ def serve(folder: Path, follower: Calibration, leader: Calibration, duration: fl
         faults = cleanup.enter_context(pipe.open("r+b", buffering=0))
         print(f"# Saved as {rig.config}\n{rig.config.read_text()}", end="", flush=True)
         print(f"Emulating until Ctrl-C. To inject a fault, write a line to {pipe}:\n{USAGE}", file=sys.stderr)
+        take_priority(PRIORITY)
         end = time.monotonic() + (duration or math.inf)
         while not stopped and time.monotonic() < end:
             if select.select([faults], [], [], 0.1)[0]:

@@ -18,7 +18,7 @@ from so101d.servos.registers import BAUD_RATES
 from so101d.sim.chain import Chain
 
 # Above the control process: real servos do not wait for the host's scheduler.
-_PRIORITY = 60
+PRIORITY = 60
 _IDLE_SECONDS = 0.01
 _ABANDONED_SECONDS = 0.2
 _TCGETS2 = 0x802C542A
@@ -63,7 +63,7 @@ class Wire:
         self.unplug()
 
     def _serve(self) -> None:
-        take_priority(_PRIORITY)
+        take_priority(PRIORITY)
         while not self._closed:
             with self.lock:
                 wake_at = self._pump()

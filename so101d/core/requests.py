@@ -1,0 +1,44 @@
+"""What a daemon can be asked to do, by its own command line, a key, `ctl` or the client."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from so101d.core.joints import Units
+
+MotionWord = Literal["hold", "resume", "park", "release", "clear", "teleop", "takeover", "handback"]
+RecordingWord = Literal["next", "redo", "end", "success", "failure"]
+Sentence = Annotated[str, Meta(max_length=1000)]
+Place = Annotated[str, Meta(min_length=1, max_length=4096)]
+
+
+class PolicyChoice(Struct, frozen=True, tag=True):
+    """`spec` is what `--policy` takes, as seen from `folder`. With an `episode` it is a dataset to replay.
+
+    At a `speed` of 0.5 the policy's time passes at half the pace.
+    """
+
+    spec: Place
+    task: Sentence = ""
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    speed: Annotated[float, Meta(ge=0.05, le=1)] = 1.0
+    folder: Place | None = None
+    episode: Annotated[int, Meta(ge=0, le=2**31)] | None = None
+    units: Units | None = None
+
+
+class RecordingOrder(Struct, frozen=True, tag=True):
+    """Records the policy that is loaded, or else the leader. `dataset` is an absolute path.
+
+    Without `episodes` it goes on until it is ended. Without `codec` it is the dataset's, or H.264.
+    """
+
+    dataset: Place
+    task: Sentence
+    episodes: Annotated[int, Meta(ge=1, le=100_000)] | None = None
+    episode_seconds: Annotated[float, Meta(ge=0.1, le=3600)] = 60
+    reset_seconds: Annotated[float, Meta(ge=0, le=3600)] = 10
+    codec: Literal["h264", "av1"] | None = None
+
+
+Request = MotionWord | RecordingWord | PolicyChoice | RecordingOrder

@@ -1,0 +1,89 @@
+"""The caller's side of a daemon's control socket: one line of JSON each way, for each connection."""
+
+import os
+import socket
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from so101d.core.errors import Error, InputError
+from so101d.core.launch import Config
+from so101d.core.messages import Tick
+from so101d.core.requests import Request
+from so101d.ipc.channel import Channel
+
+Call = Literal["status", "subscribe"] | Request
+MAX_CALL_BYTES = 32 * 1024
+_MAX_DESCRIPTORS = 32
+_PROMPT_SECONDS = 10.0
+
+
+class Answer(msgspec.Struct):
+    result: Any = None
+    error: str | None = None
+    exit_status: int = 1
+
+
+def call(address: str, request: Call) -> Any:
+    """Waits until the request has taken effect, which for a policy includes loading it."""
+    connection, result, _ = _exchange(address, request)
+    connection.close()
+    return result
+
+
+class Subscription:
+    """Every tick from now on, and the cameras' rings. Ticks are dropped for a reader that is far behind.
+
+    `connection` becomes readable when the daemon has ended.
+    """
+
+    def __init__(self, address: str) -> None:
+        self.connection, result, descriptors = _exchange(address, "subscribe")
+        self.config = msgspec.convert(result, Config)
+        self._end = socket.socket(fileno=descriptors[0])
+        self.ticks: Channel[Tick] = Channel(self._end, Tick)
+        self.rings = dict(zip(self.config.settings.cameras, descriptors[1:], strict=True))
+
+    def close(self) -> None:
+        self.connection.close()
+        self._end.close()
+        for ring in self.rings.values():
+            os.close(ring)
+
+
+def _exchange(address: str, request: Call) -> tuple[socket.socket, Any, Sequence[int]]:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        answer, descriptors = _converse(connection, address, request)
+        if answer.error is not None:
+            raise (InputError if answer.exit_status == InputError.exit_status else Error)(answer.error)
+    except BaseException:
+        connection.close()
+        raise
+    return connection, answer.result, descriptors
+
+
+def _converse(connection: socket.socket, address: str, request: Call) -> tuple[Answer, Sequence[int]]:
+    try:
+        line = msgspec.json.encode(request) + b"\n"
+    except UnicodeEncodeError:
+        raise InputError("The command holds text that is not valid UTF-8. Type it again.") from None
+    if len(line) > MAX_CALL_BYTES:
+        raise InputError(f"The command is over {MAX_CALL_BYTES // 1024} KiB. Shorten it.")
+    try:
+        connection.settimeout(_PROMPT_SECONDS)
+        connection.connect(address)
+        connection.sendall(line)
+        if request not in ("status", "subscribe", "hold"):
+            connection.settimeout(None)
+        received, descriptors, _, _ = socket.recv_fds(connection, 65536, _MAX_DESCRIPTORS)
+        while not received.endswith(b"\n"):
+            if not (more := connection.recv(65536)):
+                raise ConnectionResetError
+            received += more
+    except TimeoutError:
+        raise Error(f"The daemon has not answered in {_PROMPT_SECONDS:g} s. Check its log.") from None
+    except OSError:
+        raise Error("The daemon has ended, or cannot be reached. Check its log.") from None
+    return msgspec.json.decode(received, type=Answer), descriptors

@@ -1,0 +1,53 @@
+"""A daemon's status, for a person."""
+
+from typing import Any
+
+_JOINT_COLUMNS = {
+    "position": ("position", ".1f"),
+    "goal": ("goal", ".1f"),
+    "load %": ("load_percent", ".0f"),
+    "volts": ("volts", ".1f"),
+    "°C": ("celsius", "d"),
+    "lost": ("lost_replies", "d"),
+    "corrupt": ("corrupt_replies", "d"),
+}
+
+
+def as_text(status: dict[str, Any]) -> str:
+    granted = {True: "yes", False: "no"}
+    findings = [*filter(None, [status["fault"]]), *status["findings"]]
+    facts = {
+        "daemon": f"so101d {status['command']}, process {status['pid']}",
+        "mode": status["mode"] + (f", source {status['source']}" if status["source"] else ""),
+        "policy": status["policy"] and status["policy"]["spec"],
+        "recording": status["recording"] and status["recording"]["summary"],
+        "rate": f"{status['rate_hz']:.2f} Hz of {status['target_rate_hz']:g}, {status['ticks']} ticks",
+        "overruns": f"{status['overruns']} (slots skipped: {status['skipped_slots']})",
+        "misses": f"{status['policy_misses']} by the policy, {status['stale_readings']} stale readings",
+        "real time": f"{granted[status['realtime']]}; locked memory: {granted[status['locked_memory']]}",
+        "frame age": ", ".join(
+            f"{name} {'none' if (age := camera['frame_age_ms']) is None else f'{age:.0f} ms'}"
+            for name, camera in status["cameras"].items()
+        ),
+    }
+    times = {**status["stages_ms"], "whole tick": status["tick_ms"], "policy call": status["policy_ms"]}
+    return "\n".join(
+        [
+            *(f"{name:<14}{text}" for name, text in facts.items() if text),
+            *dict.fromkeys(f"{each['severity']:<14}{each['message']}" for each in findings),
+            "",
+            _row("stage (ms)", ["p50", "p99", "worst"]),
+            *(_row(name, [f"{ms:.2f}" for ms in each.values()]) for name, each in times.items() if each),
+            "",
+            _row("joint", list(_JOINT_COLUMNS)),
+            *(_row(name, _joint_cells(joint)) for name, joint in status["joints"].items()),
+        ]
+    )
+
+
+def _joint_cells(joint: dict[str, Any]) -> list[str]:
+    return ["-" if joint[key] is None else format(joint[key], form) for key, form in _JOINT_COLUMNS.values()]
+
+
+def _row(name: str, cells: list[str]) -> str:
+    return f"{name:<14}" + "".join(f"{cell:>9}" for cell in cells)

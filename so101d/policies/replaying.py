@@ -1,0 +1,40 @@
+"""One episode of a dataset, as a policy."""
+
+from pathlib import Path
+
+import numpy as np
+
+from so101d.core.errors import InputError
+from so101d.core.joints import Units
+from so101d.core.policy import Floats, Observation, Spec
+from so101d.datasets.reading import dataset_units, read_episodes, read_info
+from so101d.policies.process import Done
+
+_CHUNK_SECONDS = 1.0
+
+
+class Replay:
+    """After a pause it goes on from where it was."""
+
+    def __init__(self, root: Path, episode: int, units: Units | None) -> None:
+        episodes = read_episodes(root)
+        if episode >= len(episodes):
+            raise InputError(f"{root} has no episode {episode}. Choose from 0 to {len(episodes) - 1}.")
+        self._actions = episodes[episode].actions.astype(np.float64)
+        self._fps = read_info(root).fps
+        self._first = self._row = 0
+        self.spec = Spec(
+            units=dataset_units(root, episodes, units),
+            cameras=(),
+            rate_hz=self._fps,
+            start_pose=self._actions[0].tolist(),
+        )
+
+    def reset(self, _: np.random.Generator) -> None:
+        self._first = self._row
+
+    def __call__(self, observation: Observation) -> Floats:
+        self._row = self._first + round(observation.time * self._fps)
+        if self._row >= len(self._actions):
+            raise Done
+        return self._actions[self._row : self._row + max(round(_CHUNK_SECONDS * self._fps), 1)]
