@@ -20,7 +20,7 @@ def apply(arm: Arm) -> None:
     if arm.other and wanted.offsets == arm.other.offsets:
         raise Error(
             f"{arm.file} holds the same offsets as the other arm's file, so one of them is a copy. Name the "
-            f"{arm.role}'s own file in the configuration, or run `so101d calibrate --arm {arm.role} -c CONFIG`."
+            f"{arm.role}'s own file, or run `so101d calibrate --arm {arm.role} -c CONFIG`."
         )
     with Dialogue(), Bus(arm.port) as bus:
         memories = arm.identify(bus)
@@ -28,8 +28,8 @@ def apply(arm: Arm) -> None:
         live = [joint for joint, memory in enumerate(memories) if reg.TORQUE_ENABLE.decode(memory)]
         if moved := [j for j in live if registers_of(wanted.joints[j]) != registers_of(held.joints[j])]:
             raise Error(
-                f"{names(moved)} has torque on, and new offsets or limits would move it. Nothing was written. "
-                "Support the arm, switch its power off and on, and run this again."
+                f"{names(moved)} has torque on, and new offsets or limits would move it. Nothing was "
+                "written. Support the arm, switch its power off and on, and run this again."
             )
         _refuse_a_misfit(arm, wanted, held, memories)
         arm.back_up_servos(held)

@@ -93,14 +93,12 @@ class _Session:
             )
         entries = list((self._arm.own or self._held).joints)
         for joint in self._joints:
-            sweep, before = (
-                self._sweeps[joint],
-                replace(entries[joint], homing_offset=self._held.offsets[joint]),
-            )
-            turns_freely = joint == WRIST_ROLL and zero is not None
-            entries[joint] = (
-                full_turn(before, zero or 0) if turns_freely else centred(before, sweep.low, sweep.high)
-            )
+            sweep = self._sweeps[joint]
+            before = replace(entries[joint], homing_offset=self._held.offsets[joint])
+            if joint == WRIST_ROLL and zero is not None:
+                entries[joint] = full_turn(before, zero)
+            else:
+                entries[joint] = centred(before, sweep.low, sweep.high)
         result = Calibration(tuple(entries))
         if fault := next(result.faults(), None):
             raise Error(f"{fault}. Check that the servo's horn is screwed to its link, and calibrate again.")
@@ -120,8 +118,8 @@ class _Session:
             else:
                 doubted = short
                 instruction = (
-                    f"{names(short)} has moved less than an SO-101's can, which would shift its zero. Move it "
-                    "to both stops if it goes further, then press Enter."
+                    f"{names(short)} has moved less than an SO-101's can, which would shift its zero. Move "
+                    "it to both stops if it goes further, then press Enter."
                 )
 
     def _is_short(self, joint: int) -> bool:
@@ -143,9 +141,9 @@ class _Session:
     def _view(self) -> list[str]:
         lines = [f"{'joint':<14}{'low':>7}{'now':>7}{'high':>7}{'degrees':>9}{'usual':>7}"]
         for joint in self._joints:
-            sweep = self._sweeps[joint]
+            sweep, verdict = self._sweeps[joint], "" if self._is_short(joint) else "  ok"
             lines.append(
                 f"{JOINTS[joint]:<14}{sweep.low:>7}{sweep.position:>7}{sweep.high:>7}"
-                f"{sweep.span / TICKS_PER_DEGREE:>9.0f}{_TRAVEL[joint]:>7}{'' if self._is_short(joint) else '  ok'}"
+                f"{sweep.span / TICKS_PER_DEGREE:>9.0f}{_TRAVEL[joint]:>7}{verdict}"
             )
         return lines

@@ -54,7 +54,8 @@ class Dialogue:
         return line
 
     def confirm(self, question: str) -> bool:
-        return self.ask(f"{question} [y/N]").lower() in ("y", "yes")
+        """No, where there is nobody to ask."""
+        return self.has_terminal and self.ask(f"{question} [y/N]").lower() in ("y", "yes")
 
     def watch(self, instruction: str, poll: Callable[[], None], view: Callable[[], list[str]]) -> None:
         """Polls, and keeps the view's lines up to date, until Enter."""

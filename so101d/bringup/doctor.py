@@ -155,6 +155,6 @@ def _check_privileges(report: Report) -> None:
     if missing := [f"`USER - {limit}`" for limit, granted in needs.items() if not granted]:
         report.warn(
             "system",
-            f"Without real-time privileges a busy machine can delay ticks. On Linux, add {' and '.join(missing)}"
-            " to /etc/security/limits.conf, with your user's name, then log in again.",
+            "Without real-time privileges a busy machine can delay ticks. On Linux, put your user's name in "
+            f"{' and '.join(missing)}, add that to /etc/security/limits.conf, then log in again.",
         )

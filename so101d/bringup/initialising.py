@@ -1,10 +1,12 @@
 """Writing a first configuration from what is plugged in. No servo is written to."""
 
 import json
+import os
 import tempfile
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 from so101d.bringup import devices
 from so101d.bringup.arms import DEFAULT_IDS, agrees, held_calibration, read_arm, read_positions
@@ -40,30 +42,32 @@ def initialise(config: Path, given: Given, force: bool) -> list[str]:
     searching = not (given.ports or given.roles or given.cameras)
     sources = _parse_cameras(given.cameras)
     with Dialogue() as dialogue:
-        if config.exists() and not force:
-            if not dialogue.has_terminal or not dialogue.confirm(f"{config} exists. Replace it?"):
-                raise InputError(f"{config} exists, and is left alone. Give --force, or -c another name.")
+        if os.path.lexists(config) and not force and not dialogue.confirm(f"{config} exists. Replace it?"):
+            raise InputError(f"{config} exists, and is left alone. Give --force, or -c another name.")
         roles = {role: _absolute(port) for role, port in given.roles.items()}
+        if len(set(map(os.path.realpath, roles.values()))) < len(roles):
+            raise InputError("--follower and --leader name the same port. Give each arm its own.")
         named = given.ports or given.roles
         ports = [_absolute(port) for port in given.ports] if named else devices.find_ports()
         held = _assign_roles(dialogue, roles, ports)
+        files = {role: _matching_file(dialogue, config, role, held.get(port)) for role, port in roles.items()}
         cameras = _name_cameras(dialogue, [("", s) for s in devices.find_cameras()] if searching else sources)
-        files = {role: _find_calibration(config, role, held.get(port)) for role, port in roles.items()}
-        text = _render(roles, {role: path for role, (path, _) in files.items()}, cameras).encode()
+        text = _render(roles, {role: files[role] or _local(role) for role in roles}, cameras).encode()
         settings = parse_settings(text, config)
         if backup := back_up(config):
             say(f"The old configuration is kept in {backup}.")
         write_atomically(config.resolve(), text)
+        ready = [role for role in roles if files[role] or _save_held(config, role, held.get(roles[role]))]
         for name, (_, seen) in cameras.items():
             if seen.picture:
                 save_snapshot(config.parent / SNAPSHOTS / f"{name}.jpg", *seen.picture)
                 save_reference(Path(settings.cameras[name].reference), thumbnail(*seen.picture))
-    steps = [f"calibrate --arm {role}" for role, (_, calibrated) in files.items() if not calibrated]
+    steps = [f"calibrate --arm {role}" for role in sorted(roles) if role not in ready]
     return [*steps, "doctor", *["teleop"] * ("leader" in roles)]
 
 
 def _absolute(path: str) -> str:
-    return str(Path(path).expanduser().absolute())
+    return str(Path(path).absolute())
 
 
 def _parse_cameras(options: list[str]) -> list[tuple[str, str | int]]:
@@ -117,28 +121,42 @@ def _moved_arm(dialogue: Dialogue, buses: dict[str, Bus], role: Role) -> str:
     return moved[0]
 
 
-def _find_calibration(config: Path, role: Role, held: Calibration | None) -> tuple[str, bool]:
-    """The path to configure, and whether the arm is calibrated. The offsets in the servos tell its file."""
-    name = f"calibration/{role}.json"
-    local = config.parent / name
-    matches = []
-    for owner, path in [(role, local), *lerobot_files()] if held else ():
+def _local(role: Role) -> str:
+    return f"calibration/{role}.json"
+
+
+def _matching_file(dialogue: Dialogue, config: Path, role: Role, held: Calibration | None) -> str | None:
+    """The offsets in the servos tell which of the files on this machine is theirs."""
+    if held is None:
+        return None
+    candidates = [(owner, _local(owner)) for owner in get_args(Role)]
+    matches: list[tuple[bool, bool, int, str]] = []
+    for owner, name in candidates + [(owner, str(path)) for owner, path in lerobot_files()]:
         with suppress(InputError):
-            if held and (filed := load_calibration(path)).offsets == held.offsets:
-                matches.append((owner != role, not agrees(filed, held), len(matches), path))
-    if matches:
-        is_foreign, _, _, path = min(matches)
-        if is_foreign:
-            say(f"warning: LeRobot knows the {role} in the other role. Check that the arms are not swapped.")
-        say(f"The {role}'s servos match {path}.")
-        return name if path == local else str(path), True
+            if (filed := load_calibration(config.parent / name)).offsets == held.offsets:
+                matches.append((owner != role, not agrees(filed, held), len(matches), name))
+    if not matches:
+        return None
+    is_the_other_roles, _, _, name = min(matches)
+    match = f"The {role}'s servos match {name}"
+    if is_the_other_roles and not dialogue.confirm(
+        f"{match}, the other arm's file. Is it really the {role}?"
+    ):
+        raise Error(f"{match}, so the arms look swapped. Connect both, and check which is which.")
+    say(f"{match}.")
+    return name
+
+
+def _save_held(config: Path, role: Role, held: Calibration | None) -> bool:
+    """An arm that was calibrated on another machine carries its calibration with it."""
     if held is None or any(held.faults()):
-        return name, False
-    if backup := back_up(local):
-        say(f"{local} did not match the {role}, and is kept in {backup}.")
-    save_calibration(local, held)
-    say(f"The {role}'s servos hold a calibration, which is now also in {local}.")
-    return name, True
+        return False
+    path = config.parent / _local(role)
+    if backup := back_up(path):
+        say(f"{path} did not match the {role}, and is kept in {backup}.")
+    save_calibration(path, held)
+    say(f"The {role}'s servos hold a calibration, which is now also in {path}.")
+    return True
 
 
 def _name_cameras(

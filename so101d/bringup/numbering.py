@@ -16,7 +16,7 @@ def number_servos(port: str, ids: tuple[int, ...], only: str | None) -> list[str
     with Dialogue() as dialogue:
         dialogue.require_terminal("Setting IDs")
         numbering = _Numbering(dialogue, port, dict(zip(JOINTS, ids, strict=True)), only)
-        numbering.recognise(survey(port, ids))
+        numbering.recognise(survey(port))
         # shoulder_pan comes last, since every new servo has its ID.
         for joint in [only] if only else reversed(JOINTS):
             try:

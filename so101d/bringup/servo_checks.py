@@ -66,7 +66,7 @@ def _absences(seen: Survey, ids: tuple[int, ...]) -> Iterator[str]:
     strangers = [each for each in seen.servos if each.memory and (each.baud != BAUD or each.id not in ids)]
     for each in strangers:
         where = f"at {each.baud} baud instead of {BAUD}" if each.baud != BAUD else "and is no joint's ID"
-        yield f"ID {each.id} answers {where}. Connect that servo alone, and run `so101d setup-motors --joint JOINT`."
+        yield f"ID {each.id} answers {where}. Connect it alone, and run `so101d setup-motors --joint JOINT`."
     if not seen.servos:
         yield (
             f"{describe_silence(silent, ids)}. USB does not power the servos, and a Waveshare board needs "

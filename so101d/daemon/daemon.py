@@ -19,6 +19,7 @@ from so101d.daemon.camera_host import CameraHost, ring_for
 from so101d.daemon.control_host import ControlHost
 from so101d.daemon.ending import conclude
 from so101d.daemon.parts import Part
+from so101d.daemon.viewpoints import Viewpoints
 from so101d.monitoring.figures import Figures
 from so101d.monitoring.narrator import Narrator
 
@@ -65,6 +66,8 @@ class Daemon:
                 self.add(CameraHost(name, camera, self.rings[name], self.narrator))
                 for name, camera in self.config.settings.cameras.items()
             ]
+            if len(self.cameras) > 1:
+                self.add(Viewpoints(self))
 
     def add(self, part: SomePart) -> SomePart:
         self.parts.append(part)

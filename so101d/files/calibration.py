@@ -40,7 +40,7 @@ def load_calibration(path: Path) -> Calibration:
 
 def _joint(path: Path, name: str, entry: Any) -> JointCalibration:
     try:
-        return msgspec.convert(entry, JointCalibration)
+        return msgspec.convert(entry, JointCalibration, strict=False)
     except msgspec.ValidationError as error:
         cause = str(error).replace("$.", "")
         raise InputError(f"{path}: {name}: {cause}. Mend the entry, or recalibrate the arm.") from None

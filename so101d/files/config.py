@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,13 @@ class _Loader(yaml.SafeLoader):
             key.tag = "tag:yaml.org,2002:str"
         return super().construct_mapping(node, deep)
 
+    def construct_decimal(self, node: yaml.ScalarNode) -> int | str:
+        """PyYAML would read 030 as 24, and 1:30 as 90."""
+        return int(node.value) if node.value.lstrip("+-").isdecimal() else str(node.value)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
+
 
 def load_config(path: Path) -> Config:
     settings = load_settings(path)
@@ -48,7 +56,9 @@ def load_settings(path: Path) -> Settings:
 def parse_settings(content: bytes, path: Path) -> Settings:
     try:
         document = yaml.load(content, _Loader)
-        settings = msgspec.convert(_tidy(document or {}, inspect.type_info(Settings), ""), Settings)
+        settings = msgspec.convert(
+            _tidy(document or {}, inspect.type_info(Settings), ""), Settings, strict=False
+        )
         settings = _anchored(settings, path.absolute().parent)
         _check(settings)
     except RecursionError:
@@ -68,7 +78,7 @@ def _tidy(value: Any, kind: inspect.Type, where: str) -> Any:
     if isinstance(value, str):
         return value.strip().lower() if isinstance(kind, inspect.LiteralType) else value.strip()
     if isinstance(value, dict) and isinstance(kind, inspect.DictType):
-        return {key.strip(): _tidy(item, kind.value_type, f"{where}{key}.") for key, item in value.items()}
+        return {key.strip(): _named(item, kind.value_type, where + key) for key, item in value.items()}
     if not (isinstance(value, dict) and isinstance(kind, inspect.StructType)):
         return value
     fields = {field.name: field.type for field in kind.fields}
@@ -83,8 +93,22 @@ def _tidy(value: Any, kind: inspect.Type, where: str) -> Any:
     return section
 
 
+def _named(value: Any, kind: inspect.Type, where: str) -> Any:
+    """msgspec would not say which entry of a mapping is wrong."""
+    value = _tidy(value, kind, f"{where}.")
+    try:
+        return (
+            msgspec.convert(value, kind.cls, strict=False) if isinstance(kind, inspect.StructType) else value
+        )
+    except msgspec.ValidationError as error:
+        cause, _, key = str(error).partition(" - at `$")
+        raise ValueError(f"{cause} - at `{where}{key or '`'}") from None
+
+
 def _anchored(settings: Settings, folder: Path) -> Settings:
     def absolute(path: str) -> str:
+        if "\0" in path:
+            raise ValueError(f"the path {path!r} holds a null character")
         return str(folder / (Path.home() / path[2:] if path.startswith("~/") else path))
 
     def arm(section: Any) -> Any:
@@ -109,10 +133,15 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
 def _check(settings: Settings) -> None:
     if len(settings.cameras) > _MAX_CAMERAS:
         raise ValueError(f"`cameras` holds more than {_MAX_CAMERAS}")
-    for name in settings.cameras:
+    devices = set()
+    for name, camera in settings.cameras.items():
         if not CAMERA_NAME.fullmatch(name):
             raise ValueError(f"`cameras.{name}`: name a camera with letters, digits, _ and - only")
-    if settings.leader and Path(settings.leader.port).resolve() == Path(settings.follower.port).resolve():
+        device = f"/dev/video{camera.source}" if isinstance(camera.source, int) else realpath(camera.source)
+        if device in devices and device.startswith("/dev/video"):
+            raise ValueError(f"`cameras.{name}.source` is the same device as another camera's")
+        devices.add(device)
+    if settings.leader and realpath(settings.leader.port) == realpath(settings.follower.port):
         raise ValueError("`leader.port` is the same device as `follower.port`")
     slowest = settings.rate_hz / TICKS_PER_DEGREE
     for key in ("speed_deg_s", "engage_deg_s"):

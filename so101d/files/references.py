@@ -44,7 +44,7 @@ def swaps(seen: Mapping[str, bytes], references: Mapping[str, bytes]) -> list[st
         f"The cameras {a} and {b} look swapped: each shows what the other's reference picture does. Exchange "
         "their cables or their `source` lines. If they were moved on purpose, delete their `reference` files "
         "and run `so101d doctor -c CONFIG`."
-        for a, b in combinations([name for name in seen if name in references], 2)
+        for a, b in combinations(sorted(seen.keys() & references.keys()), 2)
         if sees(a, b) and sees(b, a)
     ]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
 from msgspec.structs import replace
@@ -40,7 +41,7 @@ def _edited(text: str, entry: str) -> str:
     return f"{text[:line_end]}{newline}{' ' * key.start_mark.column}{entry}{text[line_end:]}"
 
 
-def _entries(node: yaml.MappingNode) -> dict[str, tuple[yaml.Node, yaml.MappingNode]]:
+def _entries(node: Any) -> dict[str, tuple[yaml.Node, yaml.MappingNode]]:
     return {key.value.strip().lower(): (key, value) for key, value in node.value}
 
 

@@ -1,0 +1,131 @@
+import codecs
+import re
+from pathlib import Path
+
+import pytest
+from msgspec import inspect
+
+from so101d.core.errors import Error, InputError
+from so101d.core.settings import Settings
+from so101d.files.config import load_settings, parse_settings
+from so101d.files.rest_pose import save_rest_pose
+
+PROJECT = Path(__file__).parents[2]
+ARM = "follower: {port: /dev/ttyACM0, calibration: follower.json}\n"
+PATH = Path("/rig/arm.yaml")
+
+
+def parse(text):
+    return parse_settings(text.encode(), PATH)
+
+
+def keys(kind, prefix=""):
+    kind = kind.types[0] if isinstance(kind, inspect.UnionType) else kind
+    if isinstance(kind, inspect.DictType):
+        return keys(kind.value_type, f"{prefix}NAME.")
+    if isinstance(kind, inspect.StructType):
+        return [key for field in kind.fields for key in keys(field.type, f"{prefix}{field.name}.")]
+    return [prefix[:-1]]
+
+
+def test_the_example_loads_and_its_commented_values_are_the_defaults():
+    path = PROJECT / "config/so101d.yaml"
+    example = load_settings(path)
+    assert Path(example.follower.calibration).resolve() == PROJECT / "calibration/follower.json"
+    uncommented = re.sub(r"(?m)^#( *[a-z_]+:)", r"\1", path.read_text())
+    assert "\nlimits:" in uncommented
+    assert parse_settings(uncommented.encode(), path) == example
+
+
+def test_the_manual_lists_every_key():
+    listed = re.findall(r"(?m)^\| `([\w.]+)` \|", (PROJECT / "docs/configuration.md").read_text())
+    assert sorted(listed) == sorted(keys(inspect.type_info(Settings)))
+
+
+def test_paths_are_relative_to_the_file():
+    settings = parse(ARM + "cameras: {on: {source: ~/clip.mp4}, b: {source: '2', reference: b.ppm}}")
+    assert settings.follower.calibration == "/rig/follower.json"
+    assert [(name, each.source, each.reference) for name, each in settings.cameras.items()] == [
+        ("on", str(Path.home() / "clip.mp4"), "/rig/snapshots/on.reference.ppm"),
+        ("b", 2, "/rig/b.ppm"),
+    ]
+
+
+@pytest.mark.parametrize("encode", [lambda t: codecs.BOM_UTF8 + t.encode(), lambda t: t.encode("utf-16")])
+def test_how_it_was_typed_or_saved_does_not_matter(encode):
+    typed = "---\r\nUnits: Percent \r\ncameras:\r\nFOLLOWER:\r\n Port: ' /dev/ttyACM0'\r\n"
+    typed += " calibration: follower.json\r\nrate_hz: 030\r\nlimits: {hot_c: '65', speed_deg_s: 3e2}"
+    assert parse_settings(encode(typed), PATH) == parse(ARM + "units: percent")
+
+
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ("rate: 30", "`rate` (did you mean `rate_hz`)"),
+        ("limits: {sped_deg_s: 10}", "`limits.sped_deg_s`"),
+        ("rate_hz: fast", "`rate_hz`"),
+        ("rate_hz: true", "`rate_hz`"),
+        ("rate_hz: 1:30", "`rate_hz`"),
+        ("rate_hz: nan", "`rate_hz`"),
+        ("rate_hz: 30\nrate_hz: 60", "`rate_hz` appears twice"),
+        ("units: radians", "`units`"),
+        *((f"limits: {{speed_deg_s: {bad}}}", "`limits.speed_deg_s`") for bad in (".nan", ".inf", -1, 0, 2)),
+        ("limits: {warm_c: 66}", "`warm_c`"),
+        ("limits: 5", "`limits`"),
+        ("leader: {port: /dev/ttyACM1}", "`calibration`"),
+        ("leader: {port: /dev/ttyACM0, calibration: a}", "`leader.port`"),
+        ('leader: {port: "a\\0b", calibration: a}', "null"),
+        ("cameras: {up: {source: 0}, side: {source: 1, fps: -1}}", "`cameras.side.fps`"),
+        ("cameras: {up: {source: 0, width: 640}}", "`cameras.up`"),
+        ("cameras: {a/b: {source: 0}}", "`cameras.a/b`"),
+        ("cameras: {up: {source: 0}, side: {source: 0}}", "`cameras.side.source`"),
+        ("\trate_hz: 30", "line 2"),
+        ("limits: !!python/object:os.sep {}", "not valid YAML"),
+        pytest.param("limits: " + "[" * 20_000, "nested too deeply", id="deep"),
+    ],
+)
+def test_an_error_names_the_file_and_the_key(text, key):
+    with pytest.raises(InputError) as refusal:
+        parse(ARM + text)
+    assert str(refusal.value).startswith(str(PATH))
+    assert key in str(refusal.value)
+
+
+POSE = "rest_pose: [0.0, -99.0, 95.1, 70.0, 0.0, 2.0]"
+BLOCK = "follower:  # é\n    port: p  # left\n    calibration: c  # mine"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (ARM, ARM.replace("}", f", {POSE}}}")),
+        (BLOCK, f"{BLOCK}\n    {POSE}"),
+        (
+            f"\ufeff{BLOCK}\n# end\n".replace("\n", "\r\n"),
+            f"\ufeff{BLOCK}\n    {POSE}\n# end\n".replace("\n", "\r\n"),
+        ),
+        (f"{BLOCK}\n    Rest_Pose: [1,2,3,4,5,6]  # old\n", f"{BLOCK}\n    {POSE}  # old\n"),
+        (f"{BLOCK}\n    rest_pose:\nrate_hz: 60", f"{BLOCK}\n    {POSE}\nrate_hz: 60"),
+        (f"{BLOCK}\n    rest_pose:" + "\n    - 1" * 6 + "\n# end\n", f"{BLOCK}\n    {POSE}\n# end\n"),
+    ],
+    ids=range(6),
+)
+def test_the_rest_pose_changes_nothing_else(tmp_path, before, after):
+    path = tmp_path / "arm.yaml"
+    path.write_bytes(before.encode())
+    save_rest_pose(path, [-0.01, -99, 95.13, 70, 0, 2])
+    assert path.read_bytes() == after.encode()
+    had_one = parse(before).follower.rest_pose is not None
+    assert [backup.read_bytes() for backup in tmp_path.glob("*.bak")] == [before.encode()] * had_one
+
+
+@pytest.mark.parametrize(
+    "content",
+    [ARM.encode("utf-16"), b"leader: {port: l, calibration: &c c}\nfollower: {port: f, calibration: *c}"],
+)
+def test_a_file_that_cannot_be_edited_safely_is_left_alone(tmp_path, content):
+    path = tmp_path / "arm.yaml"
+    path.write_bytes(content)
+    with pytest.raises(Error, match=r"yourself:\n  rest_pose: \[1.0, 1.0"):
+        save_rest_pose(path, [1] * 6)
+    assert path.read_bytes() == content
