@@ -1,6 +1,7 @@
 """Calibration by hand: the joints are swept under whatever offsets they have, and centred afterwards."""
 
 import time
+from os.path import realpath
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -29,6 +30,9 @@ _SILENCE_SECONDS = 1.0
 
 
 def calibrate(config: Path, arm: Arm, only: str | None) -> Calibration:
+    settings = load_settings(config)
+    if settings.leader and realpath(settings.leader.calibration) == realpath(settings.follower.calibration):
+        raise InputError(f"{config} names {arm.file} for both arms. Give each `calibration` its own file.")
     if only and not arm.own:
         raise InputError(f"--joint amends {arm.file}, which is missing or refused. Calibrate the whole arm.")
     joints = [JOINTS.index(only)] if only else list(range(len(JOINTS)))
@@ -51,7 +55,7 @@ def calibrate(config: Path, arm: Arm, only: str | None) -> Calibration:
                     say(f"The old calibration is kept in {backup}.")
                 save_calibration(arm.file, result)
         if arm.role == "follower":
-            save_rest_pose(config, result.to_values(rest, load_settings(config).units))
+            save_rest_pose(config, result.to_values(rest, settings.units))
             say(f"The rest pose is saved in {config}.")
     return result
 

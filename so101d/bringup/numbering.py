@@ -1,14 +1,12 @@
 """Giving each servo its ID. Only a servo that is alone on the bus is ever written to."""
 
 from so101d.bringup.dialogue import AbortedError, Dialogue, say
-from so101d.bringup.scanning import BAUD, Found, Survey, survey
+from so101d.bringup.scanning import BAUD, FACTORY_ID, Found, Survey, survey
 from so101d.core.errors import Error
 from so101d.core.joints import JOINTS
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
 from so101d.servos.port import PortError
-
-_FACTORY_ID = 1
 
 
 def number_servos(port: str, ids: tuple[int, ...], only: str | None) -> list[str]:
@@ -55,7 +53,7 @@ class _Numbering:
             return
         numbered = {each.id for each in seen.servos if each.baud == BAUD and each.memory}
         if not numbered >= set(self._joints):
-            numbered.discard(_FACTORY_ID)
+            numbered.discard(FACTORY_ID)
         for joint, servo in self._ids.items():
             if servo in numbered and joint not in self.done:
                 self.done.add(joint)
@@ -75,7 +73,7 @@ class _Numbering:
             raise _UnsuitableError(f"More than one servo answers (ID {listed}). Unplug all but {joint}.")
         if (model := reg.MODEL.decode(found.memory)) != reg.MODEL_STS3215:
             raise _UnsuitableError(f"This servo is model {model}, not an STS3215. Connect another.")
-        if found.baud == BAUD and found.id in self._joints and found.id not in (wanted, _FACTORY_ID):
+        if found.baud == BAUD and found.id in self._joints and found.id not in (wanted, FACTORY_ID):
             known = f"This servo has ID {found.id}, which is {self._joints[found.id]}'s."
             if not self._only:
                 raise _UnsuitableError(f"{known} If it is meant for {joint}, use `--joint {joint}`.")

@@ -13,6 +13,7 @@ from so101d.servos.exchange import checksum, find_replies
 from so101d.servos.port import Port, PortError
 
 BAUD = reg.BAUD_RATES[0]
+FACTORY_ID = 1
 _BROADCAST, _PING, _READ = 0xFE, 0x01, 0x02
 _ATTEMPTS = 4
 _EXCHANGE_BYTES, _TURNAROUND_SECONDS = 20, 0.001
@@ -96,6 +97,9 @@ def _scan(port: Port, baud: int, skipping: Sequence[int] = ()) -> list[Found]:
     time.sleep(PATIENT_SECONDS)
     heard += port.take()
     candidates = [servo for servo in others if bytes([0xFF, 0xFF, servo, 3]) in heard]
+    if not candidates and not skipping:
+        # Replies that collide may lose their headers, and new servos all have one ID.
+        candidates = [FACTORY_ID]
     return [found for servo in candidates if (found := _examine(port, servo, baud))]
 
 

@@ -159,4 +159,8 @@ def test_it_refuses_before_any_write(bench, cli):
     )
     program = bench.start("calibrate", "--arm", "leader", terminal=True)
     assert (program.wait(), "swapped" in program.log) == (1, True)
+
+    bench.configure(leader={"calibration": "follower.json"})
+    result = cli("calibrate", "-c", bench.config)
+    assert (result.returncode, "for both arms" in result.stderr) == (2, True)
     assert not bench.follower.writes() + bench.leader.writes()

@@ -54,6 +54,16 @@ def test_the_moved_arm_leads_and_lerobots_files_are_found_by_their_offsets(camer
     assert not bench.follower.writes() + bench.leader.writes()
 
 
+def test_when_both_arms_move_neither_is_chosen(bench):
+    for tap in (bench.follower, bench.leader):
+        hand = Hand(tap)
+        hand.start_moving(shoulder_pan=[hand.rest[0] + tick for tick in range(0, 400, 40)])
+    program = bench.start("init", *ports(bench, "--port", "--port"), terminal=True, config=False)
+    program.expect("More than one arm moved")
+    assert program.stop() == 1
+    assert not (bench.folder / "so101d.yaml").exists()
+
+
 def test_without_files_the_servos_give_their_calibration_or_need_one(bench, cli):
     make_new(bench.follower)
     result = cli("init", *ports(bench), "-c", "my arm/#1.yaml")

@@ -2,8 +2,10 @@ import re
 
 import pytest
 
+from so101d.bringup.scanning import Found, survey
 from so101d.core.joints import JOINTS
 from so101d.servos import registers as reg
+from so101d.sim import chain
 from so101d.sim.motor import Motor
 from so101d.sim.servo import Servo
 from tests.bringup.hands import saved
@@ -80,6 +82,12 @@ def test_a_replacement_is_written_to_only_when_it_is_alone(bench):
     operator.program.type("y\n")
     assert operator.program.wait() == 0
     assert saved([spare], IDENTITY) == [(6, 0)]
+
+
+def test_a_collision_that_leaves_no_header_still_shows_as_duplicates(bench, monkeypatch):
+    monkeypatch.setattr(chain, "_collide", lambda replies: bytes(len(replies[0])))
+    bench.follower.chain.servos = [new_servo(), new_servo()]
+    assert survey(str(bench.follower.wire.port)).servos == [Found(1, 1_000_000, None)]
 
 
 @pytest.mark.parametrize("terminal", [False, True])
