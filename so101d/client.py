@@ -71,10 +71,11 @@ class Client:
         episode_seconds: float = _RECORDING.episode_seconds,
         reset_seconds: float = _RECORDING.reset_seconds,
         codec: Literal["h264", "av1"] | None = None,
+        units: Units | None = None,
     ) -> None:
         """Records the policy's trials if one is loaded, and otherwise teleoperation."""
         root = str(Path(dataset).absolute())
-        self._call(RecordingOrder(root, task, episodes, episode_seconds, reset_seconds, codec))
+        self._call(RecordingOrder(root, task, episodes, episode_seconds, reset_seconds, codec, units))
 
     def hold(self) -> None:
         self._call("hold")

@@ -4,7 +4,17 @@ import sys
 
 import typer
 
-from so101d.cli import bringup, calibration, commanding, datasets, emulation, learning, motion, serving
+from so101d.cli import (
+    bringup,
+    calibration,
+    commanding,
+    datasets,
+    emulation,
+    learning,
+    motion,
+    recording,
+    serving,
+)
 from so101d.core.errors import Error
 
 app = typer.Typer(
@@ -17,6 +27,7 @@ app = typer.Typer(
 app.add_typer(emulation.app)
 app.add_typer(bringup.app)
 app.add_typer(motion.app)
+app.add_typer(recording.app)
 app.add_typer(commanding.app)
 app.add_typer(learning.app)
 app.add_typer(serving.app)

@@ -36,8 +36,8 @@ def info(dataset: DatasetArgument, as_json: JsonOption = False) -> None:
     print(f"\n{'episode':>7}{'rows':>7}{'seconds':>9}  task")
     for each in episodes:
         tasks = "; ".join(each["tasks"])
-        verdict = f"  [{each['verdict']}]" if each["verdict"] else ""
-        print(f"{each['episode']:>7}{each['rows']:>7}{each['rows'] / fps:>9.1f}  {tasks}{verdict}")
+        notes = "".join(f"  [{each[key]}]" for key in ("outcome", "verdict") if each[key])
+        print(f"{each['episode']:>7}{each['rows']:>7}{each['rows'] / fps:>9.1f}  {tasks}{notes}")
 
 
 @app.command()

@@ -39,6 +39,8 @@ class RecordingOrder(Struct, frozen=True, tag=True):
     episode_seconds: Annotated[float, Meta(ge=0.1, le=3600)] = 60
     reset_seconds: Annotated[float, Meta(ge=0, le=3600)] = 10
     codec: Literal["h264", "av1"] | None = None
+    # Those of an existing dataset that does not state them.
+    units: Units | None = None
 
 
 Request = MotionWord | RecordingWord | PolicyChoice | RecordingOrder

@@ -47,6 +47,10 @@ class Jobs(Part):
         """From its start pose, for a new trial."""
         self._drive(log_failure, Source.POLICY, afresh=True)
 
+    def await_trial(self) -> None:
+        """The next `resume` is a `restart_policy`."""
+        self._wanted = (Source.POLICY, True)
+
     def poll(self, now: float) -> None:
         if self._attempt:
             self._attempt.poll(now)

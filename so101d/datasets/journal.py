@@ -5,6 +5,7 @@ The file is `so101d journal 1\\n` and then records: a length, a CRC-32 and that 
 
 import os
 import struct
+import time
 import zlib
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -24,6 +25,7 @@ _MAGIC = b"so101d journal "
 _PREFIX = struct.Struct("<II")
 
 Codec = Literal["h264", "av1"]
+TrialOutcome = Literal["success", "failure"]
 
 
 class Setup(msgspec.Struct, frozen=True, tag=True):
@@ -68,10 +70,16 @@ class Slot(msgspec.Struct, frozen=True, tag=True):
 
 
 class End(msgspec.Struct, frozen=True, tag=True):
-    """The last record of an episode that was not cut short."""
+    """Follows the last row of an episode that was not cut short."""
 
 
-Record = Setup | Slot | End
+class Mark(msgspec.Struct, frozen=True, tag=True):
+    """The operator's judgement, before or after the end. The last one counts."""
+
+    outcome: TrialOutcome
+
+
+Record = Setup | Slot | End | Mark
 _decoder = msgspec.msgpack.Decoder(Record)
 
 
@@ -81,8 +89,9 @@ def journals(root: Path) -> list[Path]:
 
 
 def next_journal(root: Path) -> Path:
+    """Named by the time, so that it cannot take the name of one whose commit is just being finished."""
     last = max((int(path.stem) for path in journals(root)), default=0)
-    return root / WORK_FOLDER / f"{last + 1:08d}.journal"
+    return root / WORK_FOLDER / f"{max(last + 1, time.time_ns() // 1000):016d}.journal"
 
 
 class JournalWriter:
@@ -108,6 +117,15 @@ class JournalWriter:
     def finish(self) -> None:
         with self._file:
             self.append(End())
+            self.sync()
+
+    def mark(self, outcome: TrialOutcome) -> None:
+        if self._file.closed:
+            self._file = self.path.open("ab")
+            with self._file:
+                self.mark(outcome)
+        else:
+            self.append(Mark(outcome))
             self.sync()
 
     def discard(self) -> None:

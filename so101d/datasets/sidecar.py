@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from so101d.core.calibration import Calibration
 from so101d.core.joints import JOINTS
-from so101d.datasets.journal import Row, Setup
+from so101d.datasets.journal import Row, Setup, TrialOutcome
 from so101d.datasets.layout import read_json, reading, write_json
 
 FOLDER = "meta/so101d"
@@ -41,6 +41,7 @@ class Notes(msgspec.Struct, kw_only=True):
     cameras: list[str] = []
     problems: list[str] = []
     salvaged: bool = False
+    outcome: TrialOutcome | None = None
     policy: str | None = None
     seed: int | None = None
     calibration: dict[str, Any] | None = None
@@ -64,12 +65,15 @@ def read_notes(root: Path, episode: int) -> Notes | None:
         return msgspec.convert(read_json(file), Notes)
 
 
-def write_notes(root: Path, episode: int, setup: Setup, problems: list[str], salvaged: bool) -> None:
+def write_notes(
+    root: Path, episode: int, setup: Setup, problems: list[str], salvaged: bool, outcome: TrialOutcome | None
+) -> None:
     notes = Notes(
         started=setup.started,
         cameras=list(setup.cameras),
         problems=problems,
         salvaged=salvaged,
+        outcome=outcome,
         policy=setup.policy,
         seed=setup.seed,
         calibration=_by_joint(setup.calibration),

@@ -16,7 +16,7 @@ from so101d.datasets import layout, sidecar, stats
 from so101d.datasets.appending import check_match, existing_codec, new_info
 from so101d.datasets.encoding import encode
 from so101d.datasets.health import Health
-from so101d.datasets.journal import End, Row, Setup, Slot, read_journal, read_slots
+from so101d.datasets.journal import End, Mark, Row, Setup, Slot, TrialOutcome, read_journal, read_slots
 from so101d.datasets.layout import CAMERA_PREFIX, EPISODES_PATH, INFO, STATS, TASKS, fill
 from so101d.datasets.reading import SIDECAR, SIDECAR_VERSION, Info
 
@@ -133,12 +133,15 @@ def _stage_sidecar(
     """Returns the two joint columns, gathered on the same pass, and whether the journal was cut short."""
     health, actions, states = Health(setup), array("f"), array("f")
     salvaged = True
+    outcome: TrialOutcome | None = None
 
     def rows() -> Iterator[Row]:
-        nonlocal salvaged
+        nonlocal salvaged, outcome
         for record in read_journal(journal):
-            salvaged = not isinstance(record, End)
-            if isinstance(record, Slot):
+            salvaged &= not isinstance(record, End)
+            if isinstance(record, Mark):
+                outcome = record.outcome
+            elif isinstance(record, Slot):
                 health.add(record.row)
                 actions.extend(record.row.action)
                 states.extend(record.row.state)
@@ -146,7 +149,7 @@ def _stage_sidecar(
 
     sidecar.write_rows(draft, episode, rows())
     problems = health.problems() + (["it was cut short and salvaged"] if salvaged else [])
-    sidecar.write_notes(draft, episode, setup, problems, salvaged)
+    sidecar.write_notes(draft, episode, setup, problems, salvaged, outcome)
     if not (root / SIDECAR).exists():
         layout.write_json(draft / SIDECAR, {"version": SIDECAR_VERSION, "units": setup.units})
     columns = {"action": actions, "observation.state": states}

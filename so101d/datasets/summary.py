@@ -27,6 +27,7 @@ def summarize(root: Path) -> dict[str, Any]:
                 "rows": entry.length,
                 "tasks": entry.tasks,
                 "verdict": verdict(notes.problems) if notes else None,
+                "outcome": notes.outcome if notes else None,
             }
         )
     return {

@@ -40,6 +40,10 @@ class RingIndex:
         stored, captured, _, _ = _SLOT.unpack_from(self._memory, _entry(number))
         return FrameRef(number, captured) if number and stored == number else None
 
+    def size(self, number: int) -> tuple[int, int]:
+        """A frame's width and height."""
+        return _SLOT.unpack_from(self._memory, _entry(number))[2:]
+
 
 class Ring(RingIndex):
     def __init__(self, descriptor: int) -> None:

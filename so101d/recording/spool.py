@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from so101d.datasets.journal import JournalWriter, Setup, Slot, next_journal
+from so101d.datasets.journal import JournalWriter, Setup, Slot, TrialOutcome, next_journal
 
 SYNC_EVERY_S = 0.4
 # About ten seconds of two 640x480 cameras.
@@ -60,6 +60,9 @@ class Spool:
             self._unsynced = False
 
         self._jobs.put(job)
+
+    def mark(self, outcome: TrialOutcome) -> None:
+        self._jobs.put(lambda: self._journal.mark(outcome))
 
     def keep(self) -> None:
         """Hands on the journal last finished."""

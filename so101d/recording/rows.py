@@ -1,0 +1,88 @@
+"""From a tick to a row and its pictures."""
+
+import cv2
+from msgspec.structs import replace
+
+from so101d.core import limiter
+from so101d.core.joints import JOINTS
+from so101d.core.messages import FrameRef, Tick
+from so101d.core.policy import Image
+from so101d.core.state import Source
+from so101d.datasets.journal import Row, Slot
+from so101d.ipc.observing import Observer
+from so101d.recording.messages import Assignment
+
+# Well above what the video keeps.
+_JPEG = (cv2.IMWRITE_JPEG_QUALITY, 90)
+_LIMITS = {limiter.LEAD: "lead", limiter.RANGE: "range", limiter.SPEED: "speed", limiter.EASED: "eased"}
+
+
+class Rows:
+    """Call `begin`, and then `take` before any `repeat`."""
+
+    def __init__(self, assignment: Assignment) -> None:
+        setup = assignment.setup
+        assert setup.calibration
+        self._calibration, self._units, self._cameras = setup.calibration, setup.units, list(setup.cameras)
+        self._observer = Observer(setup.calibration, setup.units, assignment.rings)
+        self._other_driver = "replay" if assignment.subject == "replay" else "policy"
+        self._period = assignment.grid.period
+        self._last: Row
+        self.begin(0.0)
+
+    def begin(self, now: float) -> None:
+        self._origin = now
+        self._stored: dict[str, FrameRef | None] = dict.fromkeys(self._cameras)
+
+    def take(self, tick: Tick, after_pause: bool, with_pictures: bool) -> Slot:
+        state, target = tick.state, tick.inputs.target
+        named = dict(zip(self._cameras, tick.frames, strict=True))
+        new = [camera for camera, frame in named.items() if frame != self._stored[camera]]
+        seen = self._observer.observe(state.positions, tick.frames, new if with_pictures else ())
+        self._stored |= {camera: named[camera] for camera in seen.images}
+        # A joint that has had no goal since torque came on is where it lies.
+        goals = [at if goal is None else goal for goal, at in zip(state.goals, state.positions, strict=True)]
+        use = tick.policy if target else None
+        self._last = Row(
+            state=tuple(seen.state.tolist()),
+            action=self._calibration.to_values(goals, self._units),
+            time_s=tick.time - self._origin,
+            driver="leader" if state.source == Source.LEADER else self._other_driver,
+            requested=self._calibration.to_values(target, self._units) if target else None,
+            after_pause=after_pause,
+            clamps=tuple(
+                f"{joint}:{name}"
+                for joint, bits in zip(JOINTS, tick.output.limited, strict=True)
+                for bit, name in _LIMITS.items()
+                if bits & bit
+            ),
+            stale=tuple(joint for joint, read in zip(JOINTS, tick.inputs.readings, strict=True) if not read),
+            frame_age_s=tuple(
+                tick.time + tick.stages.read - frame.captured if frame else None
+                for frame in self._stored.values()
+            ),
+            frame_repeated=tuple(camera not in seen.images for camera in named),
+            frame_lost=tuple(camera in new and camera not in seen.images for camera in named),
+            probability=use.probability if use else None,
+            source=use.source if use else None,
+        )
+        return Slot(self._last, tuple(_jpeg(seen.images.get(camera)) for camera in named))
+
+    def repeat(self) -> Slot:
+        """For a slot in which no tick ran. It keeps the time at which its values were read."""
+        cameras = len(self._cameras)
+        self._last = replace(
+            self._last,
+            repeated=True,
+            after_pause=False,
+            frame_age_s=tuple(None if age is None else age + self._period for age in self._last.frame_age_s),
+            frame_repeated=(True,) * cameras,
+            frame_lost=(False,) * cameras,
+        )
+        return Slot(self._last, (None,) * cameras)
+
+
+def _jpeg(image: Image | None) -> bytes | None:
+    if image is None:
+        return None
+    return cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), _JPEG)[1].tobytes()

@@ -1,0 +1,75 @@
+"""The saver process: it holds the dataset's lock, and turns journals into episodes at low priority."""
+
+import logging
+import os
+import select
+import shutil
+import signal
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from so101d.core.errors import Error, InputError
+from so101d.core.messages import Failed, Note
+from so101d.datasets.appending import admit
+from so101d.datasets.committing import commit, finish_commits
+from so101d.datasets.journal import WORK_FOLDER
+from so101d.datasets.layout import INFO
+from so101d.datasets.locking import locked
+from so101d.datasets.reading import read_info
+from so101d.datasets.swapping import clear_leftovers, restore
+from so101d.ipc.channel import Channel
+from so101d.recording.messages import Admitted, Committed, Kept, SaverLaunch
+from so101d.recording.space import megabytes, reserve_bytes
+from so101d.recording.starting import take_launch
+
+_NICENESS = 15
+
+
+def serve(launch: SaverLaunch) -> None:
+    """Never returns: the lock must outlast the recorder, so the main process ends this one."""
+    root, main = Path(launch.order.dataset), Channel[Kept](launch.main, Kept)
+    with ExitStack() as lock:
+        try:
+            main.send(_open(root, launch, lock))
+            # Not before, since the arm waits for the checks.
+            os.nice(_NICENESS)
+            while select.select([main], [], []):
+                for kept in main.receive():
+                    _save(root, root / WORK_FOLDER / kept.journal, main)
+        except Error as error:
+            main.send(Failed(str(error), error.exit_status))
+        signal.pause()
+
+
+def _open(root: Path, launch: SaverLaunch, lock: ExitStack) -> Admitted:
+    try:
+        restore(root)
+        root.mkdir(parents=True, exist_ok=True)
+        lock.enter_context(locked(root))
+        clear_leftovers(root)
+        finish_commits(root)
+        codec = admit(root, launch.setup, launch.order.codec, launch.order.units)
+        tempfile.TemporaryFile(dir=root).close()
+        free, needed = shutil.disk_usage(root).free, 2 * reserve_bytes(launch.setup)
+    except OSError as error:
+        raise InputError(
+            f"Cannot record to {root}: {error.strerror}. Give a folder that you may write to."
+        ) from None
+    if free < needed:
+        raise Error(
+            f"Only {megabytes(free)} is free for {root}, and recording needs {megabytes(needed)}. Make room."
+        )
+    return Admitted(codec, read_info(root).total_episodes if (root / INFO).exists() else 0)
+
+
+def _save(root: Path, journal: Path, main: Channel[Kept]) -> None:
+    # A saver that died may have got as far as deciding this commit.
+    if journal.exists() and (saved := commit(root, journal)):
+        how = "salvaged from an unfinished recording" if saved.salvaged else "saved"
+        main.send(Note(logging.INFO, f"Episode {saved.episode} is {how}: {saved.rows} rows in {root}."))
+    main.send(Committed())
+
+
+if __name__ == "__main__":
+    serve(take_launch(SaverLaunch))
