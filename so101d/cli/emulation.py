@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from so101d.cli.driving import drive
-from so101d.cli.options import DurationOption, positive
+from so101d.cli.options import DurationOption, HttpOption, positive
 
 app = typer.Typer()
 
@@ -48,8 +48,10 @@ def emulate(
 
 
 @app.command()
-def demo(duration: DurationOption = 20) -> None:
+def demo(duration: DurationOption = 20, http: HttpOption = None) -> None:
     """Fit a policy to scripted demonstrations, and run it on an emulated arm with two cameras.
+
+    It prints the address of its dashboard, which is on a free loopback port unless --http names one.
 
     Example: so101d demo --duration 10
     """
@@ -65,4 +67,6 @@ def demo(duration: DurationOption = 20) -> None:
         print(f"Fitting `nearest` to {len(episodes)} scripted demonstrations.", file=sys.stderr)
         fit_to_file(policy, episodes, "degrees", RATE_HZ)
         print("Running it on an emulated arm with two cameras.", file=sys.stderr)
-        drive(foreground("demo", load_config(config), [PolicyChoice(str(policy))], duration))
+        with config.open("a") as file:
+            file.write("web: {address: 0, policies: {nearest: policy}}\n")
+        drive(foreground("demo", load_config(config), [PolicyChoice(str(policy))], duration, http=http))

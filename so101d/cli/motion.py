@@ -1,6 +1,7 @@
 """`so101d run`, `teleop`, `replay` and `serve`: the daemon, with different first commands."""
 
 import secrets
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,10 +11,18 @@ from so101d.cli.options import (
     ConfigOption,
     DatasetArgument,
     DurationOption,
+    HttpOption,
     SeedOption,
     SpeedOption,
     TaskOption,
     UnitsOption,
+)
+from so101d.cli.recording import (
+    CodecOption,
+    EpisodeSecondsOption,
+    EpisodesOption,
+    ResetSecondsOption,
+    order_for,
 )
 
 app = typer.Typer()
@@ -32,6 +41,13 @@ def run(
         bool, typer.Option("--dry-run", help="Do everything but write to the servos.")
     ] = False,
     seed: SeedOption = None,
+    record: Annotated[Path | None, typer.Option(metavar="DATASET", help="Record its trials here.")] = None,
+    episodes: EpisodesOption = None,
+    episode_seconds: EpisodeSecondsOption = None,
+    reset_seconds: ResetSecondsOption = None,
+    codec: CodecOption = None,
+    units: UnitsOption = None,
+    http: HttpOption = None,
 ) -> None:
     """Let a policy drive the arm.
 
@@ -42,11 +58,24 @@ def run(
     from so101d.files.config import load_config
 
     choice = PolicyChoice(policy, task, secrets.randbits(32) if seed is None else seed, speed)
-    drive(foreground("run", load_config(config), [choice], duration, dry_run))
+    order = order_for(
+        record,
+        task,
+        episodes=episodes,
+        episode_seconds=episode_seconds,
+        reset_seconds=reset_seconds,
+        codec=codec,
+        units=units,
+    )
+    drive(
+        foreground(
+            "run", load_config(config), [choice, order] if order else [choice], duration, dry_run, http
+        )
+    )
 
 
 @app.command()
-def teleop(config: ConfigOption, duration: DurationOption = None) -> None:
+def teleop(config: ConfigOption, duration: DurationOption = None, http: HttpOption = None) -> None:
     """Let the leader arm drive the follower.
 
     Example: so101d teleop -c so101d.yaml
@@ -54,7 +83,7 @@ def teleop(config: ConfigOption, duration: DurationOption = None) -> None:
     from so101d.daemon.starting import foreground
     from so101d.files.config import load_config
 
-    drive(foreground("teleop", load_config(config), ["teleop"], duration))
+    drive(foreground("teleop", load_config(config), ["teleop"], duration, http=http))
 
 
 @app.command()
@@ -64,6 +93,7 @@ def replay(
     episode: Annotated[int, typer.Option(metavar="N", min=0, max=2**31, help="The episode, from 0.")],
     units: UnitsOption = None,
     speed: SpeedOption = 1.0,
+    http: HttpOption = None,
 ) -> None:
     """Play a recorded episode on the arm, through the limiter.
 
@@ -74,16 +104,16 @@ def replay(
     from so101d.files.config import load_config
 
     choice = PolicyChoice(str(dataset), speed=speed, episode=episode, units=units)
-    drive(foreground("replay", load_config(config), [choice]))
+    drive(foreground("replay", load_config(config), [choice], http=http))
 
 
 @app.command()
-def serve(config: ConfigOption) -> None:
+def serve(config: ConfigOption, http: HttpOption = None) -> None:
     """Own the arm, and wait for `so101d ctl`. Starting it moves nothing.
 
-    Example: so101d serve -c so101d.yaml
+    Example: so101d serve -c so101d.yaml --http 8101
     """
     from so101d.daemon.starting import service
     from so101d.files.config import load_config
 
-    drive(service(load_config(config)))
+    drive(service(load_config(config), http))

@@ -35,6 +35,12 @@ DurationOption = Annotated[
     float | None,
     typer.Option("--duration", metavar="S", callback=positive, help="Stop this long after the arm engages."),
 ]
+HttpOption = Annotated[
+    str | None,
+    typer.Option(
+        "--http", metavar="HOST:PORT", help="Serve the dashboard and metrics. A bare port means loopback."
+    ),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 SeedOption = Annotated[
     int | None, typer.Option(min=0, max=2**63 - 1, help="For a stochastic policy. Default: a new one.")

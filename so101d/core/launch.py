@@ -38,6 +38,16 @@ class CameraLaunch(Struct, frozen=True):
     ring: int
 
 
+class WebLaunch(Struct, frozen=True):
+    # The address of the daemon's control socket.
+    daemon: str
+    hosts: tuple[str, ...]
+    token: str | None
+    replacement: bool
+    main: int
+    listener: int
+
+
 class PolicyLaunch(Struct, frozen=True):
     config: Config
     choice: PolicyChoice

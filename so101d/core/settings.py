@@ -58,6 +58,19 @@ class PolicySettings(Section, frozen=True):
     start_timeout_s: Seconds = 60
 
 
+class WebSettings(Section, frozen=True):
+    """The token itself is never here, since the settings go to logs and to every subscriber."""
+
+    address: Text | Annotated[int, Meta(ge=0, le=65535)] | None = None
+    token_file: Text | None = None
+    hosts: tuple[Annotated[str, Meta(pattern=r"^[\w.-]+$")], ...] = ()
+    # By name: what `--policy` takes, as seen from `policy_folder`.
+    policies: dict[str, Text] = {}
+    policy_folder: Text = "."
+    # By name: folders that hold datasets.
+    datasets: dict[str, Text] = {}
+
+
 class Settings(Section, frozen=True):
     follower: FollowerSettings
     leader: ArmSettings | None = None
@@ -66,3 +79,4 @@ class Settings(Section, frozen=True):
     units: Units = "degrees"
     limits: LimitSettings = LimitSettings()
     policy: PolicySettings = PolicySettings()
+    web: WebSettings = WebSettings()

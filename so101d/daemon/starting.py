@@ -16,6 +16,7 @@ from so101d.daemon.daemon import Daemon
 from so101d.daemon.jobs import Jobs
 from so101d.daemon.parts import Part
 from so101d.daemon.switchboard import Switchboard
+from so101d.daemon.web_host import Listener, WebHost
 from so101d.ipc.directory import Listing
 
 log = logging.getLogger("so101d")
@@ -29,10 +30,11 @@ def foreground(
     requests: Sequence[Request],
     duration: float | None = None,
     dry_run: bool = False,
+    http: str | None = None,
 ) -> Jobs:
     """It ends when its job does, or fails to start. `duration` runs from the moment that the arm engages."""
     choice = next((each for each in requests if isinstance(each, PolicyChoice)), None)
-    jobs = _assemble(name, _slowed(config, choice.speed) if choice else config, dry_run)
+    jobs = _assemble(name, _slowed(config, choice.speed) if choice else config, dry_run, http)
     daemon = jobs.daemon
     daemon.needed_arms = {"follower"} if choice else {"follower", "leader"}
 
@@ -47,19 +49,27 @@ def foreground(
     return jobs
 
 
-def service(config: Config) -> Jobs:
+def service(config: Config, http: str | None = None) -> Jobs:
     """It moves nothing until it is told to, and waits for an absent arm."""
-    jobs = _assemble("serve", config, dry_run=False)
+    jobs = _assemble("serve", config, dry_run=False, http=http)
     jobs.daemon.start_cameras()
     jobs.daemon.add(_Waiting())
     return jobs
 
 
-def _assemble(name: str, config: Config, dry_run: bool) -> Jobs:
+def _assemble(name: str, config: Config, dry_run: bool, http: str | None) -> Jobs:
     listing = Listing(name, config.settings)
+    address = config.settings.web.address if http is None else http
+    try:
+        listener = None if address is None else Listener(str(address), config.settings.web)
+    except Error:
+        listing.close()
+        raise
     daemon = Daemon(config, dry_run)
     jobs = daemon.add(Jobs(daemon))
     daemon.add(Switchboard(jobs, listing))
+    if listener:
+        daemon.add(WebHost(daemon, listener))
     return jobs
 
 

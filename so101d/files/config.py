@@ -122,8 +122,15 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
             reference=absolute(section.reference or f"{SNAPSHOTS}/{name}.reference.ppm"),
         )
 
+    web = replace(
+        settings.web,
+        token_file=settings.web.token_file and absolute(settings.web.token_file),
+        policy_folder=absolute(settings.web.policy_folder),
+        datasets={name: absolute(each) for name, each in settings.web.datasets.items()},
+    )
     return replace(
         settings,
+        web=web,
         follower=arm(settings.follower),
         leader=settings.leader and arm(settings.leader),
         cameras={name: camera(name, each) for name, each in settings.cameras.items()},

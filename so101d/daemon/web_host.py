@@ -1,0 +1,134 @@
+"""Binds the dashboard's address, and keeps the web process alive."""
+
+import errno
+import ipaddress
+import logging
+import os
+import re
+import socket
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from so101d.core.errors import Error, InputError
+from so101d.core.launch import WebLaunch
+from so101d.core.messages import Heartbeat, Note
+from so101d.core.settings import WebSettings
+from so101d.daemon.daemon import Daemon
+from so101d.daemon.parts import Part, Worker, describe_exit
+from so101d.files.disk import read_small
+from so101d.ipc.child import spawn
+
+log = logging.getLogger("so101d")
+
+_TOKEN_VARIABLE = "SO101D_TOKEN"
+_TOKEN = re.compile(r"[\w.~+/=-]{16,256}", re.ASCII)
+_MAKE_TOKEN = "`openssl rand -hex 16` makes one"
+_ADDRESS = re.compile(r"(?:(?:\[([0-9a-f:.]+)\]|([\w.-]*)):)?(\d{1,5})", re.ASCII)
+_WARM_UP_SECONDS = 60.0
+_STALL_SECONDS = 5.0
+
+
+class Listener:
+    """The main process keeps it, so the port is never lost between one web process and the next."""
+
+    def __init__(self, address: str, web: WebSettings) -> None:
+        host, family, place = _resolve(address)
+        local = ipaddress.ip_address(place[0]).is_loopback
+        self.token = _read_token(web)
+        if self.token is None and (web.hosts or not local):
+            cause = (
+                "`web.hosts` lets other machines reach" if local else f"At {address}, other machines reach"
+            )
+            raise InputError(
+                f"{cause} the dashboard, which moves the arm, so it needs a token. Put one in "
+                f"{_TOKEN_VARIABLE}, or in a file named by `web.token_file`; {_MAKE_TOKEN}."
+            )
+        try:
+            self.socket = socket.create_server(place, family=family)
+        except OSError as error:
+            reason = os.strerror(error.errno or errno.EINVAL)
+            raise Error(f"Cannot listen on {address}: {reason}. Give --http another address.") from None
+        machine = socket.gethostname()
+        self.hosts = (host, *web.hosts, *(() if local else (machine, f"{machine}.local")))
+        shown = machine if ipaddress.ip_address(place[0]).is_unspecified else host
+        self.url = f"http://{f'[{shown}]' if ':' in shown else shown}:{self.socket.getsockname()[1]}/"
+
+
+def _resolve(address: str) -> tuple[str, socket.AddressFamily, Any]:
+    found = _ADDRESS.fullmatch(address.strip().lower().removeprefix("http://").removesuffix("/"))
+    if not found or int(found[3]) > 65535:
+        raise InputError(
+            f"{address!r:.80} is no address for the dashboard. Give PORT or HOST:PORT, as in 8101."
+        )
+    host = found[1] or found[2] or "127.0.0.1"
+    try:
+        # IPv4 first, since `localhost` is both and most tools mean that one.
+        family, *_, place = min(socket.getaddrinfo(host, int(found[3]), type=socket.SOCK_STREAM))
+    except (OSError, UnicodeError):
+        raise InputError(f"The host in {address} is unknown. Give one of this machine's addresses.") from None
+    return host, family, place
+
+
+def _read_token(web: WebSettings) -> str | None:
+    # Taken out, so that no child inherits it: a policy is foreign code.
+    token, origin = os.environ.pop(_TOKEN_VARIABLE, ""), _TOKEN_VARIABLE
+    if not token and web.token_file:
+        token = read_small(Path(web.token_file), "token file").decode("utf-8-sig", "replace")
+        origin = web.token_file
+    elif not token:
+        return None
+    if not _TOKEN.fullmatch(token.strip()):
+        raise InputError(
+            f"The token in {origin} must be 16 to 256 plain letters, digits or . _ ~ + / = -; {_MAKE_TOKEN}."
+        )
+    return token.strip()
+
+
+class WebHost(Part):
+    def __init__(self, daemon: Daemon, listener: Listener) -> None:
+        self._daemon, self._listener = daemon, listener
+        self._heard_at = 0.0
+        self._announced = self._replacing = False
+        self._worker: Worker[Heartbeat | Note] = Worker(self._spawn, Heartbeat | Note, longest_delay=10)
+
+    def watched(self) -> list[Any]:
+        return [self._worker.channel]
+
+    def poll(self, now: float) -> None:
+        if not self._announced:
+            self._announced = True
+            log.info("%s", *self.lines())
+        for message in self._worker.channel.receive():
+            if isinstance(message, Note):
+                self._daemon.narrator.say(message)
+            else:
+                self._heard_at = now
+        started_at = self._worker.started_at
+        serving = self._heard_at > started_at
+        overdue_at = self._heard_at + _STALL_SECONDS if serving else started_at + _WARM_UP_SECONDS
+        if (status := self._worker.exit_status) is not None:
+            self._restart(describe_exit(status), now)
+        elif self._worker.running and now > overdue_at:
+            self._restart("has stalled", now)
+        self._worker.revive(now)
+
+    def lines(self) -> list[str]:
+        return [f"Dashboard: {self._listener.url}"]
+
+    def close(self) -> None:
+        self._worker.close()
+        self._listener.socket.close()
+
+    def _restart(self, cause: str, now: float) -> None:
+        text = f"The dashboard's process {cause}. Restarting it; `so101d ctl hold` still stops the arm."
+        self._daemon.narrator.say(Note(logging.WARNING, text, "restarts of the dashboard"))
+        self._replacing = True
+        self._worker.replace(now)
+
+    def _spawn(self, main: int) -> subprocess.Popen[bytes]:
+        listener, descriptor = self._listener, self._listener.socket.fileno()
+        launch = WebLaunch(
+            self._daemon.address, listener.hosts, listener.token, self._replacing, main, descriptor
+        )
+        return spawn("so101d.web", launch, [main, descriptor], nice=10)

@@ -1,0 +1,69 @@
+"""What the dashboard draws, beyond the status: the rig's fixed facts, and the last minute of ticks."""
+
+import time
+from collections import deque
+from statistics import fmean
+from typing import Any
+
+from so101d.core.joints import JOINTS
+from so101d.core.launch import Config
+from so101d.core.messages import Tick
+from so101d.core.rules import make_rules
+from so101d.core.state import Mode
+from so101d.monitoring.figures import STAGES
+from so101d.web.choices import existing_datasets
+
+_HISTORY_SECONDS = 60
+
+
+def describe_rig(config: Config) -> dict[str, Any]:
+    settings = config.settings
+    rules = make_rules(settings, config.follower)
+    ends = (config.follower.to_values(pose, settings.units) for pose in (rules.low, rules.high))
+    return {
+        "limits": {name: sorted(pair) for name, *pair in zip(JOINTS, *ends, strict=True)},
+        "warm_celsius": rules.warm_celsius,
+        "hot_celsius": rules.hot_celsius,
+        "leader": config.leader is not None,
+        "cameras": list(settings.cameras),
+        "policies": list(settings.web.policies),
+        "dataset_folders": list(settings.web.datasets),
+        "datasets": existing_datasets(settings.web),
+    }
+
+
+def tick_seconds(tick: Tick) -> float:
+    return sum(float(getattr(tick.stages, stage)) for stage in STAGES)
+
+
+class Recent:
+    """`describe` runs in another thread than `add`, so it works on copies."""
+
+    def __init__(self, config: Config) -> None:
+        self._calibration = config.follower
+        self._ticks: deque[Tick] = deque(maxlen=round(config.settings.rate_hz) + 1)
+        self._worst: dict[int, float] = {}
+
+    def add(self, tick: Tick) -> None:
+        self._ticks.append(tick)
+        if tick.state.mode != Mode.DISCONNECTED:
+            second = int(tick.time)
+            self._worst[second] = max(self._worst.get(second, 0), round(tick_seconds(tick) * 1e3, 2))
+            if len(self._worst) > _HISTORY_SECONDS:
+                del self._worst[next(iter(self._worst))]
+
+    def describe(self) -> dict[str, Any] | None:
+        ticks, worst, now = list(self._ticks), self._worst.copy(), time.monotonic()
+        if not ticks:
+            return None
+        state, span = ticks[-1].state, ticks[-1].time - ticks[0].time
+        pose = state.positions if len(state.positions) == len(JOINTS) else ()
+        goal = [at if goal is None else goal for at, goal in zip(pose, state.goals, strict=False)]
+        return {
+            "tick_age_ms": (now - ticks[-1].time) * 1e3,
+            "rate_hz": (len(ticks) - 1) / span if span else 0,
+            "stages_ms": {name: fmean(getattr(each.stages, name) for each in ticks) * 1e3 for name in STAGES},
+            "worst_tick_ms": [worst.get(int(now) - age) for age in reversed(range(_HISTORY_SECONDS))],
+            "pose_degrees": self._calibration.to_values(pose, "degrees") or None,
+            "goal_degrees": self._calibration.to_values(goal, "degrees") or None,
+        }

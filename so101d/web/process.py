@@ -1,0 +1,70 @@
+"""Serves on the socket that the main process has bound, and tells it that it is alive."""
+
+import asyncio
+import logging
+import socket
+from contextlib import suppress
+
+import uvicorn
+
+from so101d.core.errors import Error
+from so101d.core.launch import WebLaunch
+from so101d.core.messages import Heartbeat, Note
+from so101d.ipc.calling import Subscription
+from so101d.ipc.channel import Channel
+from so101d.web.api import Api
+from so101d.web.connections import BACKLOG, MAX_ASK_BYTES, HttpConnection, StreamConnection
+from so101d.web.guard import Guard
+
+_HEARTBEAT_SECONDS = 0.5
+
+
+class _ToMain(logging.Handler):
+    def __init__(self, main: Channel[None]) -> None:
+        super().__init__(logging.ERROR)
+        self._main = main
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._main.send(Note(record.levelno, f"Dashboard: {self.format(record)}", "errors of the dashboard"))
+
+
+async def serve(launch: WebLaunch) -> None:
+    main: Channel[None] = Channel(launch.main, None)
+    logging.getLogger().addHandler(_ToMain(main))
+    try:
+        feed = Subscription(launch.daemon)
+    except Error as error:
+        logging.error("%s", error)
+        return
+    api = Api(launch.daemon, feed)
+    asyncio.get_running_loop().add_reader(feed.ticks, api.take_ticks)
+    config = uvicorn.Config(
+        Guard(api.app, launch.hosts, launch.token),
+        http=HttpConnection,
+        ws=StreamConnection,
+        ws_max_size=MAX_ASK_BYTES,
+        ws_per_message_deflate=False,
+        backlog=BACKLOG,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=1,
+    )
+    listener = socket.socket(fileno=launch.listener)
+    if launch.replacement:
+        _turn_away_waiting(listener)
+    serving = asyncio.create_task(uvicorn.Server(config).serve([listener]))
+    while not serving.done():
+        main.send(Heartbeat())
+        await asyncio.wait([serving], timeout=_HEARTBEAT_SECONDS)
+    serving.result()
+
+
+def _turn_away_waiting(listener: socket.socket) -> None:
+    """A command that was sent while nobody served must not move the arm now."""
+    listener.setblocking(False)
+    with suppress(OSError):
+        while True:
+            listener.accept()[0].close()

@@ -1,0 +1,103 @@
+import { follow, hasToken, keepToken, pause, request } from "./api.js";
+import { showArm } from "./arm.js";
+import { showCameras } from "./cameras.js";
+import { connectControls, offerChoices, showControls } from "./controls.js";
+import { byId, element, write } from "./dom.js";
+import { showJoints, showTiming } from "./gauges.js";
+
+const LOST_MS = 2000;
+const TONES = { active: "good", engaging: "good", hold: "warn", parking: "warn", fault: "bad", disconnected: "bad" };
+const NO_TICKS = { severity: "fault", message: "The control process has stopped ticking. The readings are old." };
+let rig;
+let lostTimer;
+let wasRecording = false;
+let shownFindings = "";
+
+function setLink(link) {
+  document.body.dataset.link = link;
+  document.querySelector("main").inert = link !== "live";
+  if (link === "live") return;
+  clearTimeout(lostTimer);
+  byId("confirm").close();
+  showMode(link === "lost" ? "offline" : link, link === "lost" ? "bad" : "");
+}
+
+function showMode(mode, tone) {
+  write(byId("mode"), mode, tone);
+  document.title = `${mode} · so101d`;
+}
+
+function expectNews() {
+  clearTimeout(lostTimer);
+  lostTimer = setTimeout(() => setLink("lost"), LOST_MS);
+}
+
+function doing({ source, policy }) {
+  if (source === "leader") return policy ? "Taken over with the leader" : "Teleoperation";
+  if (!policy) return "";
+  const name = policy.name ?? policy.spec.split("/").pop();
+  if (policy.episode !== null) return `Replay of ${name}, episode ${policy.episode}`;
+  return `Policy ${name}${policy.task && `: ${policy.task}`}`;
+}
+
+function showFindings(findings) {
+  const tones = new Map(findings.map((each) => [each.message, each.severity === "warn" ? "warn" : "bad"]));
+  if (shownFindings === (shownFindings = [...tones].join())) return;
+  const items = [...tones].map(([message, tone]) => {
+    const item = element("li", "");
+    write(item, message, tone);
+    return item;
+  });
+  byId("findings").replaceChildren(...items);
+}
+
+async function loadRig() {
+  rig = await request("rig", { signal: AbortSignal.timeout(5000) });
+  offerChoices(rig);
+}
+
+function show({ status, recent }) {
+  if (!recent) return;
+  setLink("live");
+  expectNews();
+  const ticking = recent.tick_age_ms < 1000 + 1000 / status.target_rate_hz;
+  showMode(ticking ? status.mode : "no ticks", ticking ? TONES[status.mode] : "bad");
+  write(byId("doing"), doing(status));
+  showFindings([!ticking && NO_TICKS, status.fault, ...status.findings].filter(Boolean));
+  showCameras(status.cameras);
+  showArm(recent.pose_degrees, recent.goal_degrees);
+  showJoints(status, rig);
+  showTiming(status, recent);
+  showControls(status, rig);
+  // There may be a new dataset to replay. If this fails, the next connection asks again.
+  if (wasRecording && !status.recording) loadRig().catch(console.warn);
+  wasRecording = Boolean(status.recording);
+}
+
+function askForToken() {
+  setLink("locked");
+  byId("wrong").hidden = !hasToken();
+  return new Promise((given) => {
+    byId("login").onsubmit = (event) => {
+      event.preventDefault();
+      keepToken(event.target.elements.token.value.trim());
+      event.target.reset();
+      given();
+    };
+  });
+}
+
+connectControls();
+for (;;) {
+  try {
+    await loadRig();
+    await follow("live", (text) => show(JSON.parse(text)));
+  } catch (error) {
+    if (error.status === 401) {
+      await askForToken();
+      continue;
+    }
+  }
+  setLink("lost");
+  await pause();
+}
