@@ -13,6 +13,8 @@ from so101d.cli import (
     learning,
     motion,
     recording,
+    reporting,
+    service,
     serving,
 )
 from so101d.core.errors import Error
@@ -31,8 +33,10 @@ app.add_typer(recording.app)
 app.add_typer(commanding.app)
 app.add_typer(learning.app)
 app.add_typer(serving.app)
+app.add_typer(reporting.app)
 app.add_typer(calibration.app, name="calibration")
 app.add_typer(datasets.app, name="dataset")
+app.add_typer(service.app, name="service")
 
 
 def main() -> None:

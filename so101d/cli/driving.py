@@ -8,11 +8,11 @@ if TYPE_CHECKING:
     from so101d.daemon.jobs import Jobs
 
 
-def drive(jobs: "Jobs") -> None:
+def drive(jobs: "Jobs", log_json: bool = False) -> None:
     """Prints the timing summary if the arm was engaged."""
     daemon = jobs.daemon
     try:
-        daemon.run()
+        daemon.run(log_json)
     finally:
         if daemon.state.source:
             try:

@@ -1,6 +1,7 @@
 """`so101d run`, `teleop`, `replay` and `serve`: the daemon, with different first commands."""
 
 import secrets
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -108,12 +109,22 @@ def replay(
 
 
 @app.command()
-def serve(config: ConfigOption, http: HttpOption = None) -> None:
+def serve(
+    config: ConfigOption,
+    http: HttpOption = None,
+    log_json: Annotated[bool, typer.Option("--log-json", help="Log one JSON object a line.")] = False,
+) -> None:
     """Own the arm, and wait for `so101d ctl`. Starting it moves nothing.
 
     Example: so101d serve -c so101d.yaml --http 8101
     """
+    from so101d.core.errors import Error
+    from so101d.daemon.log_lines import LineFormatter
     from so101d.daemon.starting import service
     from so101d.files.config import load_config
 
-    drive(service(load_config(config), http))
+    try:
+        drive(service(load_config(config), http), log_json)
+    except Error as error:
+        print(LineFormatter(log_json).failure(str(error)), file=sys.stderr)
+        raise typer.Exit(error.exit_status) from None

@@ -71,6 +71,13 @@ class WebSettings(Section, frozen=True):
     datasets: dict[str, Text] = {}
 
 
+class TickLogSettings(Section, frozen=True):
+    # Left out, it is on for `serve`, and for any command if `folder` is given.
+    enabled: bool | None = None
+    folder: str = ""
+    max_mb: Annotated[int, Meta(ge=8, le=100_000)] = 256
+
+
 class Settings(Section, frozen=True):
     follower: FollowerSettings
     leader: ArmSettings | None = None
@@ -79,4 +86,5 @@ class Settings(Section, frozen=True):
     units: Units = "degrees"
     limits: LimitSettings = LimitSettings()
     policy: PolicySettings = PolicySettings()
+    tick_log: TickLogSettings = TickLogSettings()
     web: WebSettings = WebSettings()

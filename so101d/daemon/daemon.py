@@ -85,8 +85,8 @@ class Daemon:
             self.finishing_since = time.monotonic()
             self.control.send(Command(Verb.FINISH))
 
-    def run(self) -> None:
-        with terminal.display(self._view), terminal.keyboard() as keys, ExitStack() as cleanup:
+    def run(self, log_json: bool = False) -> None:
+        with terminal.display(self._view, log_json), terminal.keyboard() as keys, ExitStack() as cleanup:
             self._has_keys = keys is not None
             cleanup.callback(self._close_parts)
             cleanup.callback(self.control.close)

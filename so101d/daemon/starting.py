@@ -1,6 +1,7 @@
 """Every command that moves the arm is one daemon, given different first requests."""
 
 import logging
+import os
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from so101d.core.state import Mode
 from so101d.daemon.attempt import OvertakenError
 from so101d.daemon.daemon import Daemon
 from so101d.daemon.jobs import Jobs
+from so101d.daemon.notifying import Notifier
 from so101d.daemon.parts import Part
 from so101d.daemon.switchboard import Switchboard
 from so101d.daemon.web_host import Listener, WebHost
@@ -68,6 +70,13 @@ def _assemble(name: str, config: Config, dry_run: bool, http: str | None) -> Job
     daemon = Daemon(config, dry_run)
     jobs = daemon.add(Jobs(daemon))
     daemon.add(Switchboard(jobs, listing))
+    if manager := os.environ.get("NOTIFY_SOCKET"):
+        daemon.add(Notifier(jobs, manager))
+    wish = config.settings.tick_log
+    if wish.enabled or (wish.enabled is None and (name == "serve" or wish.folder)):
+        from so101d.daemon.tick_log import TickLog
+
+        daemon.add(TickLog(daemon, name))
     if listener:
         daemon.add(WebHost(daemon, listener))
     return jobs

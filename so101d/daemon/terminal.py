@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from so101d.daemon.log_lines import LineFormatter
+
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
@@ -68,10 +70,10 @@ def keyboard() -> Iterator[Keys | None]:
 
 
 class _Backlog(logging.Handler):
-    def __init__(self) -> None:
+    def __init__(self, as_json: bool) -> None:
         super().__init__()
         self.lines: queue.Queue[str | None] = queue.Queue(_BACKLOG_LINES)
-        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S"))
+        self.setFormatter(LineFormatter(as_json))
 
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(queue.Full):
@@ -79,12 +81,12 @@ class _Backlog(logging.Handler):
 
 
 @contextmanager
-def display(view: "Callable[[], RenderableType]") -> Iterator[None]:
+def display(view: "Callable[[], RenderableType]", as_json: bool) -> Iterator[None]:
     """Logs go to standard error, above the live view if that is a terminal."""
-    backlog, log = _Backlog(), logging.getLogger("so101d")
+    backlog, log = _Backlog(as_json), logging.getLogger("so101d")
     log.setLevel(logging.INFO)
     log.addHandler(backlog)
-    thread = threading.Thread(target=_show, args=(backlog.lines, view), daemon=True)
+    thread = threading.Thread(target=_show, args=(backlog.lines, None if as_json else view), daemon=True)
     thread.start()
     try:
         yield
@@ -95,9 +97,9 @@ def display(view: "Callable[[], RenderableType]") -> Iterator[None]:
         thread.join(_FLUSH_SECONDS)
 
 
-def _show(lines: "queue.Queue[str | None]", view: "Callable[[], RenderableType]") -> None:
+def _show(lines: "queue.Queue[str | None]", view: "Callable[[], RenderableType] | None") -> None:
     with suppress(OSError), ExitStack() as stack:
-        if not sys.stderr.isatty():
+        if view is None or not sys.stderr.isatty():
             for text in iter(lines.get, None):
                 print(text, file=sys.stderr, flush=True)
             return

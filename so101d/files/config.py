@@ -134,6 +134,9 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
         follower=arm(settings.follower),
         leader=settings.leader and arm(settings.leader),
         cameras={name: camera(name, each) for name, each in settings.cameras.items()},
+        tick_log=replace(
+            settings.tick_log, folder=settings.tick_log.folder and absolute(settings.tick_log.folder)
+        ),
     )
 
 

@@ -1,0 +1,75 @@
+"""What to do about what a tick log shows. Each piece comes with the figure that it follows from."""
+
+from collections.abc import Iterator
+
+from so101d.monitoring.digest import Digest
+
+# Less than this share of ticks is not worth acting on.
+_RARE = 0.01
+_OLD_FRAME_MS = 500
+
+
+def advise(digest: Digest) -> list[str]:
+    return [*_on_overruns(digest), *_on_privileges(digest), *_on_the_rest(digest)]
+
+
+def _on_overruns(digest: Digest) -> Iterator[str]:
+    blame = digest.blame
+    if late := digest.wakes_late_with_priority:
+        yield (
+            f"Overruns from waking late despite real-time priority: {late}. Something below the scheduler "
+            "took the processor. Look for a virtual machine's host, swapping, or on a Raspberry Pi throttling "
+            "(`vcgencmd get_throttled`)."
+        )
+    if late := blame["wake"] - digest.wakes_late_with_priority:
+        yield (
+            f"Overruns from waking late, without real-time priority: {late}. Other programs had the "
+            "processor. Grant the priority, or move heavy work to another machine."
+        )
+    if late := blame["read"] + blame["write"]:
+        yield (
+            f"Overruns on the serial port (read or write): {late}. Plug the arm into a USB port that it "
+            "shares with no camera, and without a hub."
+        )
+    if late := blame["step"] + blame["policy"]:
+        yield (
+            f"Overruns in `step` or `policy`: {late}. Neither can take that long by itself, so the control "
+            "process was interrupted there. Lighten the machine's load, and check that it does not swap."
+        )
+
+
+def _on_privileges(digest: Digest) -> Iterator[str]:
+    if digest.ticks_without_priority:
+        yield (
+            "No real-time priority. Run under systemd (`so101d service install`), or add the line "
+            "`USER - rtprio 50` to /etc/security/limits.conf and log in again."
+        )
+    if digest.ticks_without_locking:
+        yield (
+            "Memory was not locked, so a tick can wait for the disk. Run under systemd, or add the line "
+            "`USER - memlock unlimited` to /etc/security/limits.conf and log in again."
+        )
+
+
+def _on_the_rest(digest: Digest) -> Iterator[str]:
+    if digest.policy_misses > _RARE * digest.policy_ticks:
+        took = digest.policy.quantile(0.99) * 1e3
+        yield (
+            f"The policy had no target for {digest.policy_misses} of its {digest.policy_ticks} ticks"
+            + (f", and its calls took up to {took:.0f} ms (p99)" if digest.policy.count else "")
+            + ". Return longer chunks, or run it on a faster machine with a `ws://` policy."
+        )
+    if digest.bus_errors.total() > _RARE * digest.ticks:
+        name, count = digest.bus_errors.most_common(1)[0]
+        yield (
+            f"Replies lost or corrupt: {digest.bus_errors.total()}, the most ({count}) from {name}. "
+            "Check the cables up to that servo, and the power supply."
+        )
+    age, camera = digest.oldest_frame
+    if age > _OLD_FRAME_MS:
+        yield f"The camera {camera} gave no frame for {age / 1e3:.1f} s. Check its cable and its USB bandwidth."
+    if digest.dropped:
+        yield (
+            f"Ticks missing from this log because the disk was slow or full: {digest.dropped}. Point "
+            "`tick_log.folder` at a better one."
+        )
