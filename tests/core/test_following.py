@@ -1,0 +1,32 @@
+import pytest
+
+from so101d.core.following import Following
+from so101d.core.readings import Reading
+from so101d.sim.arms import FOLLOWER, LEADER
+
+MIDDLE = (2047,) * 6
+
+
+def readings(*positions):
+    return tuple(None if position is None else Reading(position) for position in positions)
+
+
+@pytest.mark.parametrize("units", ["degrees", "percent"])
+def test_the_follower_takes_the_leaders_values(units):
+    leader = (1000, 1500, 2000, 2500, 3000, 3100)
+    target = Following(LEADER, FOLLOWER, units, MIDDLE).target(readings(*leader), patience=3)
+    assert FOLLOWER.to_values(target, units) == pytest.approx(LEADER.to_values(leader, units))
+
+
+def test_a_leader_crossing_the_seam_does_not_send_the_follower_the_long_way():
+    following = Following(LEADER, FOLLOWER, "degrees", MIDDLE)
+    rolls = [
+        following.target(readings(*MIDDLE[:4], roll, 2500), 3)[4] for roll in (3500, 4090, 20, 300, 4000)
+    ]
+    assert rolls == pytest.approx([3500, 4090, 4116, 4396, 4000])
+
+
+def test_a_briefly_silent_joint_keeps_its_value_and_a_long_silent_one_holds_the_arm():
+    following = Following(LEADER, FOLLOWER, "degrees", MIDDLE)
+    first = following.target(readings(*MIDDLE), 2)
+    assert [following.target(readings(None, *MIDDLE[1:]), 2) for _ in range(3)] == [first, first, None]

@@ -1,0 +1,76 @@
+import logging
+
+import pytest
+
+from so101d.core.messages import PolicyUse, Stages, Tick
+from so101d.core.protection import Watch
+from so101d.core.readings import Reading
+from so101d.core.schedule import Grid
+from so101d.core.state import Inputs, Mode, Output, State
+from so101d.monitoring.figures import Durations, Figures
+from so101d.monitoring.narrator import Narrator
+
+GRID = Grid(0.0, 1 / 30)
+READINGS = (Reading(2000, decivolts=120),) * 6
+ON_TIME = {"wake": 0.0001, "read": 0.003, "policy": 0.02, "step": 0.0001, "write": 0.0001}
+
+
+def tick(slot, readings=READINGS, policy=None, **slow):
+    stages = ON_TIME | slow
+    overrun = max(sum(stages.values()) - GRID.period, 0)
+    state = State(Mode.ACTIVE, watches=tuple(Watch(each) for each in READINGS))
+    inputs = Inputs(readings=readings, target=(2000,) * 6)
+    return Tick(slot, GRID.start(slot), Stages(**stages), overrun, inputs, state, Output(), (), policy)
+
+
+@pytest.fixture
+def told(caplog):
+    def tell(ticks):
+        narrator = Narrator(GRID)
+        with caplog.at_level(logging.WARNING, "so101d"):
+            for each in ticks:
+                narrator.tell(each)
+            narrator.flush(everything=True)
+        return [record.message for record in caplog.records if record.levelno >= logging.WARNING]
+
+    return tell
+
+
+@pytest.mark.parametrize("stage", ["wake", "step", "write"])
+def test_an_overrun_names_its_tick_its_lateness_and_the_stage_at_fault(told, stage):
+    assert told([tick(6), tick(7, **{stage: 0.015})]) == [
+        f"overrun: tick 7 ended 4.9 ms late; stage {stage} took 15.0 ms"
+    ]
+
+
+def test_a_flood_of_overruns_is_summarised_and_all_are_accounted_for(told):
+    lines = told([tick(slot, read=0.03) for slot in range(600)])
+    assert len(lines) < 20
+    assert sum(1 if line.startswith("overrun") else int(line.split()[0]) for line in lines) == 600
+
+
+def test_going_nowhere_is_reported_once(told):
+    lines = told([tick(slot, policy=PolicyUse(False, 0, 0.001, 1, None)) for slot in range(600)])
+    assert [line.split(":")[0] for line in lines] == ["No progress"]
+
+
+def test_overruns_policy_misses_and_stale_readings_are_counted_apart():
+    figures, missed = Figures(), PolicyUse(True, 0, None, 1, None)
+    for each in [
+        tick(0, read=0.03),
+        tick(2, policy=missed),
+        tick(3, policy=missed),
+        tick(4, readings=(None, None, None, *READINGS[3:])),
+    ]:
+        figures.add(each)
+    for line in ["loop overruns: 1 (slots skipped: 1)", "policy misses: 2", "stale readings: 3", "22.50 Hz"]:
+        assert line in figures.summary()
+
+
+def test_quantiles_are_within_two_percent():
+    durations = Durations()
+    for value in range(1, 1001):
+        durations.add(value / 1e5)
+    assert [durations.quantile(share) for share in (0.5, 0.99, 1)] == pytest.approx(
+        [0.005, 0.0099, 0.01], rel=0.02
+    )

@@ -1,0 +1,83 @@
+"""`step` and the emulated servos on a virtual clock, without ports or processes."""
+
+from so101d.core.joints import GRIPPER, JOINTS
+from so101d.core.modes import step
+from so101d.core.rules import make_rules
+from so101d.core.settings import FollowerSettings, Settings
+from so101d.core.state import Command, Inputs, Mode, Source, State, Verb
+from so101d.servos import registers as reg
+from so101d.servos.polling import _reading
+from so101d.sim import arms
+from so101d.sim.chain import Chain
+
+RAISED = (10, -20, 15, 30, 40, 50)
+
+
+def rules_for(calibration=arms.FOLLOWER, rest=None, **settings):
+    return make_rules(Settings(FollowerSettings("port", "file"), **settings), calibration, rest)
+
+
+class VirtualArm:
+    def __init__(self, calibration=arms.FOLLOWER, **options):
+        self.rules = rules_for(calibration, **options)
+        self.servos = arms.assemble(calibration, "follower")
+        self.chain = Chain(self.servos)
+        self.state, self.outputs, self.now = State(), [], 0.0
+        self.target, self.findings, self.silent = None, (), set()
+        gripper = {reg.TORQUE_LIMIT: 500, reg.PROTECTION_CURRENT: 250, reg.OVERLOAD_TORQUE: 25}
+        for register, value in gripper.items():
+            self.servos[GRIPPER][register] = value
+        self.configure()
+
+    def __getitem__(self, joint):
+        return self.servos[JOINTS.index(joint)]
+
+    @property
+    def mode(self):
+        return self.state.mode
+
+    @property
+    def conditions(self):
+        return {finding.condition for finding in self.state.findings}
+
+    def configure(self):
+        for servo in self.servos:
+            servo[reg.P_GAIN], servo[reg.ACCELERATION] = 16, 254
+
+    def ticks_of(self, degrees):
+        return self.rules.calibration.to_ticks(degrees, "degrees")
+
+    def positions(self):
+        return [round(servo.position) for servo in self.servos]
+
+    def torque(self):
+        return [servo[reg.TORQUE_ENABLE] for servo in self.servos]
+
+    def tick(self, *commands):
+        self.now += 1 / self.rules.rate_hz
+        self.chain.advance(self.now)
+        readings = tuple(
+            None if joint in self.silent else _reading(servo.read(40, 26))
+            for joint, servo in enumerate(self.servos)
+        )
+        commands = tuple(Command(each) if isinstance(each, Verb) else each for each in commands)
+        inputs = Inputs(True, readings, self.target, commands, self.findings, ((40, 140),) * 6)
+        self.state, output = step(self.rules, self.state, inputs)
+        writes = {reg.GOAL_VELOCITY: output.speed_caps, reg.GOAL_POSITION: output.goals}
+        for register, values in (writes | {reg.TORQUE_ENABLE: output.torque}).items():
+            for joint in values.keys() - self.silent:
+                self.servos[joint].write(register.address, register.encode(values[joint]))
+        self.outputs.append(output)
+        return output
+
+    def run(self, seconds):
+        """Gives the goals of those ticks."""
+        return [self.tick().goals for _ in range(self.rules.ticks(seconds))]
+
+    def drive_to(self, degrees=RAISED):
+        self.target = self.ticks_of(degrees)
+        self.tick()
+        self.tick(Command(Verb.DRIVE, Source.LEADER))
+        self.run(3)
+        assert self.mode == Mode.ACTIVE
+        return self
