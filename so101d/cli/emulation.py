@@ -63,10 +63,10 @@ def demo(duration: DurationOption = 20, http: HttpOption = None) -> None:
     from so101d.sim.serving import emulator_process
 
     with tempfile.TemporaryDirectory(prefix="so101d-") as name, emulator_process(Path(name)) as config:
-        episodes, policy = scripted_episodes(20), Path(name) / "policy"
+        episodes, policy = scripted_episodes(20), Path(name) / "nearest"
         print(f"Fitting `nearest` to {len(episodes)} scripted demonstrations.", file=sys.stderr)
         fit_to_file(policy, episodes, "degrees", RATE_HZ)
         print("Running it on an emulated arm with two cameras.", file=sys.stderr)
         with config.open("a") as file:
-            file.write("web: {address: 0, policies: {nearest: policy}}\n")
+            file.write("web: {address: 0, policies: {nearest: nearest}}\n")
         drive(foreground("demo", load_config(config), [PolicyChoice(str(policy))], duration, http=http))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from so101d.cli.driving import drive
-from so101d.cli.options import ConfigOption, DatasetArgument, TaskOption, UnitsOption
+from so101d.cli.options import ConfigOption, DatasetArgument, HttpOption, TaskOption, UnitsOption
 from so101d.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ def record(
     reset_seconds: ResetSecondsOption = None,
     codec: CodecOption = None,
     units: UnitsOption = None,
+    http: HttpOption = None,
 ) -> None:
     """Record demonstrations with the leader arm. It adds to DATASET if that exists.
 
@@ -80,4 +81,4 @@ def record(
         units=units,
     )
     assert order
-    drive(foreground("record", load_config(config), [order]))
+    drive(foreground("record", load_config(config), [order], http=http))

@@ -19,7 +19,7 @@ _WORDS = (*get_args(MotionWord), *get_args(RecordingWord))
 _KEYS = {
     "policy": (("name",), ("task", "seed")),
     "replay": (("dataset", "episode"), ("units",)),
-    "record": (("dataset", "task"), ("episodes", "episode_seconds", "reset_seconds", "codec")),
+    "record": (("dataset", "task"), ("episodes", "episode_seconds", "reset_seconds", "codec", "units")),
 }
 COMMANDS = (*_WORDS, *_KEYS)
 _DATASET_NAME = re.compile(r"\w[\w.-]{0,59}")

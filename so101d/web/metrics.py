@@ -72,7 +72,8 @@ class _FromStatus(Collector):
         yield from _state(status)
         yield from _devices(status)
         yield _gauge("recording", "1 while a recording is under way.", status["recording"] is not None)
-        if status["recording"] and (free := status["recording"]["free_bytes"]) is not None:
+        if status["recording"] and status["recording"]["phase"] != "starting":
+            free = status["recording"]["free_bytes"]
             yield _gauge("recording_free_bytes", "Free space for the dataset being recorded.", free)
 
 

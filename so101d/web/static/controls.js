@@ -88,7 +88,7 @@ function showRecording(recording) {
   write(byId("elapsed"), length ? `${Math.floor(seconds)} of ${length} s` : "");
   byId("progress").value = length ? seconds / length : 0;
   write(byId("task"), recording.task);
-  const free = recording.free_bytes === null ? "" : `${(recording.free_bytes / 1e9).toFixed(1)} GB free`;
+  const free = recording.phase === "starting" ? "" : `${(recording.free_bytes / 1e9).toFixed(1)} GB free`;
   const backlog = recording.backlog ? `${recording.backlog} to encode` : "";
   const facts = [recording.dataset.split("/").pop(), free, backlog, recording.verdict];
   write(byId("recording-facts"), facts.filter(Boolean).join(" · "));
