@@ -107,8 +107,9 @@ class Writers(Part):
             if self._busy:
                 self._drain()
         finally:
-            for worker in filter(None, (self._recorder, self._saver)):
-                worker.close()
+            self._saver.close()
+            if self._recorder:
+                self._recorder.close()
         if self.failure:
             raise self.failure
 

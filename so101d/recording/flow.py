@@ -15,6 +15,9 @@ from so101d.recording.messages import Assignment, Phase, Progress
 from so101d.recording.rows import Rows
 from so101d.recording.spool import Spool
 
+# A policy that outruns the ramp for ever, or never answers, must still run out of time.
+_LONGEST_RAMP_SECONDS = 6
+
 
 class Flow:
     """An episode stays open, to be marked or redone, until the next begins or the recording ends.
@@ -74,8 +77,10 @@ class Flow:
             self._slots += slots if self._trials or state.mode in DRIVEN else 0
             if self._slots > self._reset_slots or (self._trials and next_trial):
                 self._end_reset()
-        if self.phase == "starting" and state.mode == Mode.ACTIVE and (next_trial or not self._trials):
-            self._begin(tick)
+        if self.phase == "starting" and state.wants_targets and (next_trial or not self._trials):
+            self._slots += 1
+            if state.mode == Mode.ACTIVE or self._slots > _LONGEST_RAMP_SECONDS * self._setup.fps:
+                self._begin(tick)
         if self._under_way and state.mode in DRIVEN:
             after_pause, self.phase = self.phase == "paused", "recording"
             self._add(self._rows.take(tick, after_pause, with_pictures=not self._spool.full))

@@ -61,7 +61,7 @@ class Recorder:
                 self._outbox.append(Failed(f"{text} Make room, and record again to add to it."))
             if self._flush():
                 self._main.send(flow.progress())
-            select.select([self._control, self._main], [], [], _POLL_SECONDS)
+            select.select([self._control.fileno(), self._main.fileno()], [], [], _POLL_SECONDS)
         if spool.failure:
             raise spool.failure
 

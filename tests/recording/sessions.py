@@ -1,0 +1,72 @@
+"""Recordings made through the real command, and what they left on disk."""
+
+import av
+import pyarrow.parquet as pq
+
+from so101d import Client, Error
+from so101d.datasets.checking import check
+from so101d.datasets.journal import journals, read_slots
+from so101d.datasets.reading import read_episodes
+from so101d.datasets.sidecar import rows_file
+from tests.datasets.making import SIZE, numbered
+from tests.rig import wait_until
+
+
+def keep_leader_near(bench):
+    """It sways beside the follower, so that no time goes on ramps."""
+    start = bench.rig.degrees()
+
+    def script(moment):
+        sway = 20 * abs(moment % 2 - 1) - 10
+        return bench.rig.leader_calibration.to_ticks((start[0] + sway, *start[1:]), "degrees")
+
+    bench.leader.chain.script = script
+
+
+def add_numbered_cameras(bench, size=SIZE):
+    """Two cameras that loop over frames numbered 0 to 255."""
+    clip = bench.folder / "numbered.mp4"
+    with av.open(str(clip), "w") as container:
+        stream = container.add_stream("libx264", 30, {"preset": "ultrafast", "crf": "15"})
+        stream.width, stream.height = size
+        for number in range(256):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(numbered(number, size))))
+        container.mux(stream.encode())
+    bench.configure(cameras={name: {"source": str(clip)} for name in ("up", "side")})
+
+
+def timers(episodes, seconds, reset):
+    return "--episodes", episodes, "--episode-seconds", seconds, "--reset-seconds", reset
+
+
+def start(bench, *flags, **options):
+    return bench.start("record", "set", "--task", "pick", *flags, **options)
+
+
+def wait_for(bench, seconds=0.0, **wanted):
+    """Until the recording's status has these values, and its timer has run so long."""
+
+    def status():
+        try:
+            found = Client(bench.config).status()["recording"]
+        except Error:
+            return None
+        return found and wanted.items() <= found.items() and found["seconds"] >= seconds and found
+
+    return wait_until(status, 60)
+
+
+def journalled(root):
+    """The rows in the newest journal."""
+    return sum(1 for journal in journals(root)[-1:] for _ in read_slots(journal))
+
+
+def lengths(root):
+    """Of a dataset that must be whole."""
+    assert [finding for finding in check(root) if finding.severity == "error"] == []
+    assert journals(root) == []
+    return [len(episode.actions) for episode in read_episodes(root)]
+
+
+def sidecar(root, episode):
+    return pq.read_table(rows_file(root, episode)).to_pylist()

@@ -1,0 +1,127 @@
+"""Recording a policy and a replay, and replaying a recording, at the wire."""
+
+from itertools import groupby
+
+import numpy as np
+
+from so101d import Client
+from so101d.datasets.committing import commit
+from so101d.datasets.frames import read_frames
+from so101d.datasets.journal import JournalWriter, Slot, next_journal
+from so101d.datasets.sidecar import read_notes
+from tests.datasets.making import number_in, row_of, setup_of
+from tests.recording.sessions import add_numbered_cameras, lengths, sidecar, timers, wait_for
+from tests.rig import ENGAGE_STEP, STEP, largest_step
+
+READER = """
+import so101d
+
+def policy(obs):
+    picture = obs.images["up"]
+    number = sum(1 << bit for bit in range(8) if picture[8, 16 * bit + 8].mean() > 128)
+    return so101d.Action(obs.state, 0.25, str(number))
+"""
+TURNER = """
+import so101d
+
+class Turner:
+    spec = so101d.Spec(start_pose={start})
+
+    def __call__(self, obs):
+        return [{start}[0] + min(10 * obs.time, 20), *{start}[1:]]
+
+policy = Turner()
+"""
+
+
+def turner(bench):
+    return TURNER.format(start=[round(value, 1) for value in bench.rig.degrees()])
+
+
+def test_each_row_has_the_frame_that_the_policy_saw_in_its_tick(bench, root):
+    add_numbered_cameras(bench)
+    program = bench.run_policy(READER, "--seed", 41, "--record", "set", "--duration", 2)
+    assert program.wait() == 0
+    rows = sidecar(root, 0)
+    assert lengths(root) == [len(rows)]
+    lags = [
+        (number_in(frame) - int(row["source"])) % 256
+        for frame, row in zip(read_frames(root, 0, "up"), rows, strict=True)
+        if row["source"]
+    ]
+    # On a busy machine an answer can come a few ticks late, but never early.
+    assert np.median(lags) == 0 and max(lags) < 30
+    assert {row["probability"] for row in rows if row["source"]} == {0.25}
+    assert (read_notes(root, 0).policy, read_notes(root, 0).seed) == ("mine.py:policy", 41)
+
+
+def test_trials_begin_at_the_start_pose_with_a_hold_between(bench, root):
+    program = bench.run_policy(turner(bench), "--record", "set", "--task", "turn", *timers(2, 1, 0.3))
+    assert program.wait() == 0
+    assert lengths(root) == [30, 30]
+    pans = [[row["requested"][0] for row in sidecar(root, trial) if row["requested"]] for trial in (0, 1)]
+    assert abs(pans[1][0] - pans[0][0]) < 4 < pans[0][-1] - pans[1][0]
+    assert program.log.count("Mode: hold") == 2
+    assert largest_step(bench.follower.goals()) <= STEP
+
+
+def test_take_overs_are_labelled_and_a_stopped_arm_waits_for_the_operator(bench, root):
+    program = bench.run_policy(turner(bench), "--record", "set", "--reset-seconds", 600)
+    client = Client(bench.config)
+    for switch in (client.takeover, client.handback, client.failure):
+        wait_for(bench, wait_for(bench, phase="recording")["seconds"] + 0.2)
+        switch()
+    client.next()
+    program.expect("Mode: hold")
+    client.hold()
+    client.next()
+    program.expect("the next trial waits")
+    bench.follower.wait_for_goals(15)
+    assert (client.status()["mode"], wait_for(bench)["phase"]) == ("hold", "starting")
+    client.resume()
+    wait_for(bench, 0.2, phase="recording", episode=1)
+    client.end()
+    assert program.wait() == 0
+    drivers = [driver for driver, _ in groupby(row["driver"] for row in sidecar(root, 0))]
+    assert drivers == ["policy", "leader", "policy"]
+    assert [read_notes(root, trial).outcome for trial in (0, 1)] == ["failure", None]
+
+
+def sweep(bench, root, pans):
+    """An episode in percent, though the configuration is in degrees."""
+    calibration, start = bench.rig.calibration, bench.rig.degrees()
+    journal = JournalWriter(next_journal(root), setup_of(cameras={}))
+    poses = [calibration.to_ticks((start[0] + pan, *start[1:]), "degrees") for pan in pans]
+    for pose in poses:
+        journal.append(Slot(row_of(0, action=calibration.to_values(pose, "percent"))))
+    journal.finish()
+    commit(root, journal.path)
+    return [round(pose[0]) for pose in poses]
+
+
+def test_replay_ramps_to_the_episode_and_plays_it_through_the_limiter(bench, root):
+    pans = sweep(bench, root, [*range(15, 45), *[10] * 15])
+    missing = bench.start("replay", root, "--episode", 1)
+    assert missing.wait() == 2
+    assert "no episode 1" in missing.log and bench.follower.goals() == []
+
+    assert bench.start("replay", root, "--episode", 0).wait() == 0
+    goals = bench.follower.goals()
+    sent = [row[1] for row in goals if 1 in row]
+    arrival, peak = sent.index(pans[0]), sent.index(max(sent))
+    assert largest_step(goals[: arrival + 1]) <= ENGAGE_STEP < largest_step(goals) <= STEP
+    assert len(set(sent[arrival:peak]) & set(pans)) > 20 and pans[-1] in sent[peak:]
+    assert bench.follower.torque() == [0] * 6
+
+
+def test_a_recording_of_a_replay_is_labelled_and_ends_with_it(bench, root):
+    sweep(bench, bench.folder / "old", [step / 6 for step in range(60)])
+    program, client = bench.start("serve"), Client(bench.config)
+    program.expect("Mode: idle")
+    client.replay(bench.folder / "old", episode=0)
+    client.hold()
+    client.record(root, task="again")
+    program.expect("Episode 0 is saved")
+    assert client.status()["recording"] is None
+    assert {row["driver"] for row in sidecar(root, 0)} == {"replay"}
+    assert program.stop() == 0
