@@ -73,6 +73,7 @@ export function offerChoices(rig) {
   const lists = { policy: rig.policies, replay: rig.datasets, record: rig.dataset_folders };
   for (const [form, names] of Object.entries(lists)) {
     const select = byId(form).querySelector("select");
+    if (names.join() === [...select.options].map((option) => option.value).join()) continue;
     const chosen = select.value;
     select.replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
   }

@@ -6,11 +6,12 @@ import { byId, element, write } from "./dom.js";
 import { showJoints, showTiming } from "./gauges.js";
 
 const LOST_MS = 2000;
+const RIG_REFRESH_MS = 3000;
 const TONES = { active: "good", engaging: "good", hold: "warn", parking: "warn", fault: "bad", disconnected: "bad" };
 const NO_TICKS = { severity: "fault", message: "The control process has stopped ticking. The readings are old." };
 let rig;
 let lostTimer;
-let wasRecording = false;
+let rigAskedAt = 0;
 let shownFindings = "";
 
 function setLink(link) {
@@ -52,6 +53,7 @@ function showFindings(findings) {
 }
 
 async function loadRig() {
+  rigAskedAt = performance.now();
   rig = await request("rig", { signal: AbortSignal.timeout(5000) });
   offerChoices(rig);
 }
@@ -69,9 +71,8 @@ function show({ status, recent }) {
   showJoints(status, rig);
   showTiming(status, recent);
   showControls(status, rig);
-  // There may be a new dataset to replay. If this fails, the next connection asks again.
-  if (wasRecording && !status.recording) loadRig().catch(console.warn);
-  wasRecording = Boolean(status.recording);
+  // There may be a new dataset to replay.
+  if (!document.hidden && performance.now() - rigAskedAt > RIG_REFRESH_MS) loadRig().catch(console.warn);
 }
 
 function askForToken() {
