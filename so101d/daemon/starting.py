@@ -71,7 +71,7 @@ def _assemble(name: str, config: Config, dry_run: bool, http: str | None) -> Job
     jobs = daemon.add(Jobs(daemon))
     daemon.add(Switchboard(jobs, listing))
     if manager := os.environ.get("NOTIFY_SOCKET"):
-        daemon.add(Notifier(jobs, manager))
+        daemon.add(Notifier(daemon, manager))
     wish = config.settings.tick_log
     if wish.enabled or (wish.enabled is None and (name == "serve" or wish.folder)):
         from so101d.daemon.tick_log import TickLog

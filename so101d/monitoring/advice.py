@@ -18,8 +18,8 @@ def _on_overruns(digest: Digest) -> Iterator[str]:
     if late := digest.wakes_late_with_priority:
         yield (
             f"Overruns from waking late despite real-time priority: {late}. Something below the scheduler "
-            "took the processor. Look for a virtual machine's host, swapping, or on a Raspberry Pi throttling "
-            "(`vcgencmd get_throttled`)."
+            "took the processor. Look for a virtual machine's host, swapping, or on a Raspberry Pi "
+            "throttling (`vcgencmd get_throttled`)."
         )
     if late := blame["wake"] - digest.wakes_late_with_priority:
         yield (
@@ -28,8 +28,8 @@ def _on_overruns(digest: Digest) -> Iterator[str]:
         )
     if late := blame["read"] + blame["write"]:
         yield (
-            f"Overruns on the serial port (read or write): {late}. Plug the arm into a USB port that it "
-            "shares with no camera, and without a hub."
+            f"Overruns on the serial port (read or write): {late}. Its driver blocked, or the control "
+            "process was interrupted there. Give the arm a USB port that it shares with no camera or hub."
         )
     if late := blame["step"] + blame["policy"]:
         yield (
@@ -67,7 +67,7 @@ def _on_the_rest(digest: Digest) -> Iterator[str]:
         )
     age, camera = digest.oldest_frame
     if age > _OLD_FRAME_MS:
-        yield f"The camera {camera} gave no frame for {age / 1e3:.1f} s. Check its cable and its USB bandwidth."
+        yield f"The camera {camera} gave no frame for {age / 1e3:.1f} s. Check its cable and USB port."
     if digest.dropped:
         yield (
             f"Ticks missing from this log because the disk was slow or full: {digest.dropped}. Point "

@@ -157,6 +157,7 @@ class Tick(Record, frozen=True):
     commands: tuple[Command, ...] = ()
     input_findings: tuple[Finding, ...] = ()
     findings: tuple[Finding, ...] = ()
+    fault: Finding | None = None
     frames: tuple[Frame, ...] = ()
     policy: PolicyUse | None = None
     dropped: int = 0

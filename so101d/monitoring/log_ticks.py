@@ -57,6 +57,7 @@ def tick_record(tick: Tick, cameras: Iterable[str], dropped: int, after_gap: boo
         commands=by_name(inputs.commands, tuple[stored.Command, ...]),
         input_findings=by_name(inputs.findings, tuple[stored.Finding, ...]),
         findings=by_name(tick.state.findings, tuple[stored.Finding, ...]),
+        fault=by_name(tick.state.fault, stored.Finding) if tick.state.fault else None,
         frames=tuple(
             stored.Frame(name, _ms(age)) for name, age in zip(cameras, frame_ages(tick), strict=True)
         ),

@@ -77,11 +77,11 @@ class _File:
             )
 
     def flush(self) -> None:
-        self._writer.flush()
+        self._writer.flush()  # type: ignore[no-untyped-call]
         self._flushed = True
 
     def finish(self) -> None:
-        self._writer.finish()
+        self._writer.finish()  # type: ignore[no-untyped-call]
         self.flush()
         os.fsync(self._stream.fileno())
         self._stream.close()
