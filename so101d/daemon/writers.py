@@ -73,7 +73,7 @@ class Writers(Part):
             first = self.progress.first if self.progress else None
             launch = RecorderLaunch(assignment, main, self._episodes, list(self._queue), first)
             fds = [main, assignment.control, *assignment.rings.values()]
-            return spawn("so101d.recording", launch, fds, nice=3)
+            return spawn("so101d.recording", launch, fds, nice=1)
 
         self.progress, self._heard_at, self._ending = None, None, False
         self._recorder = Worker(start, FromRecorder)
