@@ -145,11 +145,14 @@ class LogWriter:
         self._kept_until = dict.fromkeys((self._faults, self._bursts), 0.0)
         self._recent: deque[_Line] = deque(maxlen=rules.ticks(_BEFORE_SECONDS))
         self._overruns: deque[float] = deque(maxlen=_BURST_OVERRUNS)
+        self._unflushed = self._lost = 0
 
     def add(self, entry: Entry) -> None:
         tick, last = entry.tick, self._recent[-1].entry if self._recent else None
         before = last.tick.state if last and self._follows(last, entry) else None
-        line = _Line(entry, tick_record(tick, self._cameras, entry.dropped, before is None), before)
+        dropped, self._lost = entry.dropped + self._lost, 0
+        self._unflushed += 1 + dropped
+        line = _Line(entry, tick_record(tick, self._cameras, dropped, before is None), before)
         self._recent.append(line)
         self._ticks.add(line)
         for series, began in ((self._faults, _stopped(last, entry)), (self._bursts, self._ends_burst(tick))):
@@ -165,12 +168,15 @@ class LogWriter:
         for series in self._all:
             if series.file:
                 series.file.flush()
+        self._unflushed = 0
 
     def finish(self) -> None:
         for series in self._all:
             series.finish()
 
     def abandon(self) -> None:
+        """All that came since the last flush counts as dropped."""
+        self._lost, self._unflushed = self._lost + self._unflushed, 0
         for series in self._all:
             if series.file:
                 series.file.abandon()

@@ -121,6 +121,6 @@ def test_a_full_disk_leaves_no_empty_files_and_the_log_goes_on_after_it(part, tm
         wait_until(lambda: len(tries) == 5)
     part.on_tick(tick(5))
     wait_until(lambda: "being written again" in caplog.text)
-    assert [each.slot for each in so_far(tmp_path / "ticks")] == [5]
+    assert [(each.slot, each.dropped) for each in so_far(tmp_path / "ticks")] == [(5, 5)]
     assert len(list((tmp_path / "ticks").iterdir())) == 1
     assert caplog.text.count("No space left") == 1
