@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from mcap.writer import Writer
 
 import so101d
 from so101d.core.errors import InputError
@@ -17,7 +18,6 @@ from so101d.daemon import tick_log
 from so101d.files.config import load_config
 from so101d.monitoring import log_format as stored
 from so101d.monitoring.figures import Figures
-from so101d.monitoring.log_writing import LogWriter
 from tests.monitoring.logged import QUICK, records, replayed
 from tests.rig import wait_until
 
@@ -92,8 +92,8 @@ def tick(slot):
 
 
 def test_a_stalled_disk_costs_the_log_ticks_and_the_daemon_nothing(part, tmp_path, monkeypatch, caplog):
-    moving, add = threading.Event(), LogWriter.add
-    monkeypatch.setattr(LogWriter, "add", lambda *arguments: moving.wait() and add(*arguments))
+    moving, add = threading.Event(), Writer.add_message
+    monkeypatch.setattr(Writer, "add_message", lambda *arguments: moving.wait() and add(*arguments))
     for slot in range(2000):
         part.on_tick(tick(slot))
     moving.set()
@@ -115,7 +115,7 @@ def test_a_full_disk_leaves_no_empty_files_and_the_log_goes_on_after_it(part, tm
 
     monkeypatch.setattr(tick_log, "_RETRY_SECONDS", 0.01)
     with monkeypatch.context() as patch:
-        patch.setattr("mcap.writer.Writer.add_message", full)
+        patch.setattr(Writer, "add_message", full)
         for slot in range(5):
             part.on_tick(tick(slot))
         wait_until(lambda: len(tries) == 5)
