@@ -7,7 +7,7 @@ from so101d.core.conditions import Condition, Finding, Severity
 from so101d.core.joints import TICKS_PER_DEGREE, Pose
 from so101d.core.messages import Note, Tick
 from so101d.core.schedule import Grid
-from so101d.core.state import Mode, State
+from so101d.core.state import DRIVEN, Mode, State
 from so101d.monitoring.figures import stage_at_fault
 
 log = logging.getLogger("so101d")
@@ -35,6 +35,7 @@ class Narrator:
         self._state = State()
         self._now = 0.0
         self._met_arm = False
+        self._caught_up_in: int | None = None
         self._choice: tuple[str | None, float] = (None, 1.0)
         self._moved: tuple[float, Pose] | None = None
 
@@ -80,7 +81,11 @@ class Narrator:
         self._tell_findings(state)
         if tick.output.refused:
             self.say(Note(logging.WARNING, f"Cannot engage: {tick.output.refused.message}", "refusals"))
-        if state.mode != self._state.mode:
+        # Ramping again after each gap in the targets is routine, and said only the first time.
+        routine = state.mode in DRIVEN and state.engagement == self._caught_up_in
+        if state.mode == Mode.ACTIVE:
+            self._caught_up_in = state.engagement
+        if state.mode != self._state.mode and not routine:
             self.say(Note(logging.INFO, _describe_mode(state), "changes of mode"), _LINES_PER_WINDOW)
         self._tell_policy(tick)
         self._state = state
