@@ -1,7 +1,8 @@
 """Overruns and the web process's memory under fifty slow or stalled clients: python web_clients.py [SECONDS]
 
 It teleoperates an emulated rig with two cameras for SECONDS without clients, and then as long with them.
-A client that is dropped connects again. Every client is on loopback.
+A client that is dropped connects again.
+Memory steps up once, as the cameras' shared rings are first read.
 """
 
 import http.client
@@ -25,7 +26,10 @@ from so101d.sim.serving import emulator_process
 
 CLIENTS = 50
 SAMPLES = 6
-UPGRADE = f"Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: {'A' * 22}=="
+UPGRADE = (
+    f"Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: {'A' * 22}==\r\n"
+    "Sec-WebSocket-Version: 13"
+)
 # A masked, empty text frame.
 ASK = b"\x81\x80\0\0\0\0"
 

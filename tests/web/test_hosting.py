@@ -1,8 +1,10 @@
 import json
+import select
+import signal
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from urllib.parse import quote
 
 import pytest
@@ -11,6 +13,7 @@ from websockets.exceptions import InvalidStatus
 from so101d.core.errors import InputError
 from so101d.core.settings import WebSettings
 from so101d.daemon.web_host import Listener
+from so101d.web.api import MAX_COMMANDS
 from tests.rig import wait_until
 from tests.web.serving import Site
 
@@ -88,9 +91,19 @@ def test_a_dead_or_hung_web_process_is_replaced_while_the_arm_moves_on(bench):
         bench.follower.wait_for_goals(30)
         site.daemon.expect("The dashboard's process has stalled")
         # What was sent to the hung one is not carried out late.
-        assert wait_until(answers)["mode"] == "active"
+        assert wait_until(answers)["mode"] == "active", site.daemon.log
     bench.follower.wait_for_goals(10)
     assert bench.follower.torque() == [1] * 6
+
+
+def test_commands_do_not_pile_up_behind_a_daemon_that_hangs(bench):
+    site = Site(bench)
+    site.daemon.process.send_signal(signal.SIGSTOP)
+    with ExitStack() as stack:
+        head = "POST /api/v1/commands/clear HTTP/1.1\nHost: localhost\n\n"
+        crowd = [stack.enter_context(site.raw(head)) for _ in range(MAX_COMMANDS + 1)]
+        (answered,), _, _ = select.select(crowd, [], [], 30)
+        assert b"429" in answered.recv(20)
 
 
 def test_the_main_process_imports_no_web_library():

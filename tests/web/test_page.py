@@ -54,6 +54,8 @@ def test_it_shows_the_camera_the_joints_and_the_budget(opened):
     expect(page.locator("figure:not(.dark) canvas")).to_be_visible()
     assert page.locator("canvas").evaluate(CORNER_PIXEL) == pytest.approx([195, 165, 130, 255], abs=8)
     expect(page.locator(".joint .measured").nth(1)).to_have_text(f"{site.bench.rig.degrees()[1]:.1f}°")
+    inject(site.bench.rig, "gripper heat 60")
+    expect(page.locator(".joint:last-child .heat")).to_have_attribute("data-tone", "warn")
     expect(page.locator("#budget-used")).to_contain_text("of 33.3 ms")
     expect(page.locator("#budget i")).to_have_count(5)
 
