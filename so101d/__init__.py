@@ -9,12 +9,18 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from so101d.client import Client
     from so101d.core.errors import Error
+    from so101d.core.kinematics import end_effector
     from so101d.core.policy import Action, Decline, Observation, Spec
     from so101d.policies.loading import load_policy
 
-__all__ = ["Action", "Client", "Decline", "Error", "Observation", "Spec", "load_policy"]
+__all__ = ["Action", "Client", "Decline", "Error", "Observation", "Spec", "end_effector", "load_policy"]
 
-_HOMES = {"Client": "client", "Error": "core.errors", "load_policy": "policies.loading"}
+_HOMES = {
+    "Client": "client",
+    "Error": "core.errors",
+    "end_effector": "core.kinematics",
+    "load_policy": "policies.loading",
+}
 
 
 def __getattr__(name: str) -> object:

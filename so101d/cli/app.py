@@ -14,6 +14,7 @@ from so101d.cli import (
     motion,
     recording,
     reporting,
+    rollout,
     service,
     serving,
 )
@@ -32,6 +33,7 @@ app.add_typer(motion.app)
 app.add_typer(recording.app)
 app.add_typer(commanding.app)
 app.add_typer(learning.app)
+app.add_typer(rollout.app)
 app.add_typer(serving.app)
 app.add_typer(reporting.app)
 app.add_typer(calibration.app, name="calibration")

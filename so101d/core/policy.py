@@ -50,6 +50,7 @@ class Spec:
 
     `cameras` lists names, or maps each to its (width, height). The arm ramps to `start_pose` before
     the first call. In the `delta` action space every row is an offset from the observed state.
+    In `end_effector` it is a pose as `so101d.end_effector` gives it, and `units` must be degrees.
     """
 
     units: Units | None = None
@@ -57,7 +58,7 @@ class Spec:
     rate_hz: float | None = None
     history: int = 0
     start_pose: Sequence[float] | None = None
-    action_space: Literal["absolute", "delta"] = "absolute"
+    action_space: Literal["absolute", "delta", "end_effector"] = "absolute"
     joints: Sequence[str] = JOINTS
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import JOINTS, Units
-from so101d.core.policy import Action, Floats, Observation, Policy, Spec
+from so101d.core.kinematics import UnreachableError, joints_for
+from so101d.core.policy import Action, Decline, Floats, Observation, Policy, Spec
 from so101d.core.settings import JointValue
 
 MAX_ROWS = 1000
@@ -36,7 +37,7 @@ class _CheckedSpec(msgspec.Struct, forbid_unknown_fields=True):
     rate_hz: Annotated[float, msgspec.Meta(gt=0)] | None = None
     history: Annotated[int, msgspec.Meta(ge=0, le=MAX_HISTORY)] = 0
     start_pose: tuple[JointValue, JointValue, JointValue, JointValue, JointValue, JointValue] | None = None
-    action_space: Literal["absolute", "delta"] = "absolute"
+    action_space: Literal["absolute", "delta", "end_effector"] = "absolute"
     joints: tuple[str, ...] = JOINTS
 
 
@@ -56,6 +57,8 @@ def spec_of(policy: Policy) -> Spec:
             f"The policy is for the joints {', '.join(spec.joints)}; this arm has {', '.join(JOINTS)}, "
             "in that order. Use a policy made for the SO-101."
         )
+    if spec.action_space == "end_effector" and spec.units != "degrees":
+        raise InputError('The `end_effector` action space needs angles. Add units="degrees" to the `spec`.')
     return spec
 
 
@@ -67,7 +70,7 @@ def reset(policy: Policy, rng: np.random.Generator) -> None:
 def ask(policy: Policy, spec: Spec, observation: Observation) -> Answer:
     """Raises `BadAnswerError`, and lets through `Decline` and whatever else the policy raises."""
     # Copied first, since a policy may change its observation in place.
-    origin = observation.state.copy() if spec.action_space == "delta" else 0.0
+    origin = observation.state.copy()
     result = policy(observation)
     action = result if isinstance(result, Action) else Action(result)
     try:
@@ -85,4 +88,18 @@ def ask(policy: Policy, spec: Spec, observation: Observation) -> Answer:
     if not np.isfinite(rows).all():
         raise BadAnswerError("it answered NaN or infinity")
     source = None if action.source is None else str(action.source)[:80]
-    return Answer(np.atleast_2d(rows) + origin, probability, source)
+    rows = np.atleast_2d(rows)
+    if spec.action_space == "end_effector":
+        rows = _solved(rows, origin)
+    return Answer(rows + origin * (spec.action_space == "delta"), probability, source)
+
+
+def _solved(poses: Floats, state: Floats) -> Floats:
+    """Each row's joints are those closest to the row before, so that the arm does not flip on the way."""
+    rows = [state.tolist()]
+    try:
+        for pose in poses.tolist():
+            rows.append(joints_for(pose, rows[-1]))
+    except UnreachableError as error:
+        raise Decline(str(error)) from None
+    return np.array(rows[1:])

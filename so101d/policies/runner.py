@@ -3,12 +3,13 @@
 import dataclasses
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
+from so101d.core.calibration import Calibration
 from so101d.core.errors import InputError
-from so101d.core.joints import JOINTS, Pose
+from so101d.core.joints import JOINTS, Pose, Units
 from so101d.core.launch import Config
 from so101d.core.messages import Chunk, Sample, Trial
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy
@@ -39,7 +40,12 @@ class _WatchedImages(Mapping[str, Image]):
 
 class Runner:
     def __init__(
-        self, policy: Policy, choice: PolicyChoice, config: Config, rings: Mapping[str, int]
+        self,
+        policy: Policy,
+        choice: PolicyChoice,
+        config: Config,
+        rings: Mapping[str, int],
+        observer: Callable[[Calibration, Units, Mapping[str, int]], Observer] = Observer,
     ) -> None:
         self._policy, self._choice, self._calibration = policy, choice, config.follower
         self._spec = spec = calling.spec_of(policy)
@@ -47,7 +53,7 @@ class Runner:
         self._cameras = list(rings)
         self._takes_options = getattr(policy, "takes_options", False)
         self._needed = set(spec.cameras or ())
-        self._observer = Observer(config.follower, self._units, rings)
+        self._observer = observer(config.follower, self._units, rings)
         self._rng = np.random.default_rng(choice.seed)
         self._engagement: int | None = None
         self._samples: deque[Sample] = deque(maxlen=int(spec.history / choice.speed) + 2)
@@ -141,8 +147,10 @@ class Runner:
         for name in self._spec.cameras or ():
             if name not in images:
                 raise InputError(f"The policy needs the camera {name}, which delivers no frames. Check it.")
+            if name not in sizes:
+                continue
             height, width, _ = images[name].shape
-            if name in sizes and tuple(sizes[name]) != (width, height):
+            if tuple(sizes[name]) != (width, height):
                 option = ", or end the policy with #resize=pad" if self._takes_options else ""
                 raise InputError(
                     f"The policy needs the camera {name} at {sizes[name][0]}x{sizes[name][1]}, not "

@@ -18,6 +18,12 @@ _SELF_PROTECTION = Status.OVERHEAT | Status.OVERCURRENT | Status.OVERLOAD
 _MAX_CELSIUS = 70
 
 
+def driving_values(joint: int) -> dict[Register, int]:
+    """The registers that decide how a follower's joint moves, as `configure_follower` leaves them."""
+    values = _GAINS | {reg.MAX_TORQUE: 1000} | (_GRIPPER_LIMITS if joint == GRIPPER else {})
+    return values | {reg.TORQUE_LIMIT: values[reg.MAX_TORQUE], reg.ACCELERATION: _ACCELERATION}
+
+
 def configure_leader(bus: Bus, calibration: Calibration, memories: list[bytes]) -> None:
     for servo, memory in zip(calibration.ids, memories, strict=True):
         if reg.TORQUE_ENABLE.decode(memory):

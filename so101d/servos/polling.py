@@ -1,6 +1,6 @@
 """The read of every tick: position and health of a whole arm in one block."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from so101d.core.joints import MAX_TICK
 from so101d.core.readings import Reading, Readings
@@ -38,6 +38,11 @@ class Poller:
                 self._turn = 0
         self._order = [servo for servo in self._ids if servo in done.replies] + done.pending
         return tuple(_reading(done.replies.get(servo)) for servo in self._ids)
+
+
+def read_block(read: Callable[[int, int], bytes]) -> Reading | None:
+    """The same reading without a bus, from a function of address and length."""
+    return _reading(read(_START, _LENGTHS[0]))
 
 
 def _reading(block: bytes | None) -> Reading | None:

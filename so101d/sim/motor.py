@@ -43,6 +43,9 @@ class Motor:
         moved = min(max(self.shaft + travel, min(low, self.shaft)), max(high, self.shaft)) - self.shaft
         self.shaft += moved
         self.speed = moved / seconds
+        self.draw_current(seconds, duty)
+
+    def draw_current(self, seconds: float, duty: float | None) -> None:
         effort = 0.0 if duty is None else min(abs(duty - self.speed / TOP_SPEED), 1)
         self.amps = effort * STALL_AMPS
         settled = AMBIENT_CELSIUS + _STALL_RISE_CELSIUS * effort**2

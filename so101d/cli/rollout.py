@@ -1,0 +1,71 @@
+"""`so101d rollout`."""
+
+import json
+import sys
+from contextlib import ExitStack, closing, redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from so101d.cli.options import JsonOption
+
+app = typer.Typer()
+
+
+def _delay(seconds: float) -> float:
+    if not 0 <= seconds <= 5:
+        raise typer.BadParameter("give seconds, from 0 to 5")
+    return seconds
+
+
+def _time_limit(seconds: float) -> float:
+    if not 1 <= seconds <= 600:
+        raise typer.BadParameter("give seconds, from 1 to 600")
+    return seconds
+
+
+@app.command()
+def rollout(
+    policy: Annotated[
+        str, typer.Option(metavar="SPEC", help="What `run` takes, or `expert`, the scripted demonstrator.")
+    ],
+    trials: Annotated[int, typer.Option(metavar="N", min=1, max=100_000, help="How many trials.")] = 20,
+    seed: Annotated[
+        int, typer.Option(metavar="S", min=0, max=2**32 - 1, help="Each seed gives other scenes.")
+    ] = 0,
+    episode_seconds: Annotated[
+        float, typer.Option(metavar="S", callback=_time_limit, help="A trial's time limit.")
+    ] = 15,
+    delay: Annotated[
+        float, typer.Option(metavar="S", callback=_delay, help="The simulated time that each answer takes.")
+    ] = 0,
+    record: Annotated[
+        Path | None, typer.Option(metavar="DATASET", help="Add the trials to this dataset, with outcomes.")
+    ] = None,
+    video: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Film the trials into a new .mp4.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure how often a policy puts a brick in a box, in a physics simulation.
+
+    Example: so101d rollout --policy expert --trials 10 --record demos
+    """
+    from so101d.learning.keeping import dataset_keeper, video_keeper
+    from so101d.learning.progress import progress
+    from so101d.learning.rollouts import Simulation, Tally
+    from so101d.sim.physics.filming import Cameras
+
+    tally = Tally()
+    # What a policy prints must not end up in our results.
+    with redirect_stdout(sys.stderr), closing(Cameras()) as cameras, ExitStack() as stack:
+        simulation = Simulation(policy, cameras, delay, episode_seconds)
+        keepers = [stack.enter_context(dataset_keeper(record, policy, cameras))] if record else []
+        keepers += [stack.enter_context(video_keeper(video, cameras))] if video else []
+        for number in progress(range(trials), "Simulating"):
+            trial = simulation.trial(seed, number, whole=bool(keepers))
+            tally.add(trial)
+            for keep in keepers:
+                keep(trial)
+    print(json.dumps(tally.document(), indent=2) if as_json else "\n".join(tally.lines()))

@@ -1,0 +1,93 @@
+"""The arm's geometry, in millimetres and degrees, with x forward, y to the left and z up from the base.
+
+An end-effector pose is x, y, z of the fixed jaw's tip, its pitch below the horizontal, roll, and gripper.
+In the arm's own plane a point is a complex number, and a joint turns it by multiplication.
+"""
+
+import cmath
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+RANGES = ((-110, 110), (-100, 100), (-96.8, 96.8), (-95, 95), (-157.2, 162.8))
+# A pose that can be reached this closely counts as reached.
+TOLERANCE_MM = 1.0
+
+_PAN_AXIS = 38.8
+_SHOULDER, _UPPER_ARM, _FOREARM = complex(30.4, 116.6), complex(28.0, 112.6), complex(134.9, 5.2)
+_HAND_LENGTH = 159.3
+# Left and up: the roll axis from the arm's plane, and the tip from the roll axis.
+_ROLL_AXIS, _TIP = complex(-0.2, 0), complex(0.2, -7.9)
+# This near to the pan axis, a millimetre sideways is degrees of pan.
+_NEAR_AXIS_MM = 30
+
+
+class UnreachableError(ValueError):
+    pass
+
+
+def end_effector(state: Iterable[float]) -> list[float]:
+    """[x, y, z, pitch, roll, gripper] for six joint values in degrees. Lengths are in millimetres."""
+    pan, lift, elbow, flex, roll, gripper = map(float, state)
+    pitch, (aside, hand) = lift + elbow + flex, _hand(roll)
+    tip = _SHOULDER + _UPPER_ARM * _turn(lift) + _FOREARM * _turn(lift + elbow) + hand * _turn(pitch)
+    ground = complex(tip.real, aside) * _turn(pan) + _PAN_AXIS
+    return [ground.real, ground.imag, tip.imag, pitch, roll, gripper]
+
+
+def joints_for(pose: Sequence[float], near: Sequence[float]) -> list[float]:
+    """Of the joint values within range that reach `pose`, those closest to `near`."""
+    x, y, z, pitch, roll, gripper = pose
+    aside, hand = _hand(roll)
+    found = []
+    for pan, out in _pans(complex(x - _PAN_AXIS, y), aside, near[0]):
+        for lift, elbow in _bends(complex(out, z) - hand * _turn(pitch) - _SHOULDER):
+            angles = (pan, lift, elbow, _wrapped(pitch - lift - elbow), roll)
+            if all(low <= angle <= high for angle, (low, high) in zip(angles, RANGES, strict=True)):
+                found.append(angles)
+    if not found:
+        raise UnreachableError(
+            f"the arm cannot reach x {x:.0f}, y {y:.0f}, z {z:.0f} mm with pitch {pitch:.0f} and "
+            f"roll {roll:.0f}. Ask for a pose within its reach and its joints' ranges"
+        )
+    return [*min(found, key=lambda angles: math.dist(angles, near[: len(angles)])), gripper]
+
+
+def _turn(degrees: float) -> complex:
+    """Every joint turns clockwise, seen from above or from the arm's right."""
+    return cmath.rect(1, -math.radians(degrees))
+
+
+def _angle(start: complex, end: complex) -> float:
+    return _wrapped(math.degrees(cmath.phase(start) - cmath.phase(end)))
+
+
+def _wrapped(degrees: float) -> float:
+    return (degrees + 180) % 360 - 180
+
+
+def _hand(roll: float) -> tuple[float, complex]:
+    """How far the tip is to the left of the arm's plane, and where it is in that plane, from the wrist."""
+    offset = _ROLL_AXIS + _TIP * _turn(roll)
+    return offset.real, complex(_HAND_LENGTH, offset.imag)
+
+
+def _pans(ground: complex, aside: float, present: float) -> Iterator[tuple[float, float]]:
+    """Each pan that brings the arm's plane to a point, and how far out the point then lies."""
+    unturned, distance = ground / _turn(present), math.hypot(ground.real, ground.imag)
+    if distance < _NEAR_AXIS_MM and abs(unturned.imag - aside) <= TOLERANCE_MM:
+        yield present, unturned.real
+    if distance >= abs(aside) - TOLERANCE_MM:
+        out = math.sqrt(max(distance * distance - aside * aside, 0))
+        for signed in (out, -out):
+            yield _angle(complex(signed, aside), ground), signed
+
+
+def _bends(wrist: complex) -> Iterator[tuple[float, float]]:
+    """Lift and elbow, with the elbow bent either way. At full stretch the two meet."""
+    upper, fore, reach = abs(_UPPER_ARM), abs(_FOREARM), math.hypot(wrist.real, wrist.imag)
+    if fore - upper <= reach <= upper + fore + TOLERANCE_MM:
+        cosine = (reach**2 - upper**2 - fore**2) / (2 * upper * fore)
+        bend = math.degrees(math.acos(min(max(cosine, -1), 1)))
+        for signed in (bend, -bend):
+            elbow = _wrapped(signed + _angle(_FOREARM, _UPPER_ARM))
+            yield _angle(_UPPER_ARM + _FOREARM * _turn(elbow), wrist), elbow

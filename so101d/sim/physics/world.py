@@ -1,0 +1,79 @@
+"""The scene's state. Only motors and contacts change it, except when a new brick is laid."""
+
+import math
+from collections.abc import Sequence
+from importlib.resources import files
+
+import mujoco
+import numpy as np
+
+from so101d.core.joints import JOINTS
+from so101d.core.policy import Floats
+
+TASK = "Put the brick in the box."
+# The brick's centre lies anywhere in these 12 x 12 cm, turned by up to 30 degrees either way.
+AREA = ((0.18, 0.30), (-0.10, 0.02))
+MAX_YAW = math.radians(30)
+_JOINTS = len(JOINTS)
+_AT_REST_M_S = 0.005
+_AT_REST_RAD_S = 0.2
+
+
+def load_model() -> mujoco.MjModel:
+    return mujoco.MjModel.from_xml_string(files(__package__).joinpath("scene.xml").read_text())
+
+
+class World:
+    def __init__(self) -> None:
+        self.model = load_model()
+        self.data = mujoco.MjData(self.model)
+        self._brick = self.model.geom("brick").id
+        self._jaws = {self.model.geom(name).id for name in ("fixed_jaw", "moving_jaw")}
+
+    def reset(self) -> None:
+        mujoco.mj_resetData(self.model, self.data)
+
+    def pose_arm(self, radians: Sequence[float]) -> None:
+        self.data.qpos[:_JOINTS] = radians
+        mujoco.mj_forward(self.model, self.data)
+
+    def lay_brick(self, rng: np.random.Generator) -> None:
+        x, y = (rng.uniform(*span) for span in AREA)
+        half_yaw = rng.uniform(-MAX_YAW, MAX_YAW) / 2
+        self.data.qpos[_JOINTS:] = (x, y, 0, math.cos(half_yaw), 0, 0, math.sin(half_yaw))
+        self.data.qvel[_JOINTS:] = 0
+        mujoco.mj_forward(self.model, self.data)
+
+    @property
+    def brick(self) -> Floats:
+        """Its centre. Lying on the table, that is at a height of 0."""
+        return np.array(self.data.qpos[_JOINTS : _JOINTS + 3])
+
+    @property
+    def brick_yaw(self) -> float:
+        """The direction of its long side, in degrees from the y axis, within a quarter turn."""
+        x, y, _ = self.data.geom_xmat[self._brick].reshape(3, 3)[:, 1]
+        return (math.degrees(math.atan2(-x, y)) + 90) % 180 - 90
+
+    @property
+    def touched(self) -> bool:
+        """Whether any part of the arm touches the brick."""
+        return any(self.model.body_weldid[self.model.geom_bodyid[geom]] for geom in self._touching())
+
+    @property
+    def gripped(self) -> bool:
+        return self._jaws <= self._touching()
+
+    @property
+    def in_box(self) -> bool:
+        inside = self.model.site("inside")
+        return bool((np.abs(self.brick - self.data.site_xpos[inside.id]) < inside.size).all())
+
+    @property
+    def brick_at_rest(self) -> bool:
+        speeds = np.linalg.norm(self.data.qvel[_JOINTS:].reshape(2, 3), axis=1)
+        return bool((speeds < (_AT_REST_M_S, _AT_REST_RAD_S)).all())
+
+    def _touching(self) -> set[int]:
+        pairs = self.data.contact.geom.tolist()
+        return {geom for pair in pairs if self._brick in pair for geom in pair} - {self._brick}
