@@ -67,23 +67,21 @@ def report_recording(root, times, goals, memory):
 
     began, ended, saved = (times[name] for name in NEWS)
 
-    def largest_gap_ms(start, end):
+    def gap_ms(start, end):
         return max(b - a for a, b in pairwise(goals) if start <= b and a <= end) * 1e3
 
     def pss(start, end):
         return [sample for moment, sample, _ in memory if start <= moment <= end]
 
-    print(f"largest gap in goal writes, within the episode   {largest_gap_ms(began, ended):.1f} ms")
-    print(f"  in the two seconds around its end              {largest_gap_ms(ended - 1, ended + 1):.1f} ms")
-    print(
-        f"  while it was encoded, for {saved - ended:5.1f} s              {largest_gap_ms(ended, saved):.1f} ms"
-    )
+    print(f"largest gap in goal writes, within the episode   {gap_ms(began, ended):.1f} ms")
+    print(f"  in the two seconds around its end              {gap_ms(ended - 1, ended + 1):.1f} ms")
+    print(f"  while it was encoded, for {saved - ended:5.1f} s              {gap_ms(ended, saved):.1f} ms")
     for episode, file in enumerate(sorted(root.glob("meta/so101d/*.parquet"))):
         rows = pq.read_table(file).to_pylist()
         lost, repeated = (sum(sum(row[key]) for row in rows) for key in ("frame_lost", "frame_repeated"))
         missed = sum(row["repeated"] for row in rows)
         print(
-            f"episode {episode}: {len(rows)} rows, {missed} missed slots, {lost} frames lost, {repeated} repeated"
+            f"episode {episode}: {len(rows)} rows, {missed} missed; frames: {lost} lost, {repeated} repeated"
         )
     tenth = (ended - began) / 10
     first, last = (statistics.median(pss(start, start + tenth)) for start in (began, ended - tenth))

@@ -9,6 +9,9 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+# Arrow's own allocator keeps what a long episode has freed. It is chosen when pyarrow is imported.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
 from so101d.core.errors import Error, InputError
 from so101d.core.messages import Failed, Note
 from so101d.datasets.appending import admit

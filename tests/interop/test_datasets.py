@@ -8,8 +8,12 @@ import pytest
 from so101d.datasets.checking import check
 from so101d.datasets.committing import commit
 from so101d.datasets.dropping import drop
+from so101d.datasets.frames import read_frames
+from so101d.datasets.reading import read_episodes
 from so101d.datasets.recovering import recover
-from tests.datasets.making import contents, crashes, record, writable_copy, write_journal
+from tests.datasets.making import contents, crashes, number_in, record, writable_copy, write_journal
+from tests.recording.sessions import add_numbered_cameras, keep_leader_near, start, timers, wait_for
+from tests.rig import wait_until
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -53,6 +57,14 @@ def add_episode(dataset, numbers):
         dataset.add_frame({"action": joints, "observation.state": joints, "task": "theirs", **pictures})
     dataset.save_episode(parallel_encoding=False)
     dataset.finalize()
+
+def create_stock(root, names):
+    joints = {"dtype": "float32", "shape": (6,), "names": names}
+    video = {"dtype": "video", "shape": (240, 320, 3), "names": ["height", "width", "channels"]}
+    features = {"action": joints, "observation.state": joints}
+    features |= {f"observation.images.{name}": dict(video) for name in ("up", "side")}
+    created = LeRobotDataset.create("local/stock", 30, features, root=root, robot_type="so_follower")
+    add_episode(created, [60, 61, 62])
 
 roots = sys.argv[1:]
 """
@@ -99,6 +111,37 @@ def test_every_row_and_frame_after_appending_dropping_and_recovering(lerobot, sh
     assert numbers(mixed) == [list(range(40)), list(range(85, 135)), third]
 
 
+def test_what_record_recorded_through_a_kill_and_an_append(lerobot, bench):
+    root = bench.folder / "set"
+    keep_leader_near(bench)
+    add_numbered_cameras(bench, THEIR_CAMERAS["up"])
+    program = start(bench, *timers(9, 2, 0), "--codec", "av1")
+    wait_for(bench, 0.5, episode=1)
+    program.process.kill()
+    wait_until(lambda: not program.children())
+    assert start(bench, *timers(1, 1, 0)).wait() == 0
+    program = """
+ours, stock, merged = roots
+create_stock(stock, load(ours).features["action"]["names"])
+dataset_tools.merge_datasets([load(ours), load(stock)], "local/merged", merged)
+result = [
+    [[number(row[f"observation.images.{name}"]) for name in ("up", "side")], row["action"].tolist()]
+    for row in map(load(merged).__getitem__, range(len(load(merged))))
+]
+"""
+    rows = lerobot(program, root, bench.folder / "stock", bench.folder / "merged")
+    episodes = read_episodes(root)
+    expected = [
+        [[number_in(up), number_in(side)], action.tolist()]
+        for each in episodes
+        for up, side, action in zip(
+            *(read_frames(root, each.index, name) for name in ("up", "side")), each.actions, strict=True
+        )
+    ]
+    assert len(episodes) >= 3 and len(episodes[0].actions) == 60
+    assert rows[:-3] == expected and [row[0][0] for row in rows[-3:]] == [60, 61, 62]
+
+
 def test_the_folder_loads_at_every_step_of_a_commit_and_a_drop(lerobot, tmp_path):
     root = record(tmp_path / "disk/set", [0, 1, 2])
     journal = write_journal(root, [7, 8], task="place")
@@ -115,12 +158,7 @@ def test_lerobot_merges_resumes_and_edits_our_recordings(lerobot, tmp_path):
     drop(ours, [1])
     program = """
 ours, stock, merged, edited = roots
-joints = {"dtype": "float32", "shape": (6,), "names": load(ours).features["action"]["names"]}
-video = {"dtype": "video", "shape": (240, 320, 3), "names": ["height", "width", "channels"]}
-features = {"action": joints, "observation.state": joints}
-features |= {f"observation.images.{name}": dict(video) for name in ("up", "side")}
-created = LeRobotDataset.create("local/stock", 30, features, root=stock, robot_type="so_follower")
-add_episode(created, [60, 61, 62])
+create_stock(stock, load(ours).features["action"]["names"])
 dataset_tools.merge_datasets([load(ours), load(stock), load(ours)], "local/merged", merged)
 dataset_tools.delete_episodes(load(ours), [0], output_dir=edited, repo_id="local/edited")
 add_episode(LeRobotDataset.resume("local/set", root=ours), [70, 71, 72])
@@ -140,9 +178,12 @@ result = [read(root) for root in (merged, edited, ours)]
     assert [numbers(episodes)[-1] for episodes in again] == [c, c]
 
 
-def test_lerobot_trains_act_on_a_recording(lerobot_python, tmp_path, monkeypatch):
+def test_lerobot_trains_act_on_a_recording(lerobot_python, bench, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "cache"))
-    root = record(tmp_path / "set", range(30), range(30, 60))
+    keep_leader_near(bench)
+    add_numbered_cameras(bench)
+    assert start(bench, *timers(2, 1, 0)).wait() == 0
+    root = bench.folder / "set"
     options = {
         "dataset.repo_id": "local/set",
         "dataset.root": root,
