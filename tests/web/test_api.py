@@ -24,6 +24,7 @@ def samples(site):
 
 
 def test_a_picture_is_what_the_camera_sees_and_none_is_given_once_it_stops(site):
+    site.do("hold")
     wait_until(lambda: site.ask("GET", "/api/v1/cameras/side").status == 200)
     with site.stream("cameras/side") as stream:
         picture = cv2.imdecode(np.frombuffer(stream.recv(30), np.uint8), cv2.IMREAD_COLOR)
@@ -74,6 +75,7 @@ def test_a_command_that_a_stop_overtakes_on_its_way_is_void(site):
 
 
 def test_a_slow_reader_gets_the_newest_state_and_no_queue(site):
+    site.do("hold")
     with site.stream("live") as stream:
         first = json.loads(stream.recv(30))
         later = first["status"]["ticks"] + 20
@@ -111,7 +113,8 @@ def test_a_recording_can_be_replayed_and_every_metric_is_documented(site):
     site.do("end")
     assert set(re.findall(r"so101d_\w+", (ROOT / "config/alerts.yaml").read_text())) <= names
     assert set(re.findall(r"`(so101d_\w+)`", (ROOT / "docs/dashboard.md").read_text())) == names
-    wait_until(lambda: site.get("rig")["datasets"] == ["data/pick"])
+    # Episodes are saved at idle priority.
+    wait_until(lambda: site.get("rig")["datasets"] == ["data/pick"], 120)
     wait_until(lambda: site.command("replay", dataset="data/pick", episode=0) == (200, None), 60)
     assert site.status()["policy"]["episode"] == 0
 

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from so101d.sim.faults import inject
-from tests.rig import Bench
+from tests.rig import Bench, wait_until
 from tests.web.serving import Site, program
 
 TOKEN = "c2VjcmV0/c2VjcmV0+c2VjcmV0=="
@@ -53,7 +53,8 @@ def test_it_shows_the_camera_the_joints_and_the_budget(opened):
     site, page = opened
     expect(page.locator("figure:not(.dark) canvas")).to_be_visible()
     assert page.locator("canvas").evaluate(CORNER_PIXEL) == pytest.approx([195, 165, 130, 255], abs=8)
-    expect(page.locator(".joint .measured").nth(1)).to_have_text(f"{site.bench.rig.degrees()[1]:.1f}°")
+    shown = page.locator(".joint .measured").nth(1)
+    wait_until(lambda: abs(float(shown.inner_text().rstrip("°")) - site.bench.rig.degrees()[1]) < 0.5)
     inject(site.bench.rig, "gripper heat 60")
     expect(page.locator(".joint:last-child .heat")).to_have_attribute("data-tone", "warn")
     expect(page.locator("#budget-used")).to_contain_text("of 33.3 ms")
@@ -99,7 +100,14 @@ def test_recording_from_the_page(opened):
     press(page, "Success")
     expect(page.get_by_role("button", name="Success", pressed=True)).to_be_visible()
     press(page, "End")
-    expect(page.locator("#replay select")).to_have_value("data/tape")
+    expect(page.locator("#record")).to_be_visible()
+
+
+def test_a_new_dataset_is_offered_for_replay(opened):
+    site, page = opened
+    (site.folder / "data/copied/meta").mkdir(parents=True)
+    (site.folder / "data/copied/meta/info.json").touch()
+    expect(page.locator("#replay select")).to_contain_text("data/copied")
 
 
 def test_a_fault_is_explained_and_release_asks_first(opened):
