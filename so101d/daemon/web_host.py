@@ -92,6 +92,11 @@ class WebHost(Part):
         self._announced = self._replacing = False
         self._worker: Worker[Heartbeat | Note] = Worker(self._spawn, Heartbeat | Note, longest_delay=10)
 
+    @property
+    def ready(self) -> bool:
+        """The first motion waits until the stop button works, or its process has failed."""
+        return self._heard_at > 0 or self._replacing
+
     def watched(self) -> list[Any]:
         return [self._worker.channel]
 
@@ -131,4 +136,4 @@ class WebHost(Part):
         launch = WebLaunch(
             self._daemon.address, listener.hosts, listener.token, self._replacing, main, descriptor
         )
-        return spawn("so101d.web", launch, [main, descriptor], nice=10)
+        return spawn("so101d.web", launch, [main, descriptor], nice=5)

@@ -96,6 +96,16 @@ def test_a_dead_or_hung_web_process_is_replaced_while_the_arm_moves_on(bench):
     assert bench.follower.torque() == [1] * 6
 
 
+def test_the_first_motion_waits_for_the_stop_button(bench):
+    daemon = bench.start("teleop", "--http", "0")
+    (web := daemon.child("web")).suspend()
+    daemon.expect("Mode: idle")
+    wait_until(lambda: len(bench.leader.requests) > 60)
+    assert bench.follower.goals() == []
+    web.resume()
+    daemon.expect("Mode: active")
+
+
 def test_commands_do_not_pile_up_behind_a_daemon_that_hangs(bench):
     site = Site(bench)
     site.daemon.process.send_signal(signal.SIGSTOP)
