@@ -12,6 +12,7 @@ from so101d.core.policy import Image
 from so101d.core.settings import CameraSettings
 
 _DEFAULT_SIZE = (640, 480)
+_RETRIES = 3
 
 
 class CameraError(Error):
@@ -47,6 +48,10 @@ class Capture:
     def read(self) -> tuple[Image, float]:
         """Waits for the next frame. Gives it in RGB, with its capture time on the monotonic clock."""
         delivered, frame = self._video.read()
+        # One corrupt frame is no reason to open a device again, which can take a second.
+        for _ in range(_RETRIES if self._is_device else 0):
+            if not delivered:
+                delivered, frame = self._video.read()
         if self._is_file:
             if not delivered:
                 self._video.set(cv2.CAP_PROP_POS_FRAMES, 0)

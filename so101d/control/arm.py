@@ -4,7 +4,7 @@ import time
 
 from msgspec.structs import replace
 
-from so101d.core.conditions import describe_silence
+from so101d.core.conditions import Condition, Finding, describe_silence
 from so101d.core.errors import Error
 from so101d.core.joints import JOINTS, Role
 from so101d.core.launch import Config
@@ -14,7 +14,7 @@ from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
 from so101d.servos.configuring import configure_follower, configure_leader
 from so101d.servos.exchange import Exchange
-from so101d.servos.identity import WrongArmError, check_identity, read_memories
+from so101d.servos.identity import SilenceError, WrongArmError, check_identity, read_memories
 from so101d.servos.polling import Poller
 from so101d.servos.port import PortError
 
@@ -41,22 +41,35 @@ class Arm:
         self._poller: Poller | None = None
         self._memories: list[bytes] = []
         self._retry_at = self._heard_at = 0.0
+        self._absent: tuple[int, ...] = ()
+        self._missed_before: tuple[int, ...] = ()
 
     @property
     def connected(self) -> bool:
         return self._poller is not None
 
+    def findings(self) -> tuple[Finding, ...]:
+        if not self.connected:
+            return (Finding(Condition.FOLLOWER_LOST, detail=self.trouble),)
+        if self._absent:
+            return (
+                Finding(Condition.SILENT, self._absent, describe_silence(self._absent, self.calibration.ids)),
+            )
+        return ()
+
     def identify(self, budget: float = IDENTIFY_SECONDS) -> bool:
         """Reads only. True if the right arm has just answered, and awaits `configure`."""
-        if self.connected or time.monotonic() < self._retry_at:
+        if (self.connected and not self._absent) or time.monotonic() < self._retry_at:
             return False
         self._retry_at = time.monotonic() + _RETRY_SECONDS
         try:
             self._bus = self._bus or Bus(self._path)
-            self._memories = read_memories(self._bus, self.calibration.ids, budget)
+            self._memories = self._read_memories(self._bus, budget)
             check_identity(self._path, self.role, self._memories, self.calibration, self._other)
         except Error as error:
-            self._lose(error)
+            # The servos that were identified stay in hand, whatever is wrong with one that comes back.
+            if isinstance(error, PortError) or not self.connected:
+                self._lose(error)
             return False
         self.is_wrong_arm = False
         return True
@@ -71,7 +84,9 @@ class Arm:
         self.volt_limits = tuple(
             (reg.MIN_VOLTAGE.decode(m), reg.MAX_VOLTAGE.decode(m)) for m in self._memories
         )
-        self._poller, self._heard_at = Poller(self._bus, self.calibration.ids), time.monotonic()
+        self._absent, ids = _silent(self._memories), self.calibration.ids
+        self._poller = Poller(self._bus, ids, [ids[joint] for joint in self._absent])
+        self._heard_at = time.monotonic()
 
     def reconnect(self) -> None:
         """A servo that has restarted may have lost registers, its homing offset among them."""
@@ -122,6 +137,18 @@ class Arm:
             self._bus.close()
         self._bus = self._poller = None
 
+    def _read_memories(self, bus: Bus, budget: float) -> list[bytes]:
+        """Makes do with some servos if they are under torque, for they must be held, parked or released."""
+        missed_before, self._missed_before = self._missed_before, ()
+        try:
+            return read_memories(bus, self.calibration.ids, budget)
+        except SilenceError as error:
+            self._missed_before = _silent(error.memories)
+            live = self.role == "follower" and any(map(reg.TORQUE_ENABLE.decode, error.memories))
+            if self.connected or not live or self._missed_before != missed_before:
+                raise
+            return error.memories
+
     def _set_registers(self, bus: Bus) -> None:
         configure = configure_follower if self.role == "follower" else configure_leader
         configure(bus, self.calibration, self._memories)
@@ -130,6 +157,10 @@ class Arm:
         self.trouble, self.is_wrong_arm, self._poller = str(error), isinstance(error, WrongArmError), None
         if isinstance(error, PortError):
             self.close()
+
+
+def _silent(memories: list[bytes]) -> tuple[int, ...]:
+    return tuple(joint for joint, memory in enumerate(memories) if not memory)
 
 
 class DryArm(Arm):

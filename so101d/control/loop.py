@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from so101d.control.arm import IDENTIFY_SECONDS, Arm, DryArm
 from so101d.control.leader_feed import LeaderFeed
 from so101d.control.policy_feed import PolicyFeed
-from so101d.core.conditions import Condition, Finding
+from so101d.core.conditions import Finding
 from so101d.core.launch import ControlLaunch
 from so101d.core.messages import Chunk, Forget, Frames, PolicyUse, Stages, Tick, ToControl, WrongArm
 from so101d.core.modes import disconnect, obstacle_to_driving, step
@@ -133,14 +133,15 @@ class Loop:
 
     def _findings(self, commands: tuple[Command, ...], frames: Frames, now: float) -> tuple[Finding, ...]:
         """Only the source in use, or the one asked for, can stop the arm."""
-        if not self._follower.connected:
-            return (Finding(Condition.FOLLOWER_LOST, detail=self._follower.trouble),)
+        if trouble := self._follower.findings():
+            return trouble
+        unwell = self._leader.health() if self._leader else []
         source = next(
             (command.source for command in reversed(commands) if command.source), self._state.source
         )
         if source == Source.LEADER and self._leader:
-            return tuple(self._leader.findings())
-        return tuple(self._policy.findings(frames, now)) if source == Source.POLICY else ()
+            return (*unwell, *self._leader.findings())
+        return (*unwell, *(self._policy.findings(frames, now) if source == Source.POLICY else ()))
 
     def _use_slack(self, next_slot: int) -> None:
         def slack() -> float:

@@ -24,6 +24,7 @@ class Condition(StrEnum):
     BLOCKED = auto()
     STRAINED = auto()
     WARM = auto()
+    LEADER_UNWELL = auto()
     VOLTAGE = auto()
     ACROSS_SEAM = auto()
     FOLLOWER_LOST = auto()
@@ -38,6 +39,8 @@ class Condition(StrEnum):
     OVERHEAT = auto()
     RUNAWAY = auto()
     PARK_BLOCKED = auto()
+    REST_OUT_OF_RANGE = auto()
+    FOUND_LIMP = auto()
 
 
 TABLE: dict[Condition, tuple[Severity, str]] = {
@@ -51,13 +54,17 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
     ),
     Condition.BLOCKED: (
         Severity.WARN,
-        "{joints} is blocked and has stopped pushing. Clear the way, or move it back.",
+        "{joints} is blocked and has stopped pushing. Move it back, or clear the way and resume.",
     ),
     Condition.STRAINED: (
         Severity.WARN,
         "{joints} reports an overload and has cut its own output. Ease what it is pressing on.",
     ),
     Condition.WARM: (Severity.WARN, "{joints} is warm ({detail}). Lighten the load, or take a break."),
+    Condition.LEADER_UNWELL: (
+        Severity.WARN,
+        "The leader's {joints} reports {detail}. Switch it off, and check that it is on the 5 V supply.",
+    ),
     Condition.VOLTAGE: (
         Severity.REFUSE,
         "{joints}: voltage {detail}. Check the power supply and the cables.",
@@ -99,6 +106,15 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
         "by hand: turn it back, or cycle the power.",
     ),
     Condition.PARK_BLOCKED: (Severity.FAULT, "The way to the rest pose is blocked at {joints}. Clear it."),
+    Condition.REST_OUT_OF_RANGE: (
+        Severity.FAULT,
+        "{joints} rested far outside its calibrated range, and would drop from the end of it. Recalibrate "
+        "it through its whole travel.",
+    ),
+    Condition.FOUND_LIMP: (
+        Severity.FAULT,
+        "{joints} was found without torque while other joints hold, as after a brown-out. Check the supply.",
+    ),
 }
 
 

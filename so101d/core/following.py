@@ -6,6 +6,7 @@ from so101d.core.readings import Readings
 
 # No hand moves a joint this far in a tick, and one glitched reading seldom does.
 _WRAP_JUMP = TURN * 3 // 4
+_NEAR_SEAM = TURN // 12
 
 
 class Following:
@@ -22,7 +23,8 @@ class Following:
         for joint, (reading, age) in enumerate(zip(readings, self._ages, strict=True)):
             if reading:
                 jump = reading.position - self._positions[joint]
-                turns = round(jump / TURN) if abs(jump) > _WRAP_JUMP else 0
+                ambiguous = age is not None or min(reading.position, TURN - reading.position) < _NEAR_SEAM
+                turns = round(jump / TURN) if ambiguous and abs(jump) > _WRAP_JUMP else 0
                 self._positions[joint], self._ages[joint] = reading.position - turns * TURN, 0
             elif age is not None:
                 self._ages[joint] = age + 1

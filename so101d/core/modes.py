@@ -19,7 +19,8 @@ TRANSITIONS: dict[Severity | Verb, tuple[tuple[Mode, ...], Mode]] = {
     Severity.FAULT: (_CONNECTED, Mode.FAULT),
     Verb.DRIVE: (_CONNECTED, Mode.ENGAGING),
     Verb.HOLD: ((*DRIVEN, Mode.PARKING), Mode.HOLD),
-    Verb.PARK: (_HOLDING, Mode.PARKING),
+    Verb.LEAVE: ((*DRIVEN, Mode.PARKING), Mode.HOLD),
+    Verb.PARK: ((*_HOLDING, Mode.FAULT), Mode.PARKING),
     Verb.CLEAR: ((Mode.FAULT,), Mode.HOLD),
     Verb.FINISH: (_HOLDING, Mode.PARKING),
     Verb.RELEASE: (_CONNECTED, Mode.IDLE),
@@ -27,6 +28,7 @@ TRANSITIONS: dict[Severity | Verb, tuple[tuple[Mode, ...], Mode]] = {
 # These would start again by themselves, towards a goal that is long out of date.
 _SWITCHED_OFF = (Condition.OVERHEAT, Condition.RUNAWAY)
 _RELEASE_SECONDS = 0.5
+_FALL_SECONDS = 2.0
 
 
 def step(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
@@ -56,24 +58,34 @@ def disconnect(state: State) -> State:
 
 def _observe(rules: Rules, state: State, inputs: Inputs) -> State:
     adopting = state.mode == Mode.DISCONNECTED
-    if not inputs.connected or (adopting and not all(inputs.readings)):
+    # The caller names the servos that it could not identify. The others must all be heard.
+    absent = motion.unknown_joints(replace(state, findings=inputs.findings)) if adopting else ()
+    heard = all(reading or joint in absent for joint, reading in enumerate(inputs.readings))
+    if not inputs.connected or (adopting and not heard):
         lost = next((each for each in inputs.findings if each.condition == Condition.FOLLOWER_LOST), None)
         stopped_by = lost if state.mode in DRIVEN else state.stopped_by
         return replace(disconnect(state), findings=inputs.findings, stopped_by=stopped_by)
-    if adopting:
-        state = _adopt(state, inputs)
+    state, limp = _adopt(state, inputs) if not state.positions else (state, ())
     watches = tuple(
         protection.observe(rules, joint, *seen)
         for joint, seen in enumerate(zip(state.watches, inputs.readings, state.goals, strict=True))
     )
-    findings = (*inputs.findings, *protection.findings(rules, watches, inputs.volt_limits))
-    return replace(state, watches=watches, findings=findings)
+    findings = (*inputs.findings, *limp, *protection.findings(rules, watches, inputs.volt_limits))
+    return replace(state, watches=watches, findings=tuple(dict.fromkeys(findings)))
 
 
-def _adopt(state: State, inputs: Inputs) -> State:
-    goals = tuple(_held_goal(reading) for reading in inputs.readings if reading)
-    live = any(each and each.torque for each in inputs.readings)
-    return replace(state, goals=goals, mode=Mode.FAULT if state.fault else Mode.HOLD if live else Mode.IDLE)
+def _adopt(state: State, inputs: Inputs) -> tuple[State, tuple[Finding, ...]]:
+    """Takes over each servo that is heard for the first time, as it is."""
+    seen = zip(state.goals, state.watches, inputs.readings, strict=True)
+    goals = tuple(
+        _held_goal(reading) if reading and not watch.last else goal for goal, watch, reading in seen
+    )
+    if state.mode != Mode.DISCONNECTED:
+        return replace(state, goals=goals), ()
+    live = goals != NO_GOALS
+    limp = tuple(joint for joint, each in enumerate(inputs.readings) if live and each and not each.torque)
+    mode = Mode.FAULT if state.fault else Mode.HOLD if live else Mode.IDLE
+    return replace(state, goals=goals, mode=mode), (Finding(Condition.FOUND_LIMP, limp),) if limp else ()
 
 
 def _held_goal(reading: Reading) -> int | None:
@@ -91,7 +103,10 @@ def _enter(rules: Rules, state: State, event: Severity | Verb) -> State:
         return state
     if mode == Mode.PARKING and motion.home(rules, state) is None:
         mode = Mode.HOLD
-    return replace(state, mode=mode, steady_for=0)
+    if mode == Mode.PARKING:
+        state = replace(state, watches=protection.push_again(state.watches))
+    mode = Mode.FAULT if mode == Mode.HOLD and state.fault else mode
+    return replace(state, mode=mode, steady_for=0, caught_up=frozenset())
 
 
 def _react(rules: Rules, state: State, finding: Finding) -> State:
@@ -103,15 +118,20 @@ def _react(rules: Rules, state: State, finding: Finding) -> State:
             released=state.released.union(off),
         )
     # Parking for one cause starts once, so that the operator can still stop it.
-    if state.mode == Mode.HOLD and state.stopped_by and state.stopped_by.condition == finding.condition:
+    stopped_by = state.stopped_by.condition if state.stopped_by else None
+    if state.mode in (Mode.HOLD, Mode.FAULT) and stopped_by in (finding.condition, *motion.NO_WAY_HOME):
         return state
-    after = _enter(rules, state, finding.severity)
+    # Held under load through a fault, a hot servo would go on to its own cut-off, and drop the arm.
+    loaded = finding.severity == Severity.PARK and any(state.goals[at] is not None for at in finding.joints)
+    after = _enter(rules, state, Verb.PARK if loaded else finding.severity)
     return after if after.mode == state.mode else replace(after, stopped_by=finding)
 
 
 def _obey(rules: Rules, state: State, command: Command) -> State:
     if command.verb == Verb.DRIVE:
         return _drive(rules, state, command)
+    if command.verb == Verb.LEAVE:
+        state = replace(state, finishing=True)
     if command.verb == Verb.FINISH:
         if state.finishing:
             return state
@@ -132,14 +152,17 @@ def _drive(rules: Rules, state: State, command: Command) -> State:
     source = command.source or state.source
     if source is None or state.finishing or state.mode == Mode.DISCONNECTED:
         return state
+    state = replace(state, watches=protection.push_again(state.watches))
     if command.source is None and state.mode in DRIVEN:
         return state
+    # Just after a release the arm may still be falling, and that is no place to let go of it again.
+    lying = state.mode == Mode.IDLE and (not state.released or state.steady_for > rules.ticks(_FALL_SECONDS))
     return replace(
         _enter(rules, state, Verb.DRIVE),
         source=source,
         engagement=state.engagement + 1,
         approach=command.start if command.source else state.approach,
-        limp_pose=state.positions if state.mode == Mode.IDLE else state.limp_pose,
+        limp_pose=state.positions if lying else state.limp_pose,
         released=frozenset(),
         fault=None,
         stopped_by=None,

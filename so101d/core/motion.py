@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from so101d.core import limiter
+from so101d.core import limiter, protection
 from so101d.core.conditions import Condition, Finding
-from so101d.core.joints import GRIPPER, JOINTS, Pose
+from so101d.core.joints import GRIPPER, JOINTS, WRIST_ROLL, Pose
 from so101d.core.rules import Rules
 from so101d.core.state import DRIVEN, Inputs, Mode, Output, State
 
@@ -16,6 +16,10 @@ _SETTLE_SECONDS = 0.3
 _PARK_PATIENCE_SECONDS = 1.5
 # With one joint frozen for longer, the others would leave the intended path.
 _STALE_SECONDS = 0.1
+# A gripper that stands this far short of its goal has something in it.
+_TOUCH = 12
+_HEAVY = (1, 2, 3)
+NO_WAY_HOME = (Condition.PARK_BLOCKED, Condition.REST_OUT_OF_RANGE)
 
 
 def move(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
@@ -30,7 +34,7 @@ def move(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
     target = _target(rules, state, inputs)
     blocked = any(watch.eased for watch in state.watches[:GRIPPER])
     if state.mode == Mode.ACTIVE and (target is None or blocked):
-        state = replace(state, mode=Mode.ENGAGING)
+        state = replace(state, mode=Mode.ENGAGING, caught_up=frozenset())
 
     goals, limited = _limited_goals(rules, state, inputs, target)
     starting = [joint for joint in goals if state.goals[joint] is None]
@@ -39,20 +43,24 @@ def move(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
     state = replace(state, goals=after, steady_for=state.steady_for + 1 if steady else 0)
 
     if state.mode == Mode.ENGAGING and target is not None:
-        caught_up = len(goals) == len(JOINTS) and not any(bits & limiter.SPEED for bits in limited)
-        if state.approach is None and caught_up and not blocked:
-            state = replace(state, mode=Mode.ACTIVE)
+        if state.approach is None and not blocked:
+            state = _catch_up(rules, state, target, [at for at in goals if not limited[at] & limiter.SPEED])
         elif state.approach is not None and state.steady_for >= rules.ticks(_SETTLE_SECONDS):
             state = replace(state, approach=None)
 
     stopping = [joint for joint in sorted(state.released) if _may_be_on(inputs, joint)]
     torque = dict.fromkeys(starting, 1) | dict.fromkeys(stopping, 0)
-    return state, Output(_speed_caps(rules, inputs, goals), goals, torque, limited)
+    return state, Output(_speed_caps(rules, state, inputs, goals), goals, torque, limited)
 
 
 def home(rules: Rules, state: State) -> Pose | None:
+    """Where the arm can be let go. A joint that would fall counts where it lay, even out of range."""
     pose = rules.rest or state.limp_pose
-    return pose and limiter.within_range(rules, pose)
+    if pose is None:
+        return None
+    return tuple(
+        pose[at] if at in _HEAVY else end for at, end in enumerate(limiter.within_range(rules, pose))
+    )
 
 
 def lies_at_home(rules: Rules, state: State) -> bool:
@@ -75,11 +83,19 @@ def release(state: State, joints: Sequence[int]) -> State:
     return replace(let_go(state, joints), released=state.released.union(joints), steady_for=0)
 
 
+def _catch_up(rules: Rules, state: State, target: Sequence[float], met: Sequence[int]) -> State:
+    """The ramp is over when each joint has met its target, which a restless one never does all at once."""
+    caught_up = state.caught_up.union(met)
+    pairs = zip(state.goals, limiter.within_range(rules, target), strict=True)
+    near = all(goal is not None and abs(goal - end) <= rules.step for goal, end in pairs)
+    over = near and len(caught_up) == len(JOINTS)
+    return replace(state, caught_up=caught_up, mode=Mode.ACTIVE if over else Mode.ENGAGING)
+
+
 def _target(rules: Rules, state: State, inputs: Inputs) -> Sequence[float] | None:
     if state.mode == Mode.PARKING and (pose := home(rules, state)):
-        # Opening the gripper on the way would drop what it holds.
-        grip = state.goals[GRIPPER] if state.watches[GRIPPER].eased else None
-        return _straight_towards(rules, state, (*pose[:GRIPPER], pose[GRIPPER] if grip is None else grip))
+        pose = (*pose[:GRIPPER], _parked_grip(state, pose[GRIPPER]))
+        return _straight_towards(rules, state, limiter.within_range(rules, pose))
     if state.mode not in DRIVEN or None in state.goals:
         return None
     if any(watch.silent_for > rules.ticks(_STALE_SECONDS) for watch in state.watches):
@@ -87,6 +103,15 @@ def _target(rules: Rules, state: State, inputs: Inputs) -> Sequence[float] | Non
     if state.approach is not None:
         return _straight_towards(rules, state, limiter.within_range(rules, state.approach))
     return inputs.target if limiter.usable(inputs.target) else None
+
+
+def _parked_grip(state: State, rest: int) -> int:
+    """Opening the gripper on the way would drop what it holds."""
+    goal, reading = state.goals[GRIPPER], state.watches[GRIPPER].last
+    if goal is None or reading is None:
+        return rest
+    squeeze = reading.position - goal
+    return goal if abs(squeeze) > _TOUCH and squeeze * (rest - goal) > 0 else rest
 
 
 def _straight_towards(rules: Rules, state: State, pose: Pose) -> list[float]:
@@ -118,7 +143,7 @@ def _limited_goals(
                 goals[joint] = reading.position
             continue
         wanted = last if target is None else target[joint]
-        eased = watch.ease(wanted)
+        eased = watch.ease(joint, wanted)
         if target is None and eased == wanted:
             goals[joint] = last
         else:
@@ -128,15 +153,20 @@ def _limited_goals(
     return goals, tuple(limited)
 
 
-def _speed_caps(rules: Rules, inputs: Inputs, goals: dict[int, int]) -> dict[int, int]:
-    """A servo may clamp a goal outside its own limits, and would then jump to them at full speed."""
-    caps = {}
+def _speed_caps(rules: Rules, state: State, inputs: Inputs, goals: dict[int, int]) -> dict[int, int]:
+    """Slows a servo that may go elsewhere than to its goal: in to its own limits, or back by a turn."""
+    caps = dict.fromkeys(state.released, 0)
     for joint, goal in goals.items():
-        entry, reading = rules.calibration.joints[joint], inputs.readings[joint]
-        cap = 0 if entry.range_min <= goal <= entry.range_max else rules.engage_speed
-        if reading and reading.speed_cap != cap:
-            caps[joint] = cap
-    return caps
+        entry = rules.calibration.joints[joint]
+        unwinds = joint == WRIST_ROLL and protection.may_unwind(rules, state.watches[joint])
+        caps[joint] = rules.engage_speed if unwinds or not entry.range_min <= goal <= entry.range_max else 0
+    # A released servo keeps its cap until its torque is off.
+    readings = {joint: reading for joint in caps if (reading := inputs.readings[joint])}
+    return {
+        joint: caps[joint]
+        for joint, reading in readings.items()
+        if reading.speed_cap != caps[joint] and (joint in goals or not reading.torque)
+    }
 
 
 def _may_be_on(inputs: Inputs, joint: int) -> bool:
@@ -145,7 +175,10 @@ def _may_be_on(inputs: Inputs, joint: int) -> bool:
 
 
 def _away(state: State, pose: Pose, joints: Iterable[int]) -> list[int]:
-    return [joint for joint in joints if abs(state.positions[joint] - pose[joint]) > _HOME_TOLERANCE]
+    readings = {joint: state.watches[joint].last for joint in joints}
+    return [
+        at for at, each in readings.items() if not each or abs(each.position - pose[at]) > _HOME_TOLERANCE
+    ]
 
 
 def _check_parking(rules: Rules, state: State) -> State:
@@ -160,12 +193,18 @@ def _check_parking(rules: Rules, state: State) -> State:
     if not away and state.steady_for >= rules.ticks(_SETTLE_SECONDS):
         if any(state.watches[joint].silent_for for joint in known):
             return state
-        return replace(release(state, known), mode=Mode.HOLD if unknown else Mode.IDLE)
+        mode = Mode.FAULT if state.fault else Mode.HOLD if unknown else Mode.IDLE
+        return replace(release(state, known), mode=mode)
     out_of_patience = state.steady_for >= rules.ticks(_PARK_PATIENCE_SECONDS)
     stuck = [
-        joint for joint in away if out_of_patience or state.watches[joint].ease(pose[joint]) != pose[joint]
+        joint
+        for joint in away
+        if out_of_patience or state.watches[joint].ease(joint, pose[joint]) != pose[joint]
     ]
     if not stuck:
         return state
-    fault = Finding(Condition.PARK_BLOCKED, tuple(stuck))
-    return replace(state, mode=Mode.FAULT, fault=fault, stopped_by=fault, findings=(*state.findings, fault))
+    reachable = limiter.within_range(rules, pose)
+    beyond = tuple(joint for joint in stuck if not _away(state, reachable, [joint]))
+    cause = Finding(Condition.REST_OUT_OF_RANGE if beyond else Condition.PARK_BLOCKED, beyond or tuple(stuck))
+    fault, findings = state.fault or cause, (*state.findings, cause)
+    return replace(state, mode=Mode.FAULT, fault=fault, stopped_by=cause, findings=findings)

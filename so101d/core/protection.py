@@ -14,13 +14,16 @@ from so101d.core.rules import Rules
 # 140 ticks are 57 % duty: above sag with a payload, below the overload trip at 80 %.
 BLOCKED_ERROR = 140
 # 18 % duty: a firm grip, under the gripper's overload trip at 25 %.
-EASED_ERROR = 45
+GRIP_ERROR = 45
+# 29 % duty: enough above a real arm's sag, of up to 40 ticks, for a joint to stir when it is freed.
+_EASED_ERROR = 70
 _STILL = 8
-_FREED = 20
+_FREED = 15
 _STALL_SECONDS = 0.4
 _SILENT_SECONDS = 0.5
 _RUNAWAY_ERROR = 228
 _RUNAWAY_WINDOW_SECONDS = 1.5
+_PROBATION_SECONDS = 0.6
 
 # A goal would undo what the servo did to protect itself, so these withhold it from the first reading.
 TRIPS = (Condition.REBOOTED, Condition.TORQUE_LOST, Condition.OVERLOAD, Condition.OVERHEAT)
@@ -44,9 +47,9 @@ class Watch(Struct, frozen=True, array_like=True):
     def takes_goals(self) -> bool:
         return not any(each in self.symptoms for each in (*TRIPS, Condition.ENCODER))
 
-    def ease(self, target: float) -> float:
+    def ease(self, joint: int, target: float) -> float:
         """The target, held to just beyond the place where the joint stalled."""
-        bound = self.anchor + self.eased * EASED_ERROR
+        bound = self.anchor + self.eased * (GRIP_ERROR if joint == GRIPPER else _EASED_ERROR)
         return bound if (target - bound) * self.eased > 0 else target
 
 
@@ -64,6 +67,16 @@ def observe(rules: Rules, joint: int, watch: Watch, reading: Reading | None, goa
     }
     watch = replace(watch, last=reading, silent_for=0, symptoms=symptoms)
     return watch if goal is None else _track_stall(rules, joint, watch, reading, goal)
+
+
+def push_again(watches: Sequence[Watch]) -> tuple[Watch, ...]:
+    """A heavy joint cannot tell that its obstacle has gone, so a command lets it try. A grip stays."""
+    return (*(replace(each, eased=0, stalled_for=0) for each in watches[:GRIPPER]), watches[GRIPPER])
+
+
+def may_unwind(rules: Rules, watch: Watch) -> bool:
+    """Whether a wrist_roll has yet to show that it goes towards its goal."""
+    return watch.driven_for <= rules.ticks(_PROBATION_SECONDS) or Condition.RUNAWAY in watch.symptoms
 
 
 def findings(rules: Rules, watches: Sequence[Watch], volt_limits: Sequence[tuple[int, int]]) -> list[Finding]:
@@ -154,7 +167,7 @@ def _track_stall(rules: Rules, joint: int, watch: Watch, reading: Reading, goal:
     if watch.eased:
         freed = advance * watch.eased > _FREED or (goal - watch.anchor) * watch.eased < 0
         return replace(watch, eased=0, stalled_for=0) if freed else watch
-    if abs(error) <= (EASED_ERROR if joint == GRIPPER else BLOCKED_ERROR) or abs(advance) > _STILL:
+    if abs(error) <= (GRIP_ERROR if joint == GRIPPER else BLOCKED_ERROR) or abs(advance) > _STILL:
         return replace(watch, anchor=reading.position, stalled_for=0)
     if watch.stalled_for < rules.ticks(_STALL_SECONDS):
         return replace(watch, stalled_for=watch.stalled_for + 1)

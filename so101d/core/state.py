@@ -44,6 +44,8 @@ class Verb(StrEnum):
     RELEASE = auto()
     # Park if that is possible, then end.
     FINISH = auto()
+    # End where the arm is, for the next daemon to adopt.
+    LEAVE = auto()
 
 
 # These may turn torque on, and so can be refused.
@@ -88,6 +90,8 @@ class State(Struct, frozen=True, array_like=True):
     finishing: bool = False
     # A fault has been cleared, and the joints that it let go are to hold again.
     regripping: bool = False
+    # The joints that have met their target in this ramp.
+    caught_up: frozenset[int] = frozenset()
 
     @property
     def wants_targets(self) -> bool:
@@ -95,8 +99,9 @@ class State(Struct, frozen=True, array_like=True):
 
     @property
     def positions(self) -> Pose:
-        """The last known position of each joint. Empty until the arm has answered."""
-        return tuple(watch.last.position for watch in self.watches if watch.last)
+        """The last known position of each joint. Empty until all have answered."""
+        known = tuple(watch.last.position for watch in self.watches if watch.last)
+        return known if len(known) == len(JOINTS) else ()
 
 
 class Output(Struct, frozen=True, array_like=True):

@@ -14,6 +14,7 @@ _PATIENCE_SECONDS = 2.0
 _RETRY_SECONDS = 0.25
 # A control process that is replaced has not heard what was sent to the one before.
 _RESEND_SECONDS = 1.0
+_TOO_SLOW = "The follower's replies are lost, or too slow for a tick. Try another USB port, adapter or cable."
 
 
 class OvertakenError(Error):
@@ -71,12 +72,10 @@ def _failure(verb: Verb, tick: Tick) -> str | None:
         return _absence(tick)
     if verb == Verb.DRIVE and state.mode not in DRIVEN:
         return "The daemon is stopping." if state.finishing else "The arm was stopped again at once."
-    if verb == Verb.PARK and state.fault:
-        return f"The arm holds in a fault: {state.fault.message} Then clear the fault, and park again."
-    if verb == Verb.PARK and state.mode == Mode.HOLD:
+    if verb == Verb.PARK and state.mode in (Mode.HOLD, Mode.FAULT):
         return "Torque was on at the start, and no rest pose is known. Set `follower.rest_pose`."
     return None
 
 
 def _absence(tick: Tick) -> str:
-    return " ".join(finding.message for finding in tick.state.findings) or "Not every servo answers."
+    return " ".join(finding.message for finding in tick.state.findings) or _TOO_SLOW

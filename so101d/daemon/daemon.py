@@ -46,7 +46,7 @@ class Daemon:
         self.narrator = Narrator(self.grid)
         self.finishing_since: float | None = None
         self._signals: list[int] = []
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGTSTP):
             signal.signal(number, lambda received, _: self._signals.append(received))
         self.cameras: list[CameraHost] = []
         self.rings = {name: ring_for(camera) for name, camera in config.settings.cameras.items()}
@@ -54,6 +54,7 @@ class Daemon:
         self.parts: list[Part] = []
         self._failure: Error | None = None
         self._halted = self._has_keys = False
+        self._last_verb = Verb.FINISH
 
     @property
     def state(self) -> State:
@@ -83,7 +84,7 @@ class Daemon:
         self._failure = self._failure or failure
         if self.finishing_since is None:
             self.finishing_since = time.monotonic()
-            self.control.send(Command(Verb.FINISH))
+            self.control.send(Command(self._last_verb))
 
     def run(self, log_json: bool = False) -> None:
         with terminal.display(self._view, log_json), terminal.keyboard() as keys, ExitStack() as cleanup:
@@ -94,7 +95,9 @@ class Daemon:
                 self._turn(keys)
             self.narrator.flush(everything=True)
             state = self.state
-            if state.source or state.mode != Mode.DISCONNECTED:
+            if self._last_verb == Verb.LEAVE:
+                log.info("Ending for a restart. The servos stay as they are.")
+            elif state.source or state.mode != Mode.DISCONNECTED:
                 self._guarded(lambda: conclude(state, bool(self.config.rest or state.limp_pose)))
         if self._failure:
             raise self._failure
@@ -106,9 +109,7 @@ class Daemon:
         )
         now = time.monotonic()
         while self._signals:
-            if self._signals.pop(0) == signal.SIGINT:
-                self._interrupt(now)
-            self.finish()
+            self._on_signal(self._signals.pop(0), now)
         for key in keys.read() if keys and keys in readable else ():
             self._on_key(key)
         for message in self.control.receive(now):
@@ -138,9 +139,21 @@ class Daemon:
             self.finish()
         elif self.finishing_since is not None and tick.time > self.finishing_since:
             # A new control process has not heard it.
-            self.control.send(Command(Verb.FINISH))
+            self.control.send(Command(self._last_verb))
             if self._halted:
                 self.control.send(Command(Verb.HOLD))
+
+    def _on_signal(self, number: int, now: float) -> None:
+        if number == signal.SIGTSTP:
+            # Suspended, we would leave the arm moving with nobody at the keys.
+            log.info("Ctrl-Z holds the arm, and does not suspend the daemon.")
+            self._on_key(" ")
+            return
+        if number == signal.SIGINT:
+            self._interrupt(now)
+        elif number == signal.SIGUSR1 and self.finishing_since is None:
+            self._last_verb = Verb.LEAVE
+        self.finish()
 
     def _interrupt(self, now: float) -> None:
         if self.finishing_since is None:

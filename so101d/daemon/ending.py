@@ -5,14 +5,12 @@ import logging
 from so101d.core.conditions import Finding
 from so101d.core.errors import Error
 from so101d.core.joints import JOINTS, names
-from so101d.core.motion import unknown_joints
+from so101d.core.motion import NO_WAY_HOME, unknown_joints
 from so101d.core.state import Mode, State
 
 log = logging.getLogger("so101d")
 
-_HOW_TO_RELEASE = (
-    "To release it, support it and cut the power, or set `follower.rest_pose` and run any command again."
-)
+_HOW_TO_RELEASE = "To release it, support it and cut the power."
 
 
 def conclude(state: State, can_park: bool) -> None:
@@ -33,7 +31,9 @@ def conclude(state: State, can_park: bool) -> None:
     if holding and can_park:
         raise Error(f"Parking was stopped. {still_holding}")
     if holding:
-        log.warning("Torque was on at the start, and no rest pose is known. %s", still_holding)
+        log.warning(
+            "Torque was on at the start, and no `follower.rest_pose` is set to park at. %s", still_holding
+        )
 
 
 def _unresolved(state: State, unknown: set[int]) -> list[Finding]:
@@ -43,4 +43,6 @@ def _unresolved(state: State, unknown: set[int]) -> list[Finding]:
         stopped_it = state.stopped_by is not None and finding.condition == state.stopped_by.condition
         if stopped_it or unknown.intersection(finding.joints):
             found.setdefault(finding.condition, finding)
+    if state.stopped_by and state.stopped_by.condition in NO_WAY_HOME:
+        found[state.stopped_by.condition] = state.stopped_by
     return list(found.values())

@@ -33,6 +33,14 @@ class _Loader(yaml.SafeLoader):
             key.tag = "tag:yaml.org,2002:str"
         return super().construct_mapping(node, deep)
 
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (KeyError, AttributeError, TypeError):
+            raise yaml.MarkedYAMLError(
+                problem="this is not what its tag says", problem_mark=node.start_mark
+            ) from None
+
     def construct_decimal(self, node: yaml.ScalarNode) -> int | str:
         """PyYAML would read 030 as 24, and 1:30 as 90."""
         return int(node.value) if node.value.lstrip("+-").isdecimal() else str(node.value)

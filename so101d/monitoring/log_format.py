@@ -109,6 +109,7 @@ class State(Record, frozen=True):
     stopped_by: Finding | None
     finishing: bool
     regripping: bool
+    caught_up: frozenset[int] = frozenset()
 
 
 class Stages(Record, frozen=True):

@@ -17,6 +17,7 @@ from so101d.core.errors import Error, InputError
 from so101d.core.policy import Floats, Observation, Policy
 
 ENTRY_POINTS = "so101d.policies"
+_NOT_THEIRS = ("<frozen", f"{Path(__file__).parent}{os.sep}")
 
 
 def load_policy(spec: str | os.PathLike[str]) -> Policy:
@@ -54,7 +55,7 @@ def describe_exception(error: BaseException) -> str:
     if isinstance(error, Error):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
-    frames = [frame for frame in frames if not frame.filename.startswith("<frozen")]  # type: ignore[assignment]
+    frames = [frame for frame in frames if not frame.filename.startswith(_NOT_THEIRS)]  # type: ignore[assignment]
     place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
     return f"{type(error).__name__}{place}: {error}"
 

@@ -46,7 +46,7 @@ def serve(load: Callable[[PolicyChoice], Policy]) -> None:
         main.send(Loaded())
         select.select([main], [], [])
         runner.try_out(main.receive()[-1])
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
         main.send(_failure(error))
         return
     control.receive()
@@ -57,12 +57,12 @@ def serve(load: Callable[[PolicyChoice], Policy]) -> None:
                 runner.remember(sample)
             try:
                 control.send(runner.answer())
-            except Exception as error:
+            except (Exception, KeyboardInterrupt) as error:
                 control.send(runner.no_answer())
                 main.send(_excuse(error))
 
 
-def _failure(error: Exception) -> Failed:
+def _failure(error: BaseException) -> Failed:
     if isinstance(error, Error) and not isinstance(error, BadAnswerError):
         return Failed(str(error)[:_MAX_NOTE], error.exit_status)
     cause = describe_exception(error)[:_MAX_NOTE]
@@ -71,7 +71,7 @@ def _failure(error: Exception) -> Failed:
     )
 
 
-def _excuse(error: Exception) -> Note | Finished:
+def _excuse(error: BaseException) -> Note | Finished:
     if isinstance(error, Done):
         return Finished()
     if isinstance(error, Decline):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from so101d.core.calibration import Calibration, JointCalibration
-from so101d.core.joints import GRIPPER, MAX_TICK
+from so101d.core.joints import GRIPPER, MAX_TICK, clamp
 from so101d.core.protection import BLOCKED_ERROR
 from so101d.core.readings import Status
 from so101d.servos import registers as reg
@@ -13,6 +13,15 @@ from so101d.servos.registers import Register
 # LeRobot's values, so that its policies meet the dynamics that they were trained on.
 _GAINS = {reg.P_GAIN: 16, reg.I_GAIN: 0, reg.D_GAIN: 32}
 _GRIPPER_LIMITS = {reg.MAX_TORQUE: 500, reg.PROTECTION_CURRENT: 250, reg.OVERLOAD_TORQUE: 25}
+# The factory's values. A servo that was once a gripper would trip under the arm's own weight.
+_TRIPS = {
+    reg.OVERLOAD_TORQUE: 80,
+    reg.PROTECTIVE_TORQUE: 20,
+    reg.PROTECTION_TIME: 200,
+    reg.OVERCURRENT_TIME: 200,
+}
+# Sources give the factory's value as 310, 500 or 511.
+_PROTECTION_CURRENTS = (310, 511)
 _ACCELERATION = 254
 _SELF_PROTECTION = Status.OVERHEAT | Status.OVERCURRENT | Status.OVERLOAD
 _MAX_CELSIUS = 70
@@ -32,8 +41,10 @@ def configure_leader(bus: Bus, calibration: Calibration, memories: list[bytes]) 
 
 
 def configure_follower(bus: Bus, calibration: Calibration, memories: list[bytes]) -> None:
-    """A servo that is holding a pose goes on holding it."""
+    """A servo that is holding a pose goes on holding it. One with an empty memory is left alone."""
     for joint, (entry, memory) in enumerate(zip(calibration.joints, memories, strict=True)):
+        if not memory:
+            continue
         _make_calm(bus, entry.id, memory)
         wanted = _follower_eeprom(entry, memory) | (_GRIPPER_LIMITS if joint == GRIPPER else {})
         store(bus, entry.id, memory, wanted)
@@ -75,6 +86,8 @@ def _follower_eeprom(entry: JointCalibration, memory: bytes) -> dict[Register, i
     return {
         **position_mode(memory),
         **_GAINS,
+        **_TRIPS,
+        reg.PROTECTION_CURRENT: clamp(reg.PROTECTION_CURRENT.decode(memory), *_PROTECTION_CURRENTS),
         reg.MIN_POSITION: entry.range_min,
         reg.MAX_POSITION: entry.range_max,
         reg.MAX_TORQUE: 1000,

@@ -12,6 +12,14 @@ class WrongArmError(Error):
     """The servos answer, and are not the ones that the calibration describes. Waiting will not help."""
 
 
+class SilenceError(Error):
+    """`memories` is empty for each joint that did not answer."""
+
+    def __init__(self, message: str, memories: list[bytes]) -> None:
+        super().__init__(message)
+        self.memories = memories
+
+
 def read_memories(bus: Bus, ids: tuple[int, ...], budget: float = PATIENT_SECONDS) -> list[bytes]:
     """Each joint's registers, from address 0 to its position."""
     corrupt_before = bus.tally.corrupt.copy()
@@ -24,7 +32,8 @@ def read_memories(bus: Bus, ids: tuple[int, ...], budget: float = PATIENT_SECOND
             "ID (duplicate IDs): give each its own with `so101d setup-motors`."
         )
     if silent:
-        raise Error(f"{bus.port.path}: {describe_silence(silent, ids)}.")
+        heard = [memories.get(servo, b"") for servo in ids]
+        raise SilenceError(f"{bus.port.path}: {describe_silence(silent, ids)}.", heard)
     return [memories[servo] for servo in ids]
 
 
@@ -34,7 +43,7 @@ def stored_offsets(memories: list[bytes]) -> tuple[int, ...]:
 
 def check_models(port: str, memories: list[bytes]) -> None:
     for name, memory in zip(JOINTS, memories, strict=True):
-        if (model := reg.MODEL.decode(memory)) != reg.MODEL_STS3215:
+        if memory and (model := reg.MODEL.decode(memory)) != reg.MODEL_STS3215:
             raise WrongArmError(f"{port}: {name} is model {model}, not an STS3215. Check the port.")
 
 
@@ -50,15 +59,15 @@ def check_identity(
 ) -> None:
     """Both arms use the same IDs and model, so only the homing offsets tell them apart."""
     check_models(port, memories)
-    offsets = stored_offsets(memories)
-    if offsets == own.offsets:
+    offsets = {joint: offset for joint, offset in enumerate(stored_offsets(memories)) if memories[joint]}
+    if offsets.items() <= set(enumerate(own.offsets)):
         return
-    if other and offsets == other.offsets:
+    if other and offsets.items() <= set(enumerate(other.offsets)):
         raise WrongArmError(swapped_arms(port, role))
     differences = [
-        f"  {name}: the servo holds {stored}, the file says {expected}"
-        for name, stored, expected in zip(JOINTS, offsets, own.offsets, strict=True)
-        if stored != expected
+        f"  {JOINTS[joint]}: the servo holds {stored}, the file says {own.offsets[joint]}"
+        for joint, stored in offsets.items()
+        if stored != own.offsets[joint]
     ]
     raise WrongArmError(
         "\n".join([f"The homing offsets of the {role} on {port} do not match its calibration:", *differences])

@@ -1,6 +1,6 @@
 """The read of every tick: position and health of a whole arm in one block."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from so101d.core.joints import MAX_TICK
 from so101d.core.readings import Reading, Readings
@@ -20,9 +20,9 @@ class Poller:
     It changes after every poll that left a request unanswered, and a late reply then no longer fits.
     """
 
-    def __init__(self, bus: Bus, ids: Sequence[int]) -> None:
+    def __init__(self, bus: Bus, ids: Sequence[int], absent: Container[int] = ()) -> None:
         self._bus, self._ids = bus, list(ids)
-        self._order = self._ids
+        self._order = [servo for servo in ids if servo not in absent]
         self._turn = 0
         self._clean_polls = 0
 

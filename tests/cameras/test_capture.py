@@ -95,6 +95,13 @@ def test_a_camera_that_claims_30_and_delivers_15_is_reported(usb):
     assert "delivers 15.0 fps of 30, as MJPG" in stream()[0][0]
 
 
+def test_one_bad_frame_does_not_lose_the_camera(usb):
+    camera = Capture(CameraSettings(0, 64, 48))
+    results = iter([(False, None), usb.devices[0].read()])
+    usb.devices[0].read = lambda: next(results)
+    assert camera.read()[0].shape == (48, 64, 3)
+
+
 def test_another_size_is_scaled_and_reported(usb):
     usb.size = (128, 72)
     said, ring = stream()

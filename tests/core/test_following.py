@@ -30,3 +30,9 @@ def test_a_briefly_silent_joint_keeps_its_value_and_a_long_silent_one_holds_the_
     following = Following(LEADER, FOLLOWER, "degrees", MIDDLE)
     first = following.target(readings(*MIDDLE), 2)
     assert [following.target(readings(None, *MIDDLE[1:]), 2) for _ in range(3)] == [first, first, None]
+
+
+@pytest.mark.parametrize(("leader", "wanted"), [(450, 450), (30, 4126)])
+def test_only_a_leader_near_the_seam_is_taken_to_be_on_the_followers_side_of_it(leader, wanted):
+    following = Following(LEADER, FOLLOWER, "degrees", (*MIDDLE[:4], 3640, 2500))
+    assert following.target(readings(*MIDDLE[:4], leader, 2500), 3)[4] == pytest.approx(wanted)

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from msgspec.structs import replace
 
@@ -18,7 +20,8 @@ AFTER_CONDITION = {
 AFTER_VERB = {
     Verb.DRIVE: [ENGAGING, ENGAGING, ENGAGING, ACTIVE, ENGAGING, ENGAGING],
     Verb.HOLD: [IDLE, HOLD, HOLD, HOLD, HOLD, FAULT],
-    Verb.PARK: [IDLE, PARKING, PARKING, PARKING, PARKING, FAULT],
+    Verb.LEAVE: [IDLE, HOLD, HOLD, HOLD, HOLD, FAULT],
+    Verb.PARK: [IDLE, PARKING, PARKING, PARKING, PARKING, PARKING],
     Verb.FINISH: [IDLE, PARKING, PARKING, PARKING, PARKING, FAULT],
     Verb.CLEAR: [IDLE, HOLD, ENGAGING, ACTIVE, PARKING, HOLD],
     Verb.RELEASE: [IDLE] * 6,
@@ -145,7 +148,7 @@ def test_a_blocked_way_home_stops_the_motion_and_holds():
     arm.run(4)
     assert (arm.state.fault.condition, arm.state.fault.joints) == (Condition.PARK_BLOCKED, (2,))
     assert arm.torque() == [1] * 6
-    assert abs(elbow[reg.LOAD]) < 250
+    assert abs(elbow[reg.LOAD]) < 300
     assert arm.outputs[-1].done
 
 
@@ -202,3 +205,39 @@ def test_step_does_not_change_its_arguments():
     arm["gripper"].motor.celsius = 60
     arm.run(1)
     assert before == copy
+
+
+def test_a_restless_target_does_not_keep_the_arm_ramping():
+    arm, noise = VirtualArm(), random.Random(0)
+    arm.tick()
+    arm.tick(Command(Verb.DRIVE, Source.POLICY))
+    for _ in range(60):
+        arm.target = arm.ticks_of([value + noise.gauss(0, 3) for value in RAISED])
+        arm.tick()
+    assert arm.mode == ACTIVE
+
+
+def test_an_arm_that_rested_far_outside_its_range_is_not_dropped_from_the_end_of_it():
+    arm = VirtualArm()
+    arm["elbow_flex"].motor.stops = (-9999, 9999)
+    arm["elbow_flex"].place(3400)
+    arm["elbow_flex"].motor.falls_to = None
+    arm.drive_to().tick(Verb.FINISH)
+    arm.run(5)
+    assert (arm.state.fault.condition, arm.torque()) == (Condition.REST_OUT_OF_RANGE, [1] * 6)
+
+
+def test_an_arm_caught_as_it_falls_does_not_rest_there():
+    arm = VirtualArm()
+    home = tuple(arm.positions())
+    arm.drive_to().tick(Verb.RELEASE)
+    arm.run(0.1)
+    arm.tick(Verb.DRIVE)
+    assert arm.state.limp_pose == home
+
+
+def test_a_joint_found_limp_beside_live_ones_is_a_fault():
+    arm = VirtualArm().drive_to()
+    arm["shoulder_lift"][reg.TORQUE_ENABLE], arm.state = 0, State()
+    arm.run(0.5)
+    assert (arm.state.fault.condition, arm.torque()) == (Condition.FOUND_LIMP, [1, 0, 1, 1, 1, 1])

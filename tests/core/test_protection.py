@@ -6,6 +6,7 @@ from so101d.core.conditions import Condition
 from so101d.core.readings import Status
 from so101d.core.state import Command, Mode, Source, Verb
 from so101d.servos import registers as reg
+from so101d.sim.motor import DUTY_PER_TICK
 from tests.rig import ENGAGE_STEP, largest_step
 from tests.virtual import RAISED, VirtualArm
 
@@ -35,11 +36,12 @@ def test_the_gripper_opens_again_at_once():
     assert gripper.position == pytest.approx(arm.target[5], abs=10)
 
 
-def test_parking_does_not_open_a_gripper_that_holds_something():
+@pytest.mark.parametrize("closed", [0, 37.5])
+def test_parking_does_not_open_a_gripper_that_holds_something(closed):
     arm = VirtualArm(rest=(2047, 920, 3120, 2840, 2047, 3400)).drive_to()
     gripper = arm["gripper"]
     gripper.motor.obstacle = (gripper.shaft_at(2600), math.inf)
-    arm.target = arm.ticks_of((*RAISED[:5], 0))
+    arm.target = arm.ticks_of((*RAISED[:5], closed))
     arm.run(2)
     arm.tick(Verb.PARK)
     arm.run(4)
@@ -53,7 +55,7 @@ def test_a_blocked_joint_stops_pushing_and_ramps_when_freed():
     arm.target = arm.ticks_of((90, *RAISED[1:]))
     arm.run(10)
     assert "shoulder_pan is blocked" in arm.state.findings[0].message
-    assert (abs(pan[reg.LOAD]) < 250, pan.status) == (True, 0)
+    assert (abs(pan[reg.LOAD]) < 300, pan.status) == (True, 0)
     pan.motor.obstacle = (-math.inf, math.inf)
     assert largest_step(arm.run(3)) <= ENGAGE_STEP
     assert pan.position == pytest.approx(arm.target[0], abs=3)
@@ -160,7 +162,7 @@ def test_a_wrist_turned_across_the_seam_by_hand_is_not_unwound():
     arm.tick()
     arm.tick(Command(Verb.DRIVE, Source.LEADER))
     arm.run(3)
-    assert abs(roll.position - 4496) < 800
+    assert abs(roll.position - 4496) < 350
     assert roll[reg.TORQUE_ENABLE] == 0
     assert arm.state.fault.condition == Condition.RUNAWAY
 
@@ -170,3 +172,29 @@ def test_a_joint_lying_across_the_seam_refuses_torque():
     arm["gripper"].motor.stops = (-math.inf, math.inf)
     arm["gripper"].place(30)
     assert arm.tick(Command(Verb.DRIVE, Source.LEADER)).refused.condition == Condition.ACROSS_SEAM
+
+
+@pytest.mark.parametrize(("sag", "commands"), [(40, []), (100, [Verb.DRIVE])])
+def test_a_sagging_joint_goes_on_when_its_obstacle_has_gone(sag, commands):
+    arm = VirtualArm()
+    lift = arm["shoulder_lift"]
+    lift.motor.weight = sag * 16 * DUTY_PER_TICK
+    arm.drive_to()
+    lift.motor.obstacle = (-math.inf, lift.motor.shaft + 50)
+    arm.target = arm.ticks_of((10, 40, *RAISED[2:]))
+    arm.run(2)
+    assert arm.conditions == {Condition.BLOCKED}
+    lift.motor.obstacle = (-math.inf, math.inf)
+    assert largest_step([arm.tick(*commands).goals, *arm.run(3)]) <= ENGAGE_STEP
+    assert (arm.mode, lift.position) == (Mode.ACTIVE, pytest.approx(arm.target[1] - sag, abs=5))
+
+
+def test_a_hot_servo_is_parked_even_through_a_fault():
+    arm = VirtualArm()
+    home = arm.positions()
+    arm.drive_to()["gripper"].trip_overcurrent()
+    arm.run(1)
+    arm["shoulder_lift"].motor.celsius = 67
+    arm.run(4)
+    assert [servo[reg.GOAL_POSITION] for servo in arm.servos[:5]] == home[:5]
+    assert (arm.mode, arm.state.fault.condition, arm.torque()) == (Mode.FAULT, Condition.TORQUE_LOST, [0] * 6)

@@ -90,7 +90,7 @@ def test_a_power_cut_does_not_restart_the_arm(bench, raised):
         for servo in bench.follower.servos:
             servo.reboot()
             servo.powered = True
-    teleop.expect("Mode: idle")
+    teleop.expect("Mode: (idle|fault)")
     assert not any(bench.follower.torque())
 
 
@@ -172,3 +172,35 @@ def test_a_camera_stops_only_a_policy_that_needs_it_and_comes_back(camera_bench)
     run.child("cameras").kill()
     run.expect("its process died of Killed")
     wait_until(lambda: max(age("up"), age("side")) < 200)
+
+
+def test_one_dead_servo_does_not_strand_the_others_after_a_reconnection(bench, raised):
+    teleop = raised()
+    bench.rig.follower.unplug()
+    teleop.expect("No contact with the follower")
+    bench.follower.chain.faults.cut_after = 5
+    bench.rig.follower.plug()
+    teleop.expect(r"(?s)No contact.*The state of gripper is unknown.*Mode: hold")
+    assert teleop.stop() == 1
+    assert bench.follower.torque() == [0, 0, 0, 0, 0, 1]
+    assert [servo[reg.GOAL_POSITION] for servo in bench.follower.servos[:5]] == bench.lying[:5]
+
+
+def test_a_servo_that_was_absent_at_the_start_is_adopted_when_it_answers(bench, raised):
+    raised().kill()
+    bench.follower.chain.faults.cut_after = 4
+    bench.start("serve").expect("IDs 5-6 silent")
+    bench.follower.chain.faults.cut_after = None
+    wait_until(lambda: len(bench.follower.goals()[-1]) == 6 and not Client(bench.config).status()["findings"])
+    Client(bench.config).teleop()
+    assert largest_step(bench.follower.goals()) <= ENGAGE_STEP
+
+
+def test_an_unwell_leader_is_reported_and_a_blind_one_is_not_followed(bench, raised):
+    teleop = raised()
+    bench.leader["gripper"].volts = 12
+    teleop.expect("The leader's gripper reports a wrong voltage")
+    bench.leader["shoulder_pan"].forced_status = 0x02
+    bench.hold_leader(*ELSEWHERE)
+    teleop.expect(r"(?s)shoulder_pan reports an encoder fault.*Mode: hold")
+    assert bench.rig.degrees()[0] == pytest.approx(10, abs=0.3)

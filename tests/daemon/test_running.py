@@ -53,6 +53,7 @@ def test_a_policy_in_a_module_gets_the_task_and_the_configurations_units(bench):
         ("os._exit(3)", "exited with status 3"),
         ("raise SystemExit", "exited with status 0"),
         ("ctypes.string_at(0)", "died of Segmentation fault"),
+        ("raise KeyboardInterrupt", "KeyboardInterrupt at mine.py:6"),
         ("1 / 0", "ZeroDivisionError at mine.py:6"),
         ("return [float('nan')] * 6", "NaN or infinity"),
         ("return [1, 2, 3]", r"shape \(3,\)"),
@@ -79,7 +80,7 @@ def test_goals_go_on_whatever_the_policy_does(bench, deed, said):
 @pytest.mark.parametrize(
     ("source", "status", "said"),
     [
-        ("def policy(obs):\n    return obs.images['top']", 1, "failed its trial call: KeyError"),
+        ("def policy(obs):\n    return obs.images['top']", 1, "failed its trial call: KeyError at mine.py:2"),
         ("def policy(obs:", 2, "SyntaxError"),
         (WAVE + "policy.spec = {'rate_hz': 10}", 2, "made for 10 Hz"),
         (WAVE + "policy.spec = {'cameras': ['top']}", 2, "needs the camera top"),

@@ -91,3 +91,19 @@ def test_a_pose_found_under_torque_is_never_released(bench, raised):
     assert bench.follower.torque() == [1] * 6
     assert bench.rig.degrees()[1] == pytest.approx(-55, abs=1)
     assert not [write for write in bench.follower.writes() if write[1:] == (40, b"\0")]
+
+
+def test_ctrl_z_holds_the_arm_and_the_keys_go_on_working(bench, raised):
+    teleop = raised(terminal=True)
+    teleop.type("\x1a")
+    teleop.expect("Mode: hold")
+    teleop.type("q")
+    assert teleop.wait() == 0
+
+
+def test_the_signal_of_a_restart_leaves_the_arm_where_it_is(bench, raised):
+    teleop = raised()
+    bench.follower.wait_for_goals(3)
+    held = len(bench.follower.goals())
+    assert teleop.stop(signal.SIGUSR1) == 0
+    assert (largest_step(bench.follower.goals()[held - 2 :]), bench.follower.torque()) == (0, [1] * 6)

@@ -31,6 +31,14 @@ def test_what_another_program_left_is_mended_for_good(bench, bus):
     assert not any(bench.follower.torque())
 
 
+def test_a_former_gripper_does_not_trip_as_a_shoulder(bench, bus):
+    left = {reg.OVERLOAD_TORQUE: 25, reg.PROTECTION_CURRENT: 250, reg.MAX_TORQUE: 500, reg.PROTECTION_TIME: 1}
+    for register, value in left.items():
+        bench.follower["shoulder_lift"][register] = value
+    configure(bus)
+    assert [bench.follower["shoulder_lift"][register] for register in left] == [80, 310, 1000, 200]
+
+
 def test_eeprom_is_written_only_where_it_differs(bench, bus):
     configure(bus)
     for servo in bench.follower.servos:
