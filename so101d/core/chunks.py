@@ -2,17 +2,25 @@
 
 from collections.abc import Sequence
 
+from so101d.core.joints import TICKS_PER_DEGREE
+
 Row = Sequence[float]
 
 # How long after its tick the last row still counts, so that a slow one-step policy can move the arm.
 LINGER_SECONDS = 0.3
 FADE_SECONDS = 0.5
+_SLOW_SECONDS = 0.06
+# A larger gap is a change of mind, and a joint that is slower counts as still. Both may go back.
+_DISAGREEMENT = 8 * TICKS_PER_DEGREE
+_CREEP_PER_SECOND = 0.5 * TICKS_PER_DEGREE
+_YIELDED_SHARE = 0.7
 
 
 class Plan:
     def __init__(self, rate_hz: float) -> None:
         self._linger = max(round(LINGER_SECONDS * rate_hz), 1)
         self._fade = round(FADE_SECONDS * rate_hz)
+        self._slow, self._creep = _SLOW_SECONDS * rate_hz, _CREEP_PER_SECOND / rate_hz
         self._first = 0
         self._rows: list[Row] = []
 
@@ -37,9 +45,21 @@ class Plan:
         elapsed = min(now - observed, len(rows) - 1)
         before, ahead = self.row(now), list(rows[elapsed:])
         if before is not None:
-            gaps = [old - new for old, new in zip(before, ahead[0], strict=True)]
             fade = min(max(self._fade, elapsed), len(ahead) - 1)
-            for k in range(fade):
-                share = (fade - k) / (fade + 1)
-                ahead[k] = [value + gap * share for value, gap in zip(ahead[k], gaps, strict=True)]
+            columns = [list(column) for column in zip(*ahead, strict=True)]
+            for old, column in zip(before, columns, strict=True):
+                self._close_gap(column, old - column[0], fade, elapsed >= self._slow)
+            ahead = [list(row) for row in zip(*columns, strict=True)]
         self._first, self._rows = observed + elapsed, ahead
+
+    def _close_gap(self, values: list[float], gap: float, fade: int, slow: bool) -> None:
+        """A joint that is ahead of a slow policy's new chunk slows down for it, and does not go back."""
+        side, left = (1 if gap > 0 else -1), abs(gap)
+        pace, yields = left / (fade + 1), slow and left <= _DISAGREEMENT
+        for k in range(len(values) - 1):
+            advance = (values[k + 1] - values[k]) * side
+            left -= min(pace, advance * _YIELDED_SHARE) if yields and advance > self._creep else pace
+            if left <= 1e-9:
+                return
+            values[k] += left * side
+        values[-1] += max(left - pace, 0) * side

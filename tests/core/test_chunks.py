@@ -4,6 +4,7 @@ from itertools import pairwise
 import pytest
 
 from so101d.core.chunks import Plan
+from so101d.core.joints import TICKS_PER_DEGREE
 
 
 def rows(*values):
@@ -37,18 +38,29 @@ def test_a_one_step_policy_is_not_smoothed():
         assert plan.row(tick) == [value]
 
 
+@pytest.mark.parametrize("degrees_per_second", [1, 3, 8, 15, -40])
 @pytest.mark.parametrize("latencies", [(3, 3), (6, 6), (12, 12), (24, 24), (3, 24)])
-def test_slow_chunks_that_disagree_by_five_degrees_neither_pause_nor_tug_back(latencies):
-    """The intended motion is 15 degrees a second, and the latencies are 80 to 800 ms in ticks."""
+def test_slow_chunks_that_disagree_by_five_degrees_neither_pause_nor_tug_back(latencies, degrees_per_second):
+    """The latencies are 80 to 800 ms, in ticks."""
     plan, chance, played = Plan(30), random.Random(1), []
-    observed, due, bias = 0, latencies[1], 2.5
+    observed, due, bias, speed = 0, latencies[1], 2.5, degrees_per_second / 30
     for tick in range(600):
         if tick == due:
-            plan.merge(observed, rows(*(0.5 * (observed + k) + bias for k in range(50))), tick)
+            chunk = [(speed * (observed + k) + bias) * TICKS_PER_DEGREE for k in range(50)]
+            plan.merge(observed, rows(*chunk), tick)
             observed, due, bias = tick, tick + chance.randint(*latencies), -bias
         if tick >= latencies[1]:
             assert plan.covers(tick)
-            played.append(plan.row(tick)[0])
+            played.append(plan.row(tick)[0] / TICKS_PER_DEGREE)
+            assert abs(played[-1] - speed * tick) <= 2.51
     steps = [after - before for before, after in pairwise(played)]
-    assert min(steps) > 0.1
-    assert max(steps) < 0.9
+    assert min(step / speed for step in steps) > 0.29
+    assert max(abs(step - speed) for step in steps) < 0.35
+
+
+@pytest.mark.parametrize(("gap", "speed"), [(5, 0), (30, 0.1)])
+def test_a_still_target_or_a_change_of_mind_is_reached_within_the_fade(gap, speed):
+    plan, chunk = Plan(30), [speed * k * TICKS_PER_DEGREE for k in range(50)]
+    plan.merge(0, rows(*[gap * TICKS_PER_DEGREE] * 50), now=0)
+    plan.merge(0, rows(*chunk), now=6)
+    assert plan.row(21) == [chunk[21]]
