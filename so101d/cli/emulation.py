@@ -13,6 +13,10 @@ from so101d.cli.options import DurationOption, HttpOption, positive
 
 app = typer.Typer()
 
+_PhysicsOption = Annotated[
+    bool, typer.Option("--physics", help="Simulate the arm, a brick and a box. Needs the `sim` extra.")
+]
+
 
 @app.command()
 def emulate(
@@ -29,6 +33,7 @@ def emulate(
     duration: Annotated[
         float | None, typer.Option(metavar="S", callback=positive, help="Stop after this long.")
     ] = None,
+    physics: _PhysicsOption = False,
 ) -> None:
     """Emulate two arms and two cameras, for any program to connect to.
 
@@ -42,13 +47,18 @@ def emulate(
 
     follower = load_calibration(follower_calibration) if follower_calibration else arms.FOLLOWER
     leader = load_calibration(leader_calibration) if leader_calibration else arms.LEADER
+    if physics:
+        from so101d.sim.physics.filming import Cameras
+
+        # Here a lack of OpenGL gets its message. The cameras' own process could only die of it.
+        Cameras().close()
     with ExitStack() as stack:
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="so101d-")))
-        serve(folder, follower, leader, duration)
+        serve(folder, follower, leader, duration, physics)
 
 
 @app.command()
-def demo(duration: DurationOption = 20, http: HttpOption = None) -> None:
+def demo(duration: DurationOption = 20, http: HttpOption = None, physics: _PhysicsOption = False) -> None:
     """Fit a policy to scripted demonstrations, and run it on an emulated arm with two cameras.
 
     It prints the address of its dashboard, which is on a free loopback port unless --http names one.
@@ -58,15 +68,27 @@ def demo(duration: DurationOption = 20, http: HttpOption = None) -> None:
     from so101d.core.requests import PolicyChoice
     from so101d.daemon.starting import foreground
     from so101d.files.config import load_config
-    from so101d.learning.fitting import fit_to_file
-    from so101d.sim.demonstrations import RATE_HZ, scripted_episodes
     from so101d.sim.serving import emulator_process
 
-    with tempfile.TemporaryDirectory(prefix="so101d-") as name, emulator_process(Path(name)) as config:
-        episodes, policy = scripted_episodes(20), Path(name) / "nearest"
-        print(f"Fitting `nearest` to {len(episodes)} scripted demonstrations.", file=sys.stderr)
-        fit_to_file(policy, episodes, "degrees", RATE_HZ)
-        print("Running it on an emulated arm with two cameras.", file=sys.stderr)
-        with config.open("a") as file:
-            file.write("web: {address: 0, policies: {nearest: nearest}}\n")
-        drive(foreground("demo", load_config(config), [PolicyChoice(str(policy))], duration, http=http))
+    kind, count = ("vision", 10) if physics else ("nearest", 20)
+    with tempfile.TemporaryDirectory(prefix="so101d-") as name:
+        policy = Path(name) / kind
+        print(f"Fitting `{kind}` to {count} scripted demonstrations.", file=sys.stderr)
+        _fit_demo(policy, count, physics)
+        with emulator_process(Path(name), physics) as config:
+            print("Running it on an emulated arm with two cameras.", file=sys.stderr)
+            with config.open("a") as file:
+                file.write(f"web: {{address: 0, policies: {{{kind}: {kind}}}}}\n")
+            drive(foreground("demo", load_config(config), [PolicyChoice(str(policy))], duration, http=http))
+
+
+def _fit_demo(policy: Path, count: int, physics: bool) -> None:
+    if physics:
+        from so101d.learning.showing import fit_to_the_expert
+
+        fit_to_the_expert(policy, count)
+    else:
+        from so101d.learning.fitting import fit_to_file
+        from so101d.sim.demonstrations import RATE_HZ, scripted_episodes
+
+        fit_to_file(policy, scripted_episodes(count), "degrees", RATE_HZ)

@@ -20,12 +20,14 @@ def _option(description: str, *names: str, metavar: str | None = None) -> Any:
 @app.command()
 def fit(
     dataset: DatasetArgument,
-    kind: Annotated[Literal["nearest", "mlp", "lookup", "mean", "hold"], _option("The kind of policy.")],
+    kind: Annotated[
+        Literal["nearest", "vision", "mlp", "lookup", "mean", "hold"], _option("The kind of policy.")
+    ],
     out: Annotated[Path, _option("The file to write.", metavar="PATH")],
     units: UnitsOption = None,
     episodes: Annotated[str, _option("Use episodes A to B-1 only.", metavar="A:B")] = ":",
     horizon: Annotated[
-        int | None, _option("nearest, mlp: rows in a chunk. Default: 0.5 s.", metavar="TICKS")
+        int | None, _option("nearest, vision, mlp: rows in a chunk. Default: 0.5 s.", metavar="TICKS")
     ] = None,
     history: Annotated[
         int | None,
@@ -42,7 +44,8 @@ def fit(
     neighbours: Annotated[
         int | None,
         _option(
-            "nearest: average K neighbours or, with --select, choose among K (default 5).",
+            "nearest: average K neighbours or, with --select, choose among K (default 5). "
+            "vision: choose among K.",
             "--neighbours",
             "-k",
             metavar="K",
@@ -50,7 +53,7 @@ def fit(
     ] = None,
     select: Annotated[
         Literal["greedy", "epsilon-greedy", "softmax"] | None,
-        _option("nearest: how to choose a demonstration. Default: greedy."),
+        _option("nearest, vision: how to choose a demonstration. Default: greedy."),
     ] = None,
     epsilon: Annotated[
         float | None, _option("The chance of a random choice. Default: 0.1.", metavar="E")
@@ -66,6 +69,7 @@ def fit(
     """
     from so101d.datasets.reading import dataset_units, read_episodes, read_info
     from so101d.learning.fitting import fit_to_file
+    from so101d.learning.seeing import dataset_footage
     from so101d.learning.splits import episodes_in
     from so101d.policies.fitted.file import check_replaceable
     from so101d.policies.fitted.recipe import recipe_for
@@ -89,7 +93,7 @@ def fit(
     everything = read_episodes(dataset)
     chosen = episodes_in(everything, episodes)
     known_units = dataset_units(dataset, everything, units)
-    fit_to_file(out, chosen, known_units, fps, recipe)
+    fit_to_file(out, chosen, known_units, fps, recipe, dataset_footage(dataset) if kind == "vision" else None)
     print(f"Wrote {out}: {kind} in {known_units} at {fps:g} Hz. Episodes used: {len(chosen)}.")
 
 

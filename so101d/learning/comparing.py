@@ -10,6 +10,7 @@ from so101d.learning.scoring import Score, score
 from so101d.learning.splits import Split
 from so101d.policies.fitted import policy_of
 from so101d.policies.fitted.file import Array
+from so101d.policies.fitted.nearest import Nearest
 from so101d.policies.fitted.recipe import Recipe
 
 BASELINES = {
@@ -40,7 +41,8 @@ def score_baselines(split: Split, fps: float, names: Iterable[str] = BASELINES) 
         fitted = fit(split.fitted, None, fps, BASELINES[name])
         # Declining would score as `hold`, and flatter a policy with too little data.
         fitted.arrays["reach"] = Array.of(np.finfo(np.float32).max)
-        scores.append(score(name, policy_of(fitted), split.held_out, fps))
+        policy = Nearest(fitted, exact=True) if fitted.recipe.kind == "nearest" else policy_of(fitted)
+        scores.append(score(name, policy, split.held_out, fps))
     return scores
 
 

@@ -2,6 +2,7 @@
 
 import zlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,24 +15,40 @@ from so101d.learning.idle import without_idle
 from so101d.policies.fitted.file import Array, Fitted, write_fitted
 from so101d.policies.fitted.recipe import Recipe, recipe_for
 
+if TYPE_CHECKING:
+    from so101d.learning.seeing import Footage
+
 
 def fit_to_file(
-    path: Path, episodes: list[Episode], units: Units, fps: float, recipe: Recipe | None = None
+    path: Path,
+    episodes: list[Episode],
+    units: Units,
+    fps: float,
+    recipe: Recipe | None = None,
+    footage: "Footage | None" = None,
 ) -> None:
     """Writes a policy, by default `nearest`."""
-    write_fitted(path, fit(episodes, units, fps, recipe or recipe_for("nearest", fps)))
+    write_fitted(path, fit(episodes, units, fps, recipe or recipe_for("nearest", fps), footage))
 
 
-def fit(episodes: list[Episode], units: Units | None, fps: float, recipe: Recipe) -> Fitted:
+def fit(
+    episodes: list[Episode], units: Units | None, fps: float, recipe: Recipe, footage: "Footage | None" = None
+) -> Fitted:
+    """Only `vision` takes `footage`."""
     used = episodes if recipe.keep_idle else without_idle(episodes, fps)
     if not used:
         raise InputError("The arm never moves in these episodes. Give demonstrations in which it does.")
     arrays: dict[str, ArrayLike] = {}
     if recipe.kind in ("mean", "lookup"):
         arrays["mean"] = np.concatenate([episode.actions for episode in used]).mean(axis=0, dtype=np.float64)
-    if recipe.kind in ("lookup", "nearest"):
+    if recipe.kind == "vision":
+        from so101d.learning import seeing
+
+        assert footage
+        used, arrays = seeing.train(episodes, fps, footage)
+    if recipe.kind in ("lookup", "nearest", "vision"):
         arrays |= _table(used)
-    if recipe.kind == "nearest":
+    if recipe.kind in ("nearest", "vision"):
         arrays |= _metric(used, recipe.scaled)
     if recipe.kind == "mlp":
         # Imported here, since it brings in much that the other kinds do not need.
@@ -40,7 +57,8 @@ def fit(episodes: list[Episode], units: Units | None, fps: float, recipe: Recipe
         arrays = train(episodes, fps, recipe)
     start_pose = None if recipe.kind in ("hold", "mean") else tuple(_start_pose(used).tolist())
     stored = {name: Array.of(values) for name, values in arrays.items()}
-    return Fitted(recipe, units, fps, start_pose, stored, tuple(map(fingerprint, episodes)))
+    cameras = footage.cameras if footage else {}
+    return Fitted(recipe, units, fps, start_pose, stored, tuple(map(fingerprint, episodes)), cameras)
 
 
 def fingerprint(episode: Episode) -> int:

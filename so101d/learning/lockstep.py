@@ -111,7 +111,7 @@ class LockStep:
         self.state = State()
 
     def start(self, rng: np.random.Generator) -> Iterator[Moment]:
-        """Lays out the scene. The ticks follow a ramp to the policy's start, and end if the arm is stopped."""
+        """Lays out the scene. The ticks follow the ramp to the policy's start, and end at a stop."""
         self._world.reset()
         self._world.lay_brick(rng)
         chain = PhysicalChain(self._world, FOLLOWER, pose=REST + rng.uniform(-1, 1, len(REST)) * _REST_SPREAD)

@@ -6,5 +6,6 @@ from so101d.sim.rig import Rig
 from so101d.sim.serving import EmulatorLaunch
 
 die_with_parent()
-with Rig(Path(read_launch(EmulatorLaunch).folder)):
+launch = read_launch(EmulatorLaunch)
+with Rig(Path(launch.folder), physics=launch.physics):
     signal.pause()

@@ -1,11 +1,11 @@
-"""The emulated cameras' process: it draws the arm and streams MJPEG into named pipes, without GL."""
+"""The emulated cameras' process: it streams MJPEG into named pipes. Only physics needs GL."""
 
 import math
 import os
 import select
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -59,13 +59,24 @@ def _turn(degrees: float) -> complex:
     return complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
 
 
+def _physical(view: str) -> Callable[[Scene], NDArray[np.uint8]]:
+    from so101d.sim.physics.filming import Cameras
+
+    cameras = Cameras()
+    return lambda scene: np.asarray(cv2.cvtColor(cameras.picture(view, scene.qpos or ()), cv2.COLOR_RGB2BGR))
+
+
 class _Painter:
     def __init__(self, launch: PainterLaunch) -> None:
         self.scene = launch.scene
+        self.ready = threading.Barrier(1 + len(launch.pipes))
         for view, pipe in launch.pipes.items():
             threading.Thread(target=self._serve, args=(view, Path(pipe)), daemon=True).start()
 
     def _serve(self, view: str, pipe: Path) -> None:
+        paint = _physical(view) if self.scene.qpos else lambda scene: draw(view, scene.degrees)
+        paint(self.scene)
+        self.ready.wait()
         while True:
             # Opening fails while the camera is unplugged or has no reader, and writing when it leaves.
             with suppress(OSError), os.fdopen(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "wb") as stream:
@@ -73,7 +84,7 @@ class _Painter:
                 while os.path.samestat(pipe.stat(), os.fstat(stream.fileno())):
                     time.sleep(-time.monotonic() % (1 / CAMERA_FPS))
                     if view not in self.scene.stalled:
-                        jpeg = cv2.imencode(".jpg", draw(view, self.scene.degrees))[1].tobytes()
+                        jpeg = cv2.imencode(".jpg", paint(self.scene))[1].tobytes()
                         head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
                         stream.write(head.encode() + jpeg + b"\r\n")
                         stream.flush()
@@ -86,6 +97,8 @@ def main() -> None:
     cv2.setNumThreads(1)
     painter = _Painter(launch)
     scenes: Channel[Scene] = Channel(launch.channel, Scene)
+    painter.ready.wait()
+    scenes.send(launch.scene)
     while select.select([scenes], [], []):
         for scene in scenes.receive():
             painter.scene = scene

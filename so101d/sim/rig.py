@@ -1,11 +1,14 @@
 """The emulated rig: two arms, two cameras, and the files that describe them, in one folder."""
 
 import os
+import select
+import sys
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 import yaml
@@ -21,21 +24,33 @@ from so101d.sim.chain import Chain
 from so101d.sim.script import PickAndPlace
 from so101d.sim.wire import PRIORITY, Wire
 
+if TYPE_CHECKING:
+    from so101d.sim.physics.tabletop import Tabletop
+
 CAMERAS = ("up", "side")
 CAMERA_SIZE = (640, 480)
 CAMERA_FPS = 30
 CONFIG_NAME = "so101d.yaml"
+_PAINTER_START_SECONDS = 60
 
 
 class Scene(msgspec.Struct):
     degrees: tuple[float, ...]
     stalled: frozenset[str]
+    # The whole state of the physics, in a rig that has it.
+    qpos: list[float] | None = None
 
 
 class PainterLaunch(msgspec.Struct):
     channel: int
     pipes: dict[str, str]
     scene: Scene
+
+
+def _tabletop(follower: Calibration) -> "Tabletop":
+    from so101d.sim.physics.tabletop import Tabletop
+
+    return Tabletop(follower, time.monotonic())
 
 
 class Rig:
@@ -45,6 +60,7 @@ class Rig:
         cameras: Sequence[str] = CAMERAS,
         follower: Calibration = arms.FOLLOWER,
         leader: Calibration = arms.LEADER,
+        physics: bool = False,
     ) -> None:
         self.folder = folder.absolute()
         self.config = self.folder / CONFIG_NAME
@@ -55,12 +71,14 @@ class Rig:
         self._cleanup = ExitStack()
         save_calibration(self.folder / "follower.json", follower)
         save_calibration(self.folder / "leader.json", leader)
+        self._tabletop = tabletop = _tabletop(follower) if physics else None
         now = time.monotonic()
-        self.follower = Wire(Chain(arms.assemble(follower, "follower"), now), self.folder / "follower")
+        chain = tabletop or Chain(arms.assemble(follower, "follower"), now)
+        self.follower = Wire(chain, self.folder / "follower")
         self.leader = Wire(Chain(arms.assemble(leader, "leader"), now), self.folder / "leader")
         self._cleanup.callback(self.follower.close)
         self._cleanup.callback(self.leader.close)
-        motion = PickAndPlace()
+        motion = (lambda _: tabletop.hand) if tabletop else PickAndPlace()
         self.leader.chain.script = lambda moment: leader.to_ticks(motion(moment - now), "degrees")
         if cameras:
             self._start_cameras()
@@ -92,6 +110,9 @@ class Rig:
         pipes = {name: str(pipe) for name, pipe in self.cameras.items()}
         launch = PainterLaunch(theirs.fileno(), pipes, self._scene())
         self._cleanup.callback(kill, spawn("so101d.sim.painter", launch, [launch.channel], nice=5))
+        if self._tabletop:
+            # OpenGL can take longer to start than the daemon gives a camera. The painter answers once it has.
+            select.select([ours], [], [], _PAINTER_START_SECONDS)
         thread = threading.Thread(target=self._send_scenes, args=(Channel(ours, Scene),), daemon=True)
         thread.start()
         self._cleanup.callback(thread.join)
@@ -101,9 +122,13 @@ class Rig:
         take_priority(PRIORITY)
         while not self._closed.wait(1 / CAMERA_FPS):
             channel.send(self._scene())
+            while self._tabletop and self._tabletop.news:
+                with suppress(OSError):
+                    print(self._tabletop.news.popleft(), file=sys.stderr)
 
     def _scene(self) -> Scene:
-        return Scene(self.degrees(), frozenset(self.stalled_cameras))
+        qpos = self._tabletop.qpos if self._tabletop else None
+        return Scene(self.degrees(), frozenset(self.stalled_cameras), qpos)
 
     def _configuration(self) -> str:
         width, height = CAMERA_SIZE

@@ -26,14 +26,21 @@ _MARKER = ".emulator"
 
 class EmulatorLaunch(msgspec.Struct):
     folder: str
+    physics: bool
 
 
-def serve(folder: Path, follower: Calibration, leader: Calibration, duration: float | None) -> None:
+def serve(
+    folder: Path, follower: Calibration, leader: Calibration, duration: float | None, physics: bool
+) -> None:
     """Until a signal, or the end of `duration`."""
     stopped: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: stopped.append(received))
-    with _claimed(folder), Rig(folder, follower=follower, leader=leader) as rig, ExitStack() as cleanup:
+    with (
+        _claimed(folder),
+        Rig(folder, follower=follower, leader=leader, physics=physics) as rig,
+        ExitStack() as cleanup,
+    ):
         pipe = rig.folder / "faults"
         pipe.unlink(missing_ok=True)
         os.mkfifo(pipe)
@@ -50,9 +57,9 @@ def serve(folder: Path, follower: Calibration, leader: Calibration, duration: fl
 
 
 @contextmanager
-def emulator_process(folder: Path) -> Iterator[Path]:
+def emulator_process(folder: Path, physics: bool = False) -> Iterator[Path]:
     """A rig whose timing does not depend on this process. Gives its configuration's path."""
-    process = spawn("so101d.sim", EmulatorLaunch(str(folder)), [])
+    process = spawn("so101d.sim", EmulatorLaunch(str(folder), physics), [])
     try:
         while not (folder / CONFIG_NAME).exists():
             if process.poll() is not None:

@@ -1,4 +1,4 @@
-"""Policies that `so101d fit` makes from demonstrations. They run on numpy and SciPy alone."""
+"""Policies that `so101d fit` makes from demonstrations. They run on numpy, SciPy and OpenCV."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,8 +11,17 @@ from so101d.policies.fitted.mlp import Mlp
 from so101d.policies.fitted.nearest import Nearest
 from so101d.policies.fitted.recipe import Kind
 
+
+def _vision(fitted: Fitted) -> Policy:
+    # Imported here, since the other kinds need no OpenCV.
+    from so101d.policies.fitted.vision import Vision
+
+    return Vision(fitted)
+
+
 _CLASSES: dict[Kind, Callable[[Fitted], Policy]] = {
     "nearest": Nearest,
+    "vision": _vision,
     "mlp": Mlp,
     "lookup": Lookup,
     "mean": Mean,

@@ -32,7 +32,7 @@ class Array(msgspec.Struct, frozen=True):
         return cls(array.shape, array.tobytes())
 
 
-class Fitted(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Fitted(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     recipe: Recipe
     units: Units | None
     rate_hz: Annotated[float, msgspec.Meta(gt=0)]
@@ -40,6 +40,8 @@ class Fitted(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     arrays: dict[str, Array]
     # A checksum of each episode, by which `eval` knows those that the policy has seen.
     fitted_on: tuple[int, ...] = ()
+    # The (width, height) of each camera that it looks at.
+    cameras: dict[str, tuple[int, int]] = {}
 
     def array(self, name: str, *shape: int | None) -> NDArray[np.float32]:
         """Raises ValueError unless it is finite and has this shape, where None is any length but 0."""
@@ -59,7 +61,7 @@ class FittedPolicy:
         self.fitted_on = fitted.fitted_on
         self.spec = Spec(
             units=fitted.units,
-            cameras=(),
+            cameras=fitted.cameras or (),
             rate_hz=fitted.rate_hz,
             history=fitted.recipe.history,
             start_pose=fitted.start_pose,

@@ -19,21 +19,36 @@ ROWS_PER_CANDIDATE = 8
 _NOWHERE: Places = np.empty(0, np.intp)
 
 
+class _Index:
+    def __init__(self, places: Places, poses: Floats, exact: bool) -> None:
+        small = len(places) <= EXACT_ROWS
+        self._places, self._slack = places, 0.0 if exact or small else SLACK
+        self.tree = KDTree(poses, leafsize=32, balanced_tree=small)
+
+    def closest(self, pose: Floats, count: int, within: float = np.inf) -> tuple[Floats, Places]:
+        """Up to `count` places, closest first, after their distances."""
+        found = self.tree.query(pose, count, eps=self._slack, distance_upper_bound=within)
+        distances, entries = np.atleast_1d(*found)
+        real = entries < self.tree.n
+        return distances[real], self._places[entries[real]]
+
+
 class Nearest(FittedPolicy):
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: Fitted, exact: bool = False) -> None:
+        """An `exact` one gives up its deadline in a large table."""
         super().__init__(fitted)
         self._recipe = fitted.recipe
         self._rate = fitted.rate_hz
         self._shown = shown = Demonstrations(fitted)
         self._weights = fitted.array("weights", len(JOINTS)).astype(np.float64)
         self._reach = float(fitted.array("reach"))
-        # Near its end a demonstration has no whole chunk left, and leads nowhere.
+        # Near its end a demonstration has no whole chunk left, so that is the last resort.
         places = np.arange(len(shown.states))
-        self._entries = places[(shown.last - places >= self._recipe.horizon - 1) | (places == shown.first)]
-        exact = len(self._entries) <= EXACT_ROWS
-        self._tree = KDTree(shown.states[self._entries] * self._weights, leafsize=32, balanced_tree=exact)
+        whole = (shown.last - places >= self._recipe.horizon - 1) | (places == shown.first)
+        self._bodies, self._tails = (
+            _Index(part, shown.states[part] * self._weights, exact) for part in (places[whole], places[~whole])
+        )
         self._starts = KDTree(shown.states[shown.firsts] * self._weights)
-        self._slack = 0.0 if exact else SLACK
         self.reset(np.random.default_rng())
 
     def reset(self, rng: np.random.Generator) -> None:
@@ -65,7 +80,7 @@ class Nearest(FittedPolicy):
         """Places to go on from, best first, and their scores."""
         state, shown, history = observation.state, self._shown, self._recipe.history
         ended = len(followed) and self._recipe.horizon > 1 and followed[0] == shown.last[followed[0]]
-        places = self._starts_near(state) if ended else self._places_near(state)
+        places = self._starts_near(state) if ended else self._places_near(state, followed)
         if self._recipe.horizon > 1 and len(followed) and not ended:
             # The way along the same demonstration is forward, however the arm lags.
             elsewhere = (shown.first[places] != shown.first[followed]) | (places > followed)
@@ -88,19 +103,23 @@ class Nearest(FittedPolicy):
         choice = self._rng.choice(len(places), p=odds)
         return places[[choice]], float(odds[choice])
 
-    def _places_near(self, state: Floats) -> Places:
+    def _places_near(self, state: Floats, followed: Places) -> Places:
         count = self._recipe.neighbours
         if self._recipe.history or self._recipe.select != "average":
             count = max(ROWS_PER_CANDIDATE * count, SHORTLIST)
-        found = self._tree.query(state * self._weights, min(count, self._tree.n), eps=self._slack)
-        distances, entries = np.atleast_1d(*found)
-        if distances[0] > self._reach:
-            gap = np.abs(self._tree.data[entries[0]] - state * self._weights)
-            raise Decline(
-                f"the arm is far from every demonstration ({distances[0]:.3g}, limit {self._reach:.3g}), "
-                f"most of all in {JOINTS[gap.argmax()]}. Move it to a demonstrated pose, or record more"
-            )
-        return self._entries[entries[distances <= self._reach]]  # type: ignore[no-any-return]
+        pose = state * self._weights
+        distances, places = self._bodies.closest(pose, count)
+        if distances[0] <= self._reach:
+            return places[distances <= self._reach]
+        _, tails = self._tails.closest(pose, count, self._reach)
+        # An inexact search can miss even the place that is being followed, which is within reach.
+        if len(tails) or len(followed):
+            return tails if len(tails) else followed
+        gap = np.abs(self._shown.states[places[0]] * self._weights - pose)
+        raise Decline(
+            f"the arm is far from every demonstration ({distances[0]:.3g}, limit {self._reach:.3g}), "
+            f"most of all in {JOINTS[gap.argmax()]}. Move it to a demonstrated pose, or record more"
+        )
 
     def _starts_near(self, state: Floats) -> Places:
         found = self._starts.query(state * self._weights, min(self._recipe.neighbours, self._starts.n))

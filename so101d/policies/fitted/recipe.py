@@ -9,7 +9,7 @@ from so101d.core.errors import InputError
 
 MAX_TICKS = 200
 
-Kind = Literal["nearest", "mlp", "lookup", "mean", "hold"]
+Kind = Literal["nearest", "vision", "mlp", "lookup", "mean", "hold"]
 ActionSpace = Literal["absolute", "delta"]
 Selection = Literal["greedy", "epsilon-greedy", "softmax", "average"]
 
@@ -44,13 +44,15 @@ def recipe_for(kind: Kind, fps: float, **options: Any) -> Recipe:
     elif kind == "nearest":
         defaults = moving | {"action_space": "absolute", "scaled": False, "neighbours": 5}
         defaults["select"] = "average" if "neighbours" in given else "greedy"
+    elif kind == "vision":
+        defaults = {"horizon": ticks(0.5), "neighbours": 5, "select": "greedy"}
     for option, selection in (("epsilon", "epsilon-greedy"), ("temperature", "softmax")):
         if option in given and given.get("select") != selection:
             raise InputError(
-                f"--{option} needs --kind nearest --select {selection}. Add that, or leave it out."
+                f"--{option} needs --select {selection} and --kind nearest or vision. Add that, or drop it."
             )
     for option in given.keys() - defaults.keys():
-        if kind != "nearest" or option not in ("epsilon", "temperature"):
+        if "select" not in defaults or option not in ("epsilon", "temperature"):
             raise InputError(f"--kind {kind} takes no --{option.replace('_', '-')}. Leave it out.")
     try:
         return msgspec.convert({"kind": kind} | defaults | given, Recipe)

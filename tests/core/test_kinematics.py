@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from so101d import Decline, Observation, Spec, end_effector
+from so101d.core.errors import InputError
+from so101d.core.kinematics import RANGES, UnreachableError, joints_for
+from so101d.policies.calling import ask, spec_of
+from tests.poses import MAKERS_POSES
+
+JOINT_VALUES = st.tuples(*(st.floats(low + 0.01, high - 0.01) for low, high in RANGES), st.just(30.0))
+STRAIGHT_ELBOW = -73.83
+
+
+class Tip:
+    spec = Spec(units="degrees", action_space="end_effector")
+
+    def __init__(self, poses):
+        self.poses = poses
+
+    def __call__(self, observation):
+        return self.poses
+
+
+def solved(poses, state):
+    return ask(Tip(poses), Tip.spec, Observation(state)).rows
+
+
+@pytest.mark.parametrize(("joints", "tip"), MAKERS_POSES)
+def test_the_tip_is_where_the_makers_model_has_it(joints, tip):
+    assert np.linalg.norm(np.subtract(end_effector([*joints, 0])[:3], tip)) < 1
+
+
+@given(JOINT_VALUES)
+def test_a_pose_leads_back_to_its_joints(joints):
+    assert joints_for(end_effector(joints), joints) == pytest.approx(joints, abs=0.01)
+
+
+@given(JOINT_VALUES, JOINT_VALUES)
+def test_a_reachable_pose_is_reached_from_anywhere(joints, near):
+    found = joints_for(end_effector(joints), near)
+    assert all(low <= value <= high for value, (low, high) in zip(found, RANGES, strict=False))
+    assert np.linalg.norm(np.subtract(end_effector(found), end_effector(joints))[:3]) <= 1.001
+
+
+@pytest.mark.parametrize(
+    "pose",
+    [
+        (600, 0, 100, 0, 0, 0),
+        (-250, 0, 0, 90, 0, 0),
+        (250, 0, 50, 90, 170, 0),
+        (1e308, 1e308, 0, 1e308, 0, 0),
+    ],
+)
+def test_a_chunk_with_an_unreachable_pose_is_declined(pose):
+    with pytest.raises(UnreachableError):
+        joints_for(pose, [0] * 6)
+    with pytest.raises(Decline, match="cannot reach"):
+        solved([end_effector([0] * 6), pose], [0] * 6)
+
+
+def test_at_full_stretch_a_hair_too_far_is_reached_and_more_is_refused():
+    straight = [0, 76.03, STRAIGHT_ELBOW, 0, 0, 0]
+    pose = np.array(end_effector(straight))
+    assert solved(pose + np.eye(6)[0] * 0.8, straight)[0] == pytest.approx(straight, abs=0.2)
+    with pytest.raises(Decline):
+        solved(pose + np.eye(6)[0] * 2, straight)
+
+
+def test_passing_over_the_base_does_not_spin_the_arm():
+    poses = [(x, 0.4 * (-1) ** step, 480, -90, 0, 0) for step, x in enumerate(np.arange(65, 15, -0.5))]
+    rows = solved(poses, joints_for(poses[0], [0] * 6))
+    assert np.abs(np.diff(rows, axis=0)).max() < 2
+    assert np.abs([end_effector(row) for row in rows] - np.array(poses)).max() < 1
+
+
+def test_the_action_space_needs_degrees():
+    policy = Tip([])
+    policy.spec = Spec(action_space="end_effector")
+    with pytest.raises(InputError, match='units="degrees"'):
+        spec_of(policy)
