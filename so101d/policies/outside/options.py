@@ -19,7 +19,7 @@ class Facts(msgspec.Struct, frozen=True):
 
     units: Units | None = None
     rate_hz: Annotated[float, Meta(gt=0, le=1000)] | None = None
-    action_space: Literal["absolute", "delta"] | None = None
+    action_space: Literal["absolute", "delta", "end_effector"] | None = None
 
 
 class Options(Facts, frozen=True):
