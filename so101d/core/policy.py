@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, Units
 
 Floats = NDArray[np.float64]
@@ -29,6 +30,10 @@ class Observation:
     def __post_init__(self) -> None:
         object.__setattr__(self, "state", np.asarray(self.state, dtype=np.float64))
         object.__setattr__(self, "history", np.asarray(self.history, dtype=np.float64))
+        if self.state.shape != (len(JOINTS),):
+            raise InputError(f"The state has shape {self.state.shape}. Give six values: {', '.join(JOINTS)}.")
+        if self.history.size and self.history.shape[1:] != (len(JOINTS),):
+            raise InputError(f"The history has shape {self.history.shape}. Give rows of six values.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -87,6 +87,8 @@ def ask(policy: Policy, spec: Spec, observation: Observation) -> Answer:
         raise BadAnswerError(f"it answered {found}, not shape (6,) or (H, 6) with H up to {MAX_ROWS}")
     if not np.isfinite(rows).all():
         raise BadAnswerError("it answered NaN or infinity")
+    if not 0 <= probability <= 1:
+        raise BadAnswerError(f"it answered the probability {probability:g}, not one from 0 to 1")
     source = None if action.source is None else str(action.source)[:80]
     rows = np.atleast_2d(rows)
     if spec.action_space == "end_effector":

@@ -1,12 +1,15 @@
 import json
 
 import cv2
+import numpy as np
 import pytest
 
 from so101d.core.errors import Error, InputError
-from so101d.datasets.reading import read_episodes
+from so101d.datasets.reading import Episode, read_episodes
+from so101d.learning.comparing import score_baselines
 from so101d.learning.given import score_given
-from so101d.learning.splits import split_episodes
+from so101d.learning.splits import Split, split_episodes
+from so101d.policies.fitted import nearest
 from tests.learning.making import line
 
 TABLE = {
@@ -145,3 +148,11 @@ def test_a_policy_sees_the_picture_and_task_of_each_row(shared, tmp_path):
     episode = read_episodes(root)[2]
     score = score_given(f"{tmp_path}/reader.py:policy", root, [episode], None)
     assert score.error == pytest.approx(abs(episode.actions - episode.states).mean())
+
+
+def test_the_baselines_search_exactly_in_a_large_table(monkeypatch):
+    monkeypatch.setattr(nearest, "EXACT_ROWS", 100)
+    shown, asked = np.split(np.random.default_rng(0).uniform(-50, 50, (5200, 6)).astype(np.float32), [5000])
+    closest = shown[np.linalg.norm(asked[:, None] - shown, axis=2).argmin(axis=1)]
+    split = Split([Episode(0, shown, shown)], [Episode(1, asked, closest)])
+    assert score_baselines(split, 30, ["nearest"])[0].error == 0

@@ -46,7 +46,8 @@ class Nearest(FittedPolicy):
         places = np.arange(len(shown.states))
         whole = (shown.last - places >= self._recipe.horizon - 1) | (places == shown.first)
         self._bodies, self._tails = (
-            _Index(part, shown.states[part] * self._weights, exact) for part in (places[whole], places[~whole])
+            _Index(part, shown.states[part] * self._weights, exact)
+            for part in (places[whole], places[~whole])
         )
         self._starts = KDTree(shown.states[shown.firsts] * self._weights)
         self.reset(np.random.default_rng())
@@ -65,7 +66,7 @@ class Nearest(FittedPolicy):
         timed, self._time = observation.time > self._time, observation.time
         elapsed = tick - self._chosen_tick if timed else 1
         places = np.minimum(self._chosen + elapsed, shown.last[self._chosen])
-        if len(places) and self._distances(shown.states[places[0]], state) > self._reach:
+        if len(places) and self._has_left(places[0], state):
             places = self._chosen = _NOWHERE
         probability = 1.0
         if not (len(places) and timed and elapsed < self._recipe.horizon):
@@ -75,6 +76,13 @@ class Nearest(FittedPolicy):
                 self._offset = state - shown.states[places].mean(axis=0, dtype=np.float64)
         targets = shown.chunks(places, self._recipe.horizon).mean(axis=0, dtype=np.float64) + self._offset
         return Action(targets, probability, int(shown.episode[places[0]]))
+
+    def _has_left(self, place: int, state: Floats) -> bool:
+        if self._distances(self._shown.states[place], state) <= self._reach:
+            return False
+        # A demonstration that ends in motion takes the arm past its last pose, to its last action.
+        ended = self._recipe.horizon > 1 and place == self._shown.last[place]
+        return not (ended and self._distances(self._shown.actions[place], state) <= self._reach)
 
     def _candidates(self, observation: Observation, followed: Places) -> tuple[Places, Floats]:
         """Places to go on from, best first, and their scores."""

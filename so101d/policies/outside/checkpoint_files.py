@@ -96,6 +96,9 @@ def read_checkpoint(path: Path, options: Options) -> Checkpoint:
             name = original.get(key, key).removeprefix("observation.").removeprefix("images.")
             keys[name], sizes[name] = original.get(key, key), (feature.shape[2], feature.shape[1])
     cameras = CameraMap(sizes, options.cameras, options.resize)
+    # The other types mask a missing camera, as long as one is left.
+    if config.type in ("act", "diffusion") or not cameras.needs():
+        cameras.require_all()
     spec = Spec(
         units=facts.units,
         cameras=cameras.needs(),

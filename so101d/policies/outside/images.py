@@ -31,6 +31,15 @@ class CameraMap:
         self._sizes = {name: None if resize == "none" else size for name, size in wanted.items()}
         self._sources = {name: source for name in wanted if (source := renames.get(name, name))}
 
+    def require_all(self) -> None:
+        """For a policy that cannot do without any of its cameras."""
+        for name in self._sizes:
+            if name not in self._sources:
+                raise InputError(
+                    f"This policy cannot run without its camera `{name}`, so the option `camera.{name}` "
+                    f"may not be empty. Write camera.{name}=CONFIGURED_NAME."
+                )
+
     def needs(self) -> tuple[str, ...] | dict[str, Size]:
         """The `cameras` of a `Spec`."""
         exact = {

@@ -51,6 +51,7 @@ class OnnxPolicy:
             if role.startswith(_IMAGES)
         }
         self._cameras = CameraMap(wanted, options.cameras, options.resize)
+        self._cameras.require_all()
         self._cameras.announce()
         self.spec = Spec(
             units=facts.units,

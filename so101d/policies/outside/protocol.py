@@ -80,6 +80,13 @@ class Message:
         except ValueError as error:
             raise ProtocolError(f"has a wrong `{key}` ({error})") from None
 
+    def axes(self, key: str) -> int:
+        """Of an array of any type, and 0 for whatever else."""
+        try:
+            return len(_decode(_decode(self._entries[key], _ARRAY_MAP)[b"shape"], _SHAPE))
+        except (KeyError, ValueError):
+            return 0
+
     def array(self, key: str) -> NDArray[Any]:
         if key not in self:
             raise ProtocolError(f"has no `{key}`, only: {', '.join(self._entries) or 'nothing':.200}")

@@ -62,6 +62,8 @@ class RemotePolicy:
         try:
             self._served = self._connect(time.monotonic() + self._options.timeout_s)
             self._cameras = _camera_map(self._served, self._options)
+            if self._cameras and self._served and self._served.cameras:
+                self._cameras.require_all()
             self.spec = self._spec()
         except Error:
             self._link.close()

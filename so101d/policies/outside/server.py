@@ -7,6 +7,7 @@ import logging
 import socket
 import threading
 import time
+from collections.abc import Container
 from http import HTTPStatus
 from typing import Annotated, Any
 
@@ -89,7 +90,7 @@ class _Client:
         self._history = np.vstack([history, state])[1:]
         if "history" in ours and self._spec.history:
             history = _joints(ours, "history", history.shape)
-        images = _images(request)
+        images = _images(request, self._spec.cameras)
         return Observation(
             state,
             images if self._spec.cameras is None else self._cameras.pick(images),
@@ -174,15 +175,14 @@ def _joints(message: Message, key: str, shape: tuple[int, ...]) -> Floats:
     return values
 
 
-def _images(request: Message) -> dict[str, Image]:
-    """`observation/NAME` and `observation/images/NAME` both hold the camera NAME."""
+def _images(request: Message, wanted: Container[str] | None) -> dict[str, Image]:
+    """`observation/NAME` and `observation/images/NAME` both hold the camera NAME. The rest is not read."""
     images = {}
     for key in request.names():
-        if key.startswith("observation/") and key != STATE_KEY:
+        name = key.rpartition("/")[2]
+        if key.startswith("observation/") and (request.axes(key) > 2 if wanted is None else name in wanted):
             frame = request.array(key)
-            if frame.ndim < 3:
-                continue
             if frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
                 raise ProtocolError(f"has a `{key}` that is not uint8 of height x width x 3")
-            images[key.rpartition("/")[2]] = frame
+            images[name] = frame
     return images

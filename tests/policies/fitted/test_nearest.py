@@ -142,3 +142,24 @@ def test_the_inexact_search_of_a_large_table_still_finds_a_pose_that_it_holds(mo
         assert policy(Observation(state)).targets[0] == pytest.approx(-state)
     with pytest.raises(Decline):
         policy(Observation([150] * 6))
+
+
+@pytest.mark.parametrize("exact_rows", [nearest.EXACT_ROWS, 5])
+def test_the_end_of_a_demonstration_is_not_far_from_it(monkeypatch, exact_rows):
+    monkeypatch.setattr(nearest, "EXACT_ROWS", exact_rows)
+    shown = line()
+    policy = fitted_policy([shown], horizon=50, history=0)
+    for state, action in zip(shown.states[20:], shown.actions[20:], strict=True):
+        policy.reset(np.random.default_rng(0))
+        assert policy(Observation(state)).targets[0] == pytest.approx(action)
+    with pytest.raises(Decline, match="far from every"):
+        policy(Observation(pose(59, 0, 40)))
+
+
+def test_a_demonstration_that_ends_in_motion_is_followed_to_its_end():
+    states = np.float32([pose(row / 10 + 5 * max(row - 185, 0)) for row in range(201)])
+    policy, state = fitted_policy([Episode(0, states[:-1], states[1:])], keep_idle=True), pose()
+    with pytest.raises(Decline, match="has ended"):
+        for tick in range(300):
+            state = policy(Observation(state, time=tick / 30)).targets[0]
+    assert state == pytest.approx(states[-1])

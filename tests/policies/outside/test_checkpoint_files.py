@@ -62,7 +62,19 @@ def test_cameras_go_by_the_names_of_the_training_data(checkpoint):
     assert read_checkpoint(folder, Options(units="degrees")).image_keys == {
         "front": "observation.images.front"
     }
-    assert not read_checkpoint(folder, Options(units="degrees", cameras={"front": ""})).spec.cameras
+
+
+def test_only_a_model_that_masks_cameras_can_do_without_one(checkpoint):
+    two = INPUTS | {"observation.images.side": INPUTS["observation.images.top"]}
+    for kind in ("act", "diffusion"):
+        refused(
+            checkpoint(type=kind, input_features=two), "without its camera `top`", "units=percent&camera.top="
+        )
+    folder = checkpoint(type="smolvla", input_features=two)
+    assert list(read_checkpoint(folder, Options(units="degrees", cameras={"top": ""})).spec.cameras) == [
+        "side"
+    ]
+    refused(folder, "without its camera", "units=percent&camera.top=&camera.side=")
 
 
 @pytest.mark.parametrize("key", [STATE, "action"])

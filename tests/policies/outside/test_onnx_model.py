@@ -125,6 +125,11 @@ def test_images_arrive_as_rgb_under_their_new_name(colour_model, caplog, kind, s
     assert np.allclose(rows(spec, images={"Up": FRAME}), [colour * 2], atol=1e-5)
 
 
+def test_an_image_input_cannot_go_unfed(colour_model):
+    with pytest.raises(Error, match="cannot run without its camera `top`"):
+        load_policy(f"{colour_model()}#camera.top=")
+
+
 def test_a_frame_is_resized_only_on_request(colour_model):
     path, images = colour_model(shape=[1, 3, 16, 16]), {"top": FRAME}
     with pytest.raises(Error, match=r"at 16x16, and got 32x24.*resize=pad"):

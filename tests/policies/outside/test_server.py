@@ -83,6 +83,28 @@ def test_remote_looks_like_local(url, spy):
     assert np.array_equal(seen.images["up"], FRAME)
 
 
+def test_a_served_policy_cannot_do_without_a_camera_that_it_names(url):
+    with pytest.raises(Error, match="cannot run without its camera `up`"):
+        load_policy(f"{url}#camera.up=")
+
+
+@pytest.mark.parametrize("cameras", [None, ["up"]])
+def test_entries_that_the_policy_does_not_use_are_ignored(running, cameras):
+    def policy(obs):
+        return [len(obs.images)] * 6
+
+    policy.spec = Spec(cameras=cameras)
+    unused = {
+        "observation/flag": {b"__npgeneric__": True, b"data": 1.0, b"dtype": "<f4"},
+        "observation/mask": np.array([True]),
+        "observation/name": "left",
+    }
+    if cameras:
+        unused["observation/depth"] = FRAME / 255
+    with stock_client(running(open_server(policy, "127.0.0.1", 0))) as connection:
+        assert stock_call(connection, STOCK | unused)["actions"].tolist() == [[1] * 6]
+
+
 def test_a_plain_function_gets_every_camera_and_leaves_units_open(running):
     policy = load_policy(running(open_server(lambda obs: [len(obs.images)] * 6, "127.0.0.1", 0)))
     assert policy.spec == Spec()
