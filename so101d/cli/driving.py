@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def drive(jobs: "Jobs", log_json: bool = False) -> None:
-    """Prints the timing summary if the arm was engaged."""
+    """Prints the timing summary if the arm was engaged, and after a dry run the targets."""
     daemon = jobs.daemon
     try:
         daemon.run(log_json)
@@ -17,6 +17,8 @@ def drive(jobs: "Jobs", log_json: bool = False) -> None:
         if daemon.state.source:
             try:
                 print(daemon.figures.summary(), flush=True)
+                if daemon.ranges:
+                    print(daemon.ranges.summary(), flush=True)
             except OSError:
                 # The terminal has hung up, which must not turn a clean stop into a failure.
                 for stream in (sys.stdout, sys.stderr):

@@ -6,7 +6,7 @@ import time
 from so101d.core.chunks import Plan
 from so101d.core.conditions import Condition, Finding
 from so101d.core.joints import Pose
-from so101d.core.messages import Chunk, Frames, PolicyUse, Sample
+from so101d.core.messages import Choice, Chunk, Frames, PolicyUse, Sample
 from so101d.core.schedule import Grid
 from so101d.ipc.channel import Channel
 
@@ -21,6 +21,7 @@ class PolicyFeed:
         self._channel, self._grid, self._cameras = channel, grid, cameras
         self._plan = Plan(1 / grid.period)
         self._engagement = self._first_slot = -1
+        self._choices: list[Choice] = []
         self.forget()
 
     def forget(self) -> None:
@@ -43,7 +44,7 @@ class PolicyFeed:
             self._engagement, self._first_slot = engagement, slot
             self._plan.clear()
             self._missed = self._too_late = False
-        before = self._last
+        before, self._choices = self._last, []
         self._collect(slot)
         if self._old_cameras(frames, time.monotonic() - _HESITATE_SECONDS):
             self._plan.clear()
@@ -55,7 +56,8 @@ class PolicyFeed:
         waited = 0 if self._asked_since is None else slot - self._asked_since
         last, row = self._last, self._plan.row(slot)
         seconds = None if last is before else last.seconds
-        use = PolicyUse(self._missed, waited * self._grid.period, seconds, last.probability, last.source)
+        source, seed = (last.source, last.seed) if last.engagement == engagement else (None, None)
+        use = PolicyUse(self._missed, waited * self._grid.period, seconds, tuple(self._choices), source, seed)
         return None if row is None else tuple(row), use
 
     def _await_answer(self, slot: int) -> None:
@@ -80,6 +82,7 @@ class PolicyFeed:
             if chunk.engagement != self._engagement or not self._first_slot <= chunk.slot <= slot:
                 continue
             self._last = chunk
+            self._choices += chunk.choices
             if chunk.rows:
                 self._plan.merge(chunk.slot, chunk.rows, slot)
             else:

@@ -29,6 +29,13 @@ class Sample(Struct, frozen=True, tag=True):
     frames: Frames
 
 
+class Choice(Struct, frozen=True, array_like=True):
+    """An answer that was not certain."""
+
+    probability: float
+    source: str | None
+
+
 class Chunk(Struct, frozen=True, tag=True):
     """Policy to control: the answer to one sample. With no rows, the arm holds."""
 
@@ -40,16 +47,25 @@ class Chunk(Struct, frozen=True, tag=True):
     cameras: tuple[int, ...] = ()
     probability: float = 1.0
     source: str | None = None
+    seed: int | None = None
+
+    @property
+    def choices(self) -> tuple[Choice, ...]:
+        return (Choice(self.probability, self.source),) if self.probability < 1 else ()
 
 
 class PolicyUse(Struct, frozen=True, array_like=True):
-    """How a tick fared with the policy. `seconds` is the time taken by an answer that came in it."""
+    """How a tick fared with the policy. `seconds` is the time taken by an answer that came in it.
+
+    `choices` came in this tick, and in no other. `seed` is this engagement's, once the policy has answered.
+    """
 
     missed: bool
     unanswered_seconds: float
     seconds: float | None
-    probability: float
+    choices: tuple[Choice, ...]
     source: str | None
+    seed: int | None = None
 
 
 class Stages(Struct, frozen=True, array_like=True):
@@ -124,9 +140,10 @@ class Trial(Struct, frozen=True, tag=True):
 
 
 class Ready(Struct, frozen=True, tag=True):
-    """Policy to main: it has passed its trial."""
+    """Policy to main: it has passed its trial. With `counts_hits`, an answer with no source is a miss."""
 
     start: Pose | None
+    counts_hits: bool = False
 
 
 class Finished(Struct, frozen=True, tag=True):

@@ -1,5 +1,6 @@
 """What a daemon can be asked to do, by its own command line, a key, `ctl` or the client."""
 
+import random
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -25,6 +26,11 @@ class PolicyChoice(Struct, frozen=True, tag=True):
     folder: Place | None = None
     episode: Annotated[int, Meta(ge=0, le=2**31)] | None = None
     units: Units | None = None
+
+
+def next_seed(seed: int) -> int:
+    """For a policy's next engagement. Adding 1 would make runs with neighbouring seeds share their trials."""
+    return random.Random(seed).getrandbits(48)
 
 
 class RecordingOrder(Struct, frozen=True, tag=True):

@@ -22,6 +22,7 @@ from so101d.daemon.parts import Part
 from so101d.daemon.viewpoints import Viewpoints
 from so101d.monitoring.figures import Figures
 from so101d.monitoring.narrator import Narrator
+from so101d.monitoring.ranges import Ranges
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -42,6 +43,7 @@ class Daemon:
         self.config, self.dry_run, self.address = config, dry_run, ""
         self.needed_arms: set[Role] = set()
         self.figures = Figures()
+        self.ranges = Ranges(config) if dry_run else None
         self.grid = Grid(time.monotonic(), 1 / config.settings.rate_hz)
         self.narrator = Narrator(self.grid)
         self.finishing_since: float | None = None
@@ -120,6 +122,8 @@ class Daemon:
         match message:
             case Tick():
                 self.figures.add(message)
+                if self.ranges:
+                    self.ranges.add(message)
                 self.narrator.tell(message)
                 self._follow_finishing(message)
                 self._tell_parts(lambda part: part.on_tick(message))

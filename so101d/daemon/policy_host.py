@@ -4,6 +4,8 @@ import logging
 import subprocess
 from typing import Any
 
+from msgspec.structs import replace
+
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import Pose
 from so101d.core.launch import PolicyLaunch
@@ -19,7 +21,7 @@ from so101d.core.messages import (
     Tick,
     Trial,
 )
-from so101d.core.requests import PolicyChoice
+from so101d.core.requests import PolicyChoice, next_seed
 from so101d.daemon.attempt import Outcome
 from so101d.daemon.daemon import Daemon
 from so101d.daemon.parts import Part, Worker, describe_exit
@@ -40,6 +42,7 @@ class PolicyHost(Part):
         self._proven = self._awaits_trial = self._closed = False
         self._ready_at: float | None = None
         self._unanswered_seconds = 0.0
+        self._seed = choice.seed
         self._worker: Worker[FromPolicy] = Worker(self._spawn, FromPolicy, _LONGEST_DELAY_SECONDS)
 
     @property
@@ -51,6 +54,11 @@ class PolicyHost(Part):
 
     def on_tick(self, tick: Tick) -> None:
         self._unanswered_seconds = tick.policy.unanswered_seconds if tick.policy else 0.0
+        seed = tick.policy.seed if tick.policy and self._ready_at and tick.time > self._ready_at else None
+        if seed is not None and seed != self._seed:
+            self._seed = seed
+            if self.choice.episode is None:
+                log.info("The policy starts afresh, with seed %d.", seed)
         if (
             self._awaits_trial
             and tick.state.positions
@@ -94,7 +102,8 @@ class PolicyHost(Part):
                 self._awaits_trial = True
             case Ready():
                 if self.choice.episode is None:
-                    log.info("The policy is ready, with seed %d.", self.choice.seed)
+                    log.info("The policy is ready, with seed %d.", self._seed)
+                self._daemon.figures.counts_hits |= message.counts_hits
                 self.start, self._ready_at, self._proven = message.start, now, True
                 self._daemon.control.send(Forget())
             case Finished():
@@ -108,6 +117,7 @@ class PolicyHost(Part):
 
     def _fail(self, error: Error, now: float) -> None:
         self._worker.replace(now)
+        self._seed = next_seed(self._seed)
         self._ready_at, self._awaits_trial = None, False
         self._daemon.control.send(Forget())
         if not self._proven:
@@ -118,5 +128,6 @@ class PolicyHost(Part):
 
     def _spawn(self, main: int) -> subprocess.Popen[bytes]:
         control, rings = self._daemon.control.policy_end, self._daemon.rings
-        launch = PolicyLaunch(self._daemon.config, self.choice, main, control, rings)
+        choice = replace(self.choice, seed=self._seed)
+        launch = PolicyLaunch(self._daemon.config, choice, main, control, rings)
         return spawn("so101d.policies", launch, [main, control, *rings.values()], nice=2)

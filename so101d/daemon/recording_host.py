@@ -43,9 +43,7 @@ class RecordingHost(Part):
         self._jobs, self._daemon, self._order, self._ended = jobs, jobs.daemon, order, ended
         rate = self._daemon.config.settings.rate_hz
         if self._daemon.dry_run:
-            raise InputError(
-                "A dry run sends no goals, so it cannot be recorded. Leave out --dry-run."
-            )
+            raise InputError("A dry run sends no goals, so it cannot be recorded. Leave out --dry-run.")
         if rate % 1:
             raise InputError(f"A dataset needs a whole rate, not {rate:g} Hz. Change `rate_hz`.")
         self._choice = choice = jobs.policy.choice if jobs.policy else None
@@ -175,7 +173,6 @@ class RecordingHost(Part):
             calibration=config.follower,
             leader_calibration=config.leader,
             policy=choice.spec if choice else None,
-            seed=choice.seed if choice and self._trials else None,
         )
 
     def _join_writers(self) -> Writers:

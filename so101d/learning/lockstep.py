@@ -16,7 +16,7 @@ from so101d.core.chunks import Plan
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import Pose, Units
 from so101d.core.launch import Config
-from so101d.core.messages import Chunk, Frames, PolicyUse, Sample, Stages, Tick, Trial
+from so101d.core.messages import Choice, Chunk, Frames, PolicyUse, Sample, Stages, Tick, Trial
 from so101d.core.modes import step
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy
 from so101d.core.requests import PolicyChoice
@@ -107,6 +107,7 @@ class LockStep:
         self._plan = Plan(RATE_HZ)
         self._coming: Chunk | None = None
         self._followed = _NO_ANSWER
+        self._choices: list[Choice] = []
         self.refusal: str | None = None
         self.state = State()
 
@@ -128,6 +129,7 @@ class LockStep:
             readings = tuple(read_block(servo.read) for servo in chain.servos)
             asking, qpos = self.state.wants_targets, self._world.data.qpos.copy()
             positions = tuple(reading.position for reading in readings if reading)
+            self._choices = []
             target = self._target(slot, positions) if asking else None
             inputs, commands = Inputs(True, readings, target, commands), ()
             self.state, output = step(self._rules, self.state, inputs)
@@ -137,7 +139,7 @@ class LockStep:
                     chain.servos[joint].write(register.address, register.encode(value))
             chain.advance(now := now + GRID.period)
             if asking:
-                use = PolicyUse(False, 0.0, None, self._followed.probability, self._followed.source)
+                use = PolicyUse(False, 0.0, None, tuple(self._choices), self._followed.source)
                 tick = Tick(slot, GRID.start(slot), _NO_TIME, 0.0, inputs, self.state, output, (), use)
                 yield Moment(tick, qpos)
                 slot += 1
@@ -167,6 +169,7 @@ class LockStep:
     def _collect(self, slot: int) -> None:
         assert self._coming
         self._followed, self._coming = self._coming, None
+        self._choices += self._followed.choices
         if self._followed.rows:
             self._plan.merge(self._followed.slot, self._followed.rows, slot)
         else:

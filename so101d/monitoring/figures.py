@@ -52,6 +52,7 @@ class Figures:
         self.policy = Durations()
         self.overruns = self.skipped_slots = self.policy_misses = self.stale_readings = 0
         self.answers_with_source = self.limited_ticks = 0
+        self.counts_hits = False
         self.lost, self.corrupt = [0] * len(JOINTS), [0] * len(JOINTS)
         self.lowest_volts = math.inf
         self.seconds = 0.0
@@ -114,7 +115,7 @@ class Figures:
             f"  real-time priority: {granted[self.privileges.realtime]}; "
             f"locked memory: {granted[self.privileges.locked_memory]}",
         ]
-        if self.answers_with_source:
+        if self.answers_with_source or self.counts_hits:
             lines.append(f"  answers from a demonstration: {self.answers_with_source} of {self.policy.count}")
         return "\n".join(lines)
 

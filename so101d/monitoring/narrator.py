@@ -1,11 +1,11 @@
 """Tells the log what happens in the ticks, without ever flooding it."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from so101d.core.conditions import Condition, Finding, Severity
 from so101d.core.joints import TICKS_PER_DEGREE, Pose
-from so101d.core.messages import Note, Tick
+from so101d.core.messages import Choice, Note, PolicyUse, Tick
 from so101d.core.schedule import Grid
 from so101d.core.state import DRIVEN, Mode, State
 from so101d.monitoring.figures import stage_at_fault
@@ -14,8 +14,9 @@ log = logging.getLogger("so101d")
 
 _WINDOW_SECONDS = 5.0
 _LINES_PER_WINDOW = 10
-# `nearest` chooses twice a second by default, and each choice gets its line.
+# `nearest` chooses twice a second by default, and each choice gets its line. More share one.
 _CHOICES_PER_WINDOW = 20
+_CHOICES = "choices of the policy"
 _NOWHERE_SECONDS = 4.0
 _NOWHERE_TICKS = 2 * TICKS_PER_DEGREE
 
@@ -26,6 +27,7 @@ class _Window:
     shown: int = 0
     held_back: int = 0
     last: Note | None = None
+    gists: list[str] = field(default_factory=list)
 
 
 class Narrator:
@@ -36,11 +38,11 @@ class Narrator:
         self._now = 0.0
         self._met_arm = False
         self._caught_up_in: int | None = None
-        self._choice: tuple[str | None, float] = (None, 1.0)
+        self._source: str | None = None
         self._moved: tuple[float, Pose] | None = None
 
-    def say(self, note: Note, limit: int = 1) -> None:
-        """At most `limit` lines on a topic in five seconds. The rest are summed up in one."""
+    def say(self, note: Note, limit: int = 1, gist: str = "") -> None:
+        """At most `limit` lines on a topic in five seconds. The rest share one, with each `gist`."""
         window = (
             self._windows.setdefault(note.topic, _Window(self._now)) if note.topic else _Window(self._now)
         )
@@ -49,19 +51,17 @@ class Narrator:
             log.log(note.level, "%s", note.text)
         else:
             window.held_back, window.last = window.held_back + 1, note
+            window.gists += [gist] if gist else []
 
     def flush(self, everything: bool = False) -> None:
         for topic, window in list(self._windows.items()):
             if everything or self._now - window.opened >= _WINDOW_SECONDS:
                 del self._windows[topic]
                 if window.last:
-                    log.log(
-                        window.last.level,
-                        "%d more %s; the last: %s",
-                        window.held_back,
-                        topic,
-                        window.last.text,
+                    rest = (
+                        f": {', '.join(window.gists)}" if window.gists else f"; the last: {window.last.text}"
                     )
+                    log.log(window.last.level, "%d more %s%s", window.held_back, topic, rest)
                     self._windows[topic] = _Window(self._now, shown=window.shown)
 
     def tell(self, tick: Tick) -> None:
@@ -87,7 +87,9 @@ class Narrator:
             self._caught_up_in = state.engagement
         if state.mode != self._state.mode and not routine:
             self.say(Note(logging.INFO, _describe_mode(state), "changes of mode"), _LINES_PER_WINDOW)
-        self._tell_policy(tick)
+        if tick.policy:
+            self._tell_choices(tick.policy)
+        self._tell_progress(tick)
         self._state = state
 
     def _tell_findings(self, state: State) -> None:
@@ -101,17 +103,22 @@ class Narrator:
             if cleared and condition in _ALL_CLEAR and state.mode != Mode.DISCONNECTED:
                 self.say(Note(logging.INFO, _ALL_CLEAR[condition], f"ends of {condition}"), 2)
 
-    def _tell_policy(self, tick: Tick) -> None:
+    def _tell_choices(self, use: PolicyUse) -> None:
+        choices = list(use.choices)
+        # Going on with the same demonstration, for certain, is no choice.
+        if use.source not in (None, choices[-1].source if choices else self._source):
+            choices.append(Choice(1.0, use.source))
+        self._source = use.source
+        for choice in choices:
+            chance, source = f"{choice.probability:.3g}", choice.source
+            following = "" if source is None else f"following demonstration {source}, "
+            note = Note(logging.INFO, f"Policy: {following}chosen with probability {chance}", _CHOICES)
+            self.say(note, _CHOICES_PER_WINDOW, chance if source is None else f"{chance} ({source})")
+
+    def _tell_progress(self, tick: Tick) -> None:
         if tick.policy is None or tick.inputs.target is None:
             self._moved = None
             return
-        choice = (tick.policy.source, tick.policy.probability)
-        # Going on with the same demonstration, for certain, is no choice.
-        if choice not in (self._choice, (self._choice[0], 1.0), (None, 1.0)):
-            following = "" if choice[0] is None else f"following demonstration {choice[0]}, "
-            text = f"Policy: {following}chosen with probability {choice[1]:.3g}"
-            self.say(Note(logging.INFO, text, "choices of the policy"), _CHOICES_PER_WINDOW)
-        self._choice = choice
         pose = tick.state.positions
         if not self._moved or any(
             abs(a - b) > _NOWHERE_TICKS for a, b in zip(pose, self._moved[1], strict=True)

@@ -50,7 +50,7 @@ def serve(load: Callable[[PolicyChoice], Policy]) -> None:
         main.send(_failure(error))
         return
     control.receive()
-    main.send(Ready(runner.start))
+    main.send(Ready(runner.start, runner.counts_hits))
     while select.select([control], [], []):
         if samples := control.receive():
             for sample in samples:

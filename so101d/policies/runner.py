@@ -13,7 +13,7 @@ from so101d.core.joints import JOINTS, Pose, Units
 from so101d.core.launch import Config
 from so101d.core.messages import Chunk, Sample, Trial
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy
-from so101d.core.requests import PolicyChoice
+from so101d.core.requests import PolicyChoice, next_seed
 from so101d.ipc.observing import Observer
 from so101d.policies import calling
 
@@ -54,8 +54,10 @@ class Runner:
         self._takes_options = getattr(policy, "takes_options", False)
         self._needed = set(spec.cameras or ())
         self._observer = observer(config.follower, self._units, rings)
-        self._rng = np.random.default_rng(choice.seed)
+        self._seed = choice.seed
         self._engagement: int | None = None
+        self._needs_reset = False
+        self.counts_hits: bool = getattr(policy, "counts_hits", False) is True
         self._samples: deque[Sample] = deque(maxlen=int(spec.history / choice.speed) + 2)
         if spec.rate_hz is not None and abs(spec.rate_hz - self._rate) > 0.01 * self._rate:
             raise InputError(
@@ -96,18 +98,28 @@ class Runner:
         """For the newest sample. Raises whatever the policy does."""
         sample, started = self._samples[-1], time.monotonic()
         if sample.engagement != self._engagement:
-            calling.reset(self._policy, self._rng)
-            self._engagement = sample.engagement
+            self._seed = self._seed if self._engagement is None else next_seed(self._seed)
+            self._engagement, self._needs_reset = sample.engagement, True
+        if self._needs_reset:
+            calling.reset(self._policy, np.random.default_rng(self._seed))
+            self._needs_reset = False
         answer = self._ask(self._observation())
         rows = self._in_ticks(self._slowed(answer.rows)).tolist()
         seconds, cameras = time.monotonic() - started, self._needed_cameras()
         return Chunk(
-            sample.slot, sample.engagement, rows, seconds, cameras, answer.probability, answer.source
+            sample.slot,
+            sample.engagement,
+            rows,
+            seconds,
+            cameras,
+            answer.probability,
+            answer.source,
+            self._seed,
         )
 
     def no_answer(self) -> Chunk:
         sample = self._samples[-1]
-        return Chunk(sample.slot, sample.engagement, [], 0.0, self._needed_cameras())
+        return Chunk(sample.slot, sample.engagement, [], 0.0, self._needed_cameras(), seed=self._seed)
 
     def _ask(self, observation: Observation) -> calling.Answer:
         watched = dataclasses.replace(observation, images=_WatchedImages(observation.images, self._needed))

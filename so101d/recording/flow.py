@@ -61,6 +61,8 @@ class Flow:
     def on_tick(self, tick: Tick) -> None:
         state = tick.state
         slots = tick.slot - self._previous.slot if self._previous else 1
+        if not self._under_way and self._previous and self._previous.state.engagement != state.engagement:
+            self._rows.forget_choices()
         self._previous = tick
         if self._spent is None:
             self._spent = state.engagement
@@ -84,6 +86,8 @@ class Flow:
         if self._under_way and state.mode in DRIVEN:
             after_pause, self.phase = self.phase == "paused", "recording"
             self._add(self._rows.take(tick, after_pause, with_pictures=not self._spool.full))
+        else:
+            self._rows.note_choices(tick)
 
     def act(self, word: RecordingWord) -> None:
         """A word that does not apply does nothing."""
@@ -126,7 +130,8 @@ class Flow:
     def _begin(self, tick: Tick) -> None:
         self._keep()
         started = datetime.now().astimezone().isoformat(timespec="seconds")
-        self._spool.begin(replace(self._setup, started=started))
+        seed = tick.policy.seed if tick.policy and self._trials else None
+        self._spool.begin(replace(self._setup, started=started, seed=seed))
         self._rows.begin(tick.time)
         self.phase, self._health, self._slots = "recording", Health(self._setup), 0
         self._tell("is being recorded.")

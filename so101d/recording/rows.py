@@ -28,11 +28,20 @@ class Rows:
         self._other_driver = "replay" if assignment.subject == "replay" else "policy"
         self._period = assignment.grid.period
         self._last: Row
+        self._probability: float | None = None
         self.begin(0.0)
 
     def begin(self, now: float) -> None:
         self._origin = now
         self._stored: dict[str, FrameRef | None] = dict.fromkeys(self._cameras)
+
+    def note_choices(self, tick: Tick) -> None:
+        """Those of a tick with no row, as on the ramp, go into the next row."""
+        for choice in tick.policy.choices if tick.policy else ():
+            self._probability = choice.probability * (1 if self._probability is None else self._probability)
+
+    def forget_choices(self) -> None:
+        self._probability = None
 
     def take(self, tick: Tick, after_pause: bool, with_pictures: bool) -> Slot:
         state, target = tick.state, tick.inputs.target
@@ -42,7 +51,7 @@ class Rows:
         self._stored |= {camera: named[camera] for camera in seen.images}
         # A joint that has had no goal since torque came on is where it lies.
         goals = [at if goal is None else goal for goal, at in zip(state.goals, state.positions, strict=True)]
-        use = tick.policy if target else None
+        self.note_choices(tick)
         self._last = Row(
             state=tuple(seen.state.tolist()),
             action=self._calibration.to_values(goals, self._units),
@@ -63,9 +72,10 @@ class Rows:
             ),
             frame_repeated=tuple(camera not in seen.images for camera in named),
             frame_lost=tuple(camera in new and camera not in seen.images for camera in named),
-            probability=use.probability if use else None,
-            source=use.source if use else None,
+            probability=self._probability,
+            source=tick.policy.source if tick.policy and target else None,
         )
+        self.forget_choices()
         return Slot(self._last, tuple(_jpeg(seen.images.get(camera)) for camera in named))
 
     def repeat(self) -> Slot:
@@ -75,6 +85,7 @@ class Rows:
             self._last,
             repeated=True,
             after_pause=False,
+            probability=None,
             frame_age_s=tuple(None if age is None else age + self._period for age in self._last.frame_age_s),
             frame_repeated=(True,) * cameras,
             frame_lost=(False,) * cameras,

@@ -116,6 +116,17 @@ def test_a_dry_run_writes_nothing(bench):
     assert bench.follower.writes() == bench.leader.writes() == []
 
 
+def test_a_dry_run_shows_which_targets_are_out_of_range(bench):
+    run = bench.run_policy(
+        "def policy(obs):\n    return [900, 0, 0, 0, 5, -20]", "--dry-run", "--duration", 1
+    )
+    assert run.wait() == 0
+    assert re.search(r"shoulder_pan +900.0 to 900.0 +-\d+.\d to \d+.\d  OUTSIDE", run.out)
+    assert re.search(r"wrist_roll +5.0 to 5.0 +-\d+.\d to \d+.\d\n", run.out)
+    assert re.search(r"gripper +-20.0 to -20.0 +0.0 to 100.0  OUTSIDE", run.out)
+    assert run.out.count("OUTSIDE") == 2
+
+
 def test_speed_slows_even_a_policy_that_ignores_the_time(bench):
     jumping = "n = []\ndef policy(obs):\n    n.append(0)\n    return [(len(n) > 15) * 40, *obs.state[1:]]"
     bench.run_policy(jumping, "--speed", 0.3)

@@ -59,3 +59,12 @@ def test_an_arm_far_from_the_demonstrations_holds_and_the_operator_is_told(cli, 
     wait_until(lambda: len(bench.follower.goals()) > 10)
     assert largest_step(bench.follower.goals()) == 0
     assert daemon.stop() == 0
+
+
+def test_lookup_reports_that_it_never_hit(cli, bench, lines):
+    cli("fit", lines, "--kind", "lookup", "--out", "lines")
+    daemon = bench.run_policy(
+        "import so101d\npolicy = so101d.load_policy('lines')\npolicy.spec = {}\n", "--duration", 1
+    )
+    assert daemon.wait() == 0
+    assert "answers from a demonstration: 0 of " in daemon.out

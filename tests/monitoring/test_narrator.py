@@ -1,8 +1,9 @@
 import logging
+import re
 
 import pytest
 
-from so101d.core.messages import PolicyUse, Stages, Tick
+from so101d.core.messages import Choice, PolicyUse, Stages, Tick
 from so101d.core.protection import Watch
 from so101d.core.readings import Reading
 from so101d.core.schedule import Grid
@@ -50,12 +51,25 @@ def test_a_flood_of_overruns_is_summarised_and_all_are_accounted_for(told):
 
 
 def test_going_nowhere_is_reported_once(told):
-    lines = told([tick(slot, policy=PolicyUse(False, 0, 0.001, 1, None)) for slot in range(600)])
+    lines = told([tick(slot, policy=PolicyUse(False, 0, 0.001, (), None)) for slot in range(600)])
     assert [line.split(":")[0] for line in lines] == ["No progress"]
 
 
+def test_each_choice_is_logged_once_and_a_flood_shares_lines(caplog):
+    chances, narrator = [step / 1000 for step in range(1, 801)], Narrator(GRID)
+    with caplog.at_level(logging.INFO, "so101d"):
+        for slot in range(400):
+            choices = tuple(Choice(chance, "3") for chance in chances[2 * slot : 2 * slot + 2])
+            narrator.tell(tick(2 * slot, policy=PolicyUse(False, 0, 0.001, choices, "3")))
+            narrator.tell(tick(2 * slot + 1, policy=PolicyUse(False, 0, None, (), "3")))
+        narrator.flush(everything=True)
+    lines = [line for line in caplog.messages if "cho" in line]
+    assert [float(each) for each in re.findall(r"0\.\d+", " ".join(lines))] == chances
+    assert len(lines) < 30
+
+
 def test_overruns_policy_misses_and_stale_readings_are_counted_apart():
-    figures, missed = Figures(), PolicyUse(True, 0, None, 1, None)
+    figures, missed = Figures(), PolicyUse(True, 0, None, (), None)
     for each in [
         tick(0, read=0.03),
         tick(2, policy=missed),

@@ -68,7 +68,7 @@ def test_text_stays_text_and_the_page_needs_no_other_file(tmp_path):
         (True, {"wake": 0.04}, ["despite real-time priority: 5"]),
         (True, {"write": 0.04}, ["serial port"]),
         (True, {"step": 0.04}, ["interrupted"]),
-        (True, {"policy": PolicyUse(True, 0.1, 0.09, 1.0, None)}, ["calls took up to 90 ms"]),
+        (True, {"policy": PolicyUse(True, 0.1, 0.09, (), None)}, ["calls took up to 90 ms"]),
         (True, {"lost": (0, 0, 2, 0, 0, 0)}, ["(10) from elbow_flex"]),
         (True, {"frame_age": 2}, ["camera up gave no frame for 2.0 s"]),
     ],

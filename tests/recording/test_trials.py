@@ -1,8 +1,11 @@
 """Recording a policy and a replay, and replaying a recording, at the wire."""
 
+import math
+import re
 from itertools import groupby
 
 import numpy as np
+import pytest
 
 from so101d import Client
 from so101d.datasets.committing import commit
@@ -32,6 +35,25 @@ class Turner:
 
 policy = Turner()
 """
+# Its first choices fall on the ramp. Each takes over a tick, so that it arrives along with the next answer.
+CHOOSER = """
+import time
+import so101d
+
+class Chooser:
+    def reset(self, rng):
+        self.rng, self.calls, self.goal = rng, 0, None
+
+    def __call__(self, obs):
+        self.calls += 1
+        self.goal = self.goal or [obs.state[0] + 20, *obs.state[1:]]
+        if self.calls % 3 != 1 or self.calls > 24:
+            return self.goal
+        time.sleep(0.04)
+        return so101d.Action(self.goal, round(self.rng.uniform(0.1, 0.9), 3))
+
+policy = Chooser()
+"""
 
 
 def turner(bench):
@@ -51,8 +73,27 @@ def test_each_row_has_the_frame_that_the_policy_saw_in_its_tick(bench, root):
     ]
     # On a busy machine an answer can come a few ticks late, but never early.
     assert np.median(lags) == 0 and max(lags) < 30
-    assert {row["probability"] for row in rows if row["source"]} == {0.25}
+    assert 0.25 in {row["probability"] for row in rows}
     assert (read_notes(root, 0).policy, read_notes(root, 0).seed) == ("mine.py:policy", 41)
+
+
+def test_each_trial_has_its_own_seed_and_every_choice_once(bench, root):
+    program = bench.run_policy(CHOOSER, "--seed", 5, "--record", "set", *timers(2, 2.5, 0.2))
+    assert program.wait() == 0
+    seeds = [read_notes(root, trial).seed for trial in (0, 1)]
+    assert seeds[0] == 5 != seeds[1]
+    assert re.findall(r"with seed (\d+)", program.log) == [str(seed) for seed in seeds]
+    made = [np.random.default_rng(seed).uniform(0.1, 0.9, 8).round(3).tolist() for seed in seeds]
+    assert [float(each) for each in re.findall(r"probability ([\d.]+)", program.log)] == made[0] + made[1]
+    for trial, chances in enumerate(made):
+        recorded = [row["probability"] for row in sidecar(root, trial) if row["probability"] is not None]
+        assert math.prod(recorded) == pytest.approx(math.prod(chances))
+        assert len(recorded) <= len(chances) and max(recorded) < 1
+
+    again = bench.run_policy(CHOOSER, "--seed", seeds[1])
+    again.expect(f"probability {made[1][-1]}")
+    assert again.stop() == 0
+    assert [float(each) for each in re.findall(r"probability ([\d.]+)", again.log)] == made[1]
 
 
 def test_trials_begin_at_the_start_pose_with_a_hold_between(bench, root):

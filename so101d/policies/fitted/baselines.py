@@ -25,6 +25,8 @@ class Mean(FittedPolicy):
 class Lookup(Mean):
     """The action of the first row with exactly this pose, with its source. On a miss, the mean with none."""
 
+    counts_hits = True
+
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted)
         self._shown = Demonstrations(fitted)

@@ -85,7 +85,15 @@ def read_fitted(path: Path) -> Fitted:
     body, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
     if not version.isdigit() or checksum != _checksum(body):
         raise ValueError("it is truncated or has been altered")
-    return msgspec.msgpack.decode(body, type=Fitted)
+    try:
+        return msgspec.msgpack.decode(body, type=Fitted)
+    except msgspec.ValidationError as error:
+        # The checksum is right, so a kind or an option that we do not know was written on purpose.
+        if str(error).startswith(("Invalid enum value", "Object contains unknown field")):
+            raise InputError(
+                f"{path} was fitted by a newer so101d ({error}). Update so101d, or fit the policy again."
+            ) from None
+        raise
 
 
 def check_replaceable(path: Path) -> None:

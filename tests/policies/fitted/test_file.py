@@ -2,6 +2,7 @@ import pickle
 import zlib
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -75,6 +76,15 @@ def test_arrays_that_are_missing_or_do_not_fit_are_refused(path, kind):
             write_fitted(path, replace(fitted, arrays=arrays))
             with pytest.raises(InputError, match="damaged"):
                 load_policy(path)
+
+
+@pytest.mark.parametrize("novelty", [{"kind": "forest"}, {"trees": 3}])
+def test_an_intact_file_with_an_unknown_kind_or_option_is_newer(path, novelty):
+    content = msgspec.to_builtins(read_fitted(V1 / "mean"), builtin_types=[bytes])
+    body = msgspec.msgpack.encode(content | {"recipe": content["recipe"] | novelty})
+    path.write_bytes(b"so101d policy 1\n" + body + zlib.crc32(body).to_bytes(4, "little"))
+    with pytest.raises(InputError, match=r"newer so101d .*(forest|trees).*Update"):
+        load_policy(path)
 
 
 def test_the_size_limit_holds_for_reading_and_writing(path, monkeypatch):
