@@ -23,6 +23,8 @@ OTHERS = {
     "nearest, plain": Recipe("nearest"),
     "nearest -k 5": recipe_for("nearest", RATE, neighbours=5),
     "nearest --select softmax": recipe_for("nearest", RATE, select="softmax"),
+    "nearest --action-space delta": recipe_for("nearest", RATE, action_space="delta"),
+    "nearest --action-space delta -k 5": recipe_for("nearest", RATE, action_space="delta", neighbours=5),
     **{f"mlp --seed {seed}": recipe_for("mlp", RATE, seed=seed) for seed in range(1, 5)},
 }
 # Half the servos' gain doubles their lag, to about that of the recorded arm.

@@ -70,7 +70,7 @@ def quantiles(milliseconds):
 def excess(policy, poses):
     """How much further away the search's answer is than the true nearest row."""
     tree: KDTree = policy._bodies.tree
-    ratios = tree.query(poses, 64, eps=policy._slack)[0][:, 0] / tree.query(poses)[0]
+    ratios = tree.query(poses, 64, eps=policy._bodies._slack)[0][:, 0] / tree.query(poses)[0]
     return f"found/true distance: mean {ratios.mean():.3f}, worst {ratios.max():.2f}"
 
 

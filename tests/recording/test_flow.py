@@ -3,7 +3,7 @@
 import pytest
 
 from so101d.core import limiter
-from so101d.core.messages import Stages, Tick
+from so101d.core.messages import Choice, PolicyUse, Stages, Tick
 from so101d.core.protection import Watch
 from so101d.core.readings import Reading
 from so101d.core.requests import RecordingOrder
@@ -40,7 +40,7 @@ class Session:
         self.ring.put(memoryview(bytes(16 * 16 * 3)), 16, 16, self.slot / FPS)
         return self.ring.newest()
 
-    def run(self, ticks=1, mode=Mode.ACTIVE, frame=None, inputs=None, output=None, **state):
+    def run(self, ticks=1, mode=Mode.ACTIVE, frame=None, inputs=None, output=None, policy=None, **state):
         for _ in range(ticks):
             readings = tuple(Reading(**BLANK | {"position": at}) for at in (1000 + self.slot, *[2000] * 5))
             watches = tuple(Watch(last=reading) for reading in readings)
@@ -48,7 +48,7 @@ class Session:
             seen = inputs or Inputs(readings=readings, target=(2100.0,) * 6)
             stages, frames = Stages(0, 0, 0, 0, 0), (frame or self.film(),)
             self.flow.on_tick(
-                Tick(self.slot, self.slot / FPS, stages, 0, seen, now, output or Output(), frames, None)
+                Tick(self.slot, self.slot / FPS, stages, 0, seen, now, output or Output(), frames, policy)
             )
             self.slot += 1
         return self.flow.progress()
@@ -178,3 +178,18 @@ def test_a_replacement_recorder_begins_with_a_reset_and_keeps_the_count(tmp_path
     assert (session.run().phase, session.run().episode) == ("resetting", 8)
     assert session.run(20).phase == "saving"
     assert session.slots() == [[3, 4, 5, 6, 7]]
+
+
+def test_a_trials_choices_are_each_in_one_row(tmp_path):
+    def chose(*chances):
+        return PolicyUse(False, 0, None, tuple(Choice(chance, None) for chance in chances), None)
+
+    session = Session(tmp_path, "policy", episode_seconds=60)
+    # This ramp is given up, and its choice belongs to no trial.
+    session.run(1, Mode.ENGAGING, policy=chose(0.1), engagement=1)
+    session.run(2, Mode.ENGAGING, policy=chose(0.5), engagement=2)
+    for chances in ((), (), (0.5, 0.75)):
+        session.run(policy=chose(*chances), engagement=2)
+    session.slot += 1
+    session.run(policy=chose(), engagement=2)
+    assert [row.probability for row in session.rows()[0]] == [0.25, None, 0.375, None, None]
