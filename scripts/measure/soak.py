@@ -20,6 +20,7 @@ from timing import bare_loop
 
 from so101d import Client
 from tests.rig import Program
+from tests.web.test_page import FLAGS
 
 FAULTS = [
     ("follower lose 0.05\nfollower corrupt 0.05\nfollower late 0.02", "follower mend"),
@@ -70,7 +71,9 @@ def main(dataset, minutes, folder, stack):
     config = folder / "rig/so101d.yaml"
     config.write_text(config.read_text() + "tick_log: {folder: ticks}\n")
     daemon, client = start(stack, folder, "serve", "-c", config, "--http", 0), Client(config)
-    browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=shutil.which("chromium"))
+    browser = stack.enter_context(sync_playwright()).chromium.launch(
+        executable_path=shutil.which("chromium"), args=FLAGS
+    )
     page = browser.new_page()
     page.goto(daemon.expect(r"http://\S+")[0])
     client.policy(folder / "tape")

@@ -1,4 +1,4 @@
-"""Rate, latency, a noisy bus, switches and recovery, by the emulator's clock: python wire.py PICK_PLACE_TAPE"""
+"""Rate, latency, a noisy bus, switches and recovery, at the wire: python wire.py PICK_PLACE_TAPE"""
 
 import sys
 import tempfile
@@ -22,7 +22,7 @@ def watch(bench, title, meanwhile=lambda: time.sleep(SECONDS)):
     rate = (len(ticks) - 1) / (ticks[-1, 0] - ticks[0, 0])
     median, p99 = np.percentile(ticks[:, 1] - ticks[:, 0], [50, 99]) * 1e3
     print(
-        f"{title}: {len(ticks)} goal writes, {rate:.3f} Hz; read request to goal write {median:.2f} ms median, "
+        f"{title}: {len(ticks)} goal writes, {rate:.3f} Hz; read to write {median:.2f} ms median, "
         f"{p99:.2f} p99; slots without a goal {slots_without_goal(ticks)}, bare loop {bare['skipped']}",
         flush=True,
     )
