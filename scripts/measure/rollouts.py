@@ -14,11 +14,14 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from msgspec.structs import replace
+from scipy.spatial.transform import Rotation
 
 from so101d.datasets.reading import read_episodes
 from so101d.learning.given import score_given
 from so101d.learning.keeping import dataset_keeper
 from so101d.learning.rollouts import Simulation, Tally
+from so101d.policies.fitted.file import Array, read_fitted, write_fitted
 from so101d.sim.physics.filming import Cameras
 
 # Seed 1 was used while choosing the method and its constants.
@@ -39,8 +42,6 @@ class Moved(Cameras):
         self._aim("side", (0.58, -0.1, 0.22))
 
     def _aim(self, name, place):
-        from scipy.spatial.transform import Rotation
-
         back = np.subtract(place, (0.22, 0, 0.02))
         right = np.cross((0, 0, 1), back)
         axes = np.column_stack([each / np.linalg.norm(each) for each in (right, np.cross(back, right), back)])
@@ -72,6 +73,8 @@ CONDITIONS = {
     "brighter": (lambda: lit(1.2), False),
     "darker": (lambda: lit(0.8), False),
     "delay": (Cameras, False),
+    "unbent": (Cameras, False),
+    "pictures-only": (Cameras, False),
 }
 KINDS = [f"{kind}-{size}" for kind in ("nearest", "mlp", "vision") for size in SIZES]
 
@@ -92,7 +95,18 @@ def fitted(dataset, kind, size):
     return str(path)
 
 
-def measure(folder, row, seed=FINAL_SEED, trials=TRIALS):
+def simplified(path, row):
+    """`vision` as plain retrieval: the one nearest demonstration, by its objects or by its thumbnails."""
+    whole = read_fitted(Path(path))
+    arrays = whole.arrays | {"slopes": Array.of(whole.array("slopes", None, None, 6) * 1e-6)}
+    if row == "pictures-only":
+        del arrays["things"]
+    simple = replace(whole, recipe=replace(whole.recipe, neighbours=1), arrays=arrays)
+    write_fitted(Path(f"{path}-{row}"), simple)
+    return f"{path}-{row}"
+
+
+def measure(folder, row):
     make_cameras, afresh = CONDITIONS.get(row, (Cameras, False))
     dataset = folder / (row if afresh else "demos")
     with closing(make_cameras() if afresh else Cameras()) as cameras:
@@ -102,11 +116,13 @@ def measure(folder, row, seed=FINAL_SEED, trials=TRIALS):
         if row in ("expert", "hold")
         else fitted(dataset, *(row if row in KINDS else "vision-10").split("-"))
     )
+    if row in ("unbent", "pictures-only"):
+        policy = simplified(policy, row)
     tally = Tally()
     with closing(make_cameras()) as cameras:
         simulation = Simulation(policy, cameras, delay_s=0.1 if row == "delay" else 0)
-        for number in range(trials):
-            tally.add(simulation.trial(seed, number))
+        for number in range(TRIALS):
+            tally.add(simulation.trial(FINAL_SEED, number))
     result = tally.document()
     if row in (*KINDS, "hold"):
         score = score_given(policy, dataset, read_episodes(dataset)[max(SIZES) :], "degrees")

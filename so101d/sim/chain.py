@@ -92,7 +92,7 @@ class Chain:
 
     def receive(self, data: bytes, now: float, baud: int = reg.BAUD_RATES[0]) -> list[tuple[float, bytes]]:
         """The bytes that come back, each with the time at which their last one has crossed the wire."""
-        self.advance(now)
+        self._catch_up(now)
         byte_seconds = 10 / baud
         self._free_at = max(self._free_at, now) + len(data) * byte_seconds
         outgoing = [(self._free_at, data)] if self.faults.echo else []
@@ -107,6 +107,9 @@ class Chain:
                 self._free_at += (len(reply) + _GAP_BYTES) * byte_seconds
                 outgoing += self._deliver(reply, self._free_at)
         return outgoing
+
+    def _catch_up(self, now: float) -> None:
+        self.advance(now)
 
     def _parse(self, data: bytes, now: float) -> Iterator[Request]:
         self._unparsed += data

@@ -45,6 +45,9 @@ class Tabletop(PhysicalChain):
             self.hand = self._expert(Observation(np.array(REST), time=data.time)).tolist()
         self.qpos = data.qpos.tolist()
 
+    def _catch_up(self, now: float) -> None:
+        """A reply cannot wait for the physics. The wire advances it whenever it has nothing to send."""
+
     def _end_trial(self, judge: Judge) -> None:
         self._trials, self._successes = self._trials + 1, self._successes + judge.succeeded
         score = f"{self._successes} of {self._trials}"
