@@ -33,7 +33,10 @@ class Client:
         if config is not None:
             from so101d.files.config import load_settings
 
-            self._port = load_settings(Path(config)).follower.port
+            try:
+                self._port = load_settings(Path(config)).follower.port
+            except InputError as error:
+                raise InputError(f"{error}\nIf only one daemon runs, it can be reached without -c.") from None
 
     def status(self) -> dict[str, Any]:
         return cast(dict[str, Any], self._call("status"))

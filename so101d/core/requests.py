@@ -10,7 +10,7 @@ from so101d.core.joints import Units
 MotionWord = Literal["hold", "resume", "park", "release", "clear", "teleop", "takeover", "handback"]
 RecordingWord = Literal["next", "redo", "end", "success", "failure"]
 Sentence = Annotated[str, Meta(max_length=1000)]
-Place = Annotated[str, Meta(min_length=1, max_length=4096)]
+Place = Annotated[str, Meta(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 
 
 class PolicyChoice(Struct, frozen=True, tag=True):

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable
 
+from so101d.core.conditions import Finding
 from so101d.core.errors import Error
 from so101d.core.messages import Tick
-from so101d.core.state import DRIVEN, Command, Mode, Verb
+from so101d.core.state import DRIVEN, ENERGISING, Command, Mode, State, Verb
 
 # Told once: why something failed, or None.
 Outcome = Callable[[Error | None], None]
@@ -18,40 +19,63 @@ _TOO_SLOW = "The follower's replies are lost, or too slow for a tick. Try anothe
 
 
 class OvertakenError(Error):
-    pass
+    """The operator has since asked for something else."""
 
 
 class Attempt:
     """`command` gives None until it can be sent. A refusal is tried again for a moment, as at power-up."""
 
     def __init__(
-        self, send: Callable[[Command], None], command: Callable[[], Command | None], reply: Outcome
+        self,
+        send: Callable[[Command], None],
+        command: Callable[[], Command | None],
+        reply: Outcome,
+        state: State,
     ) -> None:
         self._send, self._command, self._reply = send, command, reply
         self._sent: Command | None = None
         self._send_at = 0.0
         self._hindered_since = math.inf
+        self._known_causes = _causes(state)
+        self._cancelled: Error | None = None
         self.open = True
 
     def poll(self, now: float) -> None:
-        if self.open and now >= self._send_at and (command := self._command()):
+        if not self.open or now < self._send_at:
+            return
+        if self._cancelled:
+            self._settle(self._cancelled)
+        elif command := self._command():
             self._sent, self._send_at = command, now + _RESEND_SECONDS
             self._send(command)
 
+    def cancel(self, error: Error) -> None:
+        """It is not sent any more. If it is on its way already, the tick still tells how it fared."""
+        self._cancelled = self._cancelled or error
+        if self._sent is None:
+            self._settle(error)
+
     def on_tick(self, tick: Tick) -> None:
+        causes = _causes(tick.state)
         if self._sent and self._sent in tick.inputs.commands:
             verb, self._sent, self._send_at = self._sent.verb, None, tick.time + _RETRY_SECONDS
-            failure = _failure(verb, tick)
-            if failure and verb == Verb.DRIVE and not tick.state.finishing:
+            if (failure := _failure(verb, tick)) is None:
+                self._settle(None)
+            elif verb == Verb.DRIVE and not tick.state.finishing and not self._cancelled:
                 self._hindered(tick, failure)
             else:
-                self.settle(Error(failure) if failure else None)
-        elif tick.state.mode == Mode.DISCONNECTED:
+                self._settle(self._cancelled or Error(failure))
+        elif causes is None:
             self._hindered(tick, _absence(tick))
         elif self._command() is None:
             self._hindered_since = math.inf
+        if self._known_causes is None:
+            self._known_causes = causes
+        elif not self._sent and (new := (causes or set()) - self._known_causes):
+            # Driving would clear a fault that the operator has not seen.
+            self._settle(Error(f"The arm was stopped meanwhile: {new.pop().message}"))
 
-    def settle(self, error: Error | None) -> None:
+    def _settle(self, error: Error | None) -> None:
         if self.open:
             self.open = False
             self._reply(error)
@@ -59,12 +83,17 @@ class Attempt:
     def _hindered(self, tick: Tick, cause: str) -> None:
         self._hindered_since = min(self._hindered_since, tick.time)
         if tick.time - self._hindered_since > _PATIENCE_SECONDS:
-            self.settle(Error(cause))
+            self._settle(Error(cause))
+
+
+def _causes(state: State) -> set[Finding] | None:
+    """What has stopped the arm, or None without an arm."""
+    return None if state.mode == Mode.DISCONNECTED else set(filter(None, (state.fault, state.stopped_by)))
 
 
 def _failure(verb: Verb, tick: Tick) -> str | None:
     state = tick.state
-    if tick.output.refused:
+    if tick.output.refused and verb in ENERGISING:
         return tick.output.refused.message
     if verb == Verb.HOLD:
         return None

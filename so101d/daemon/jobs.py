@@ -34,7 +34,9 @@ class Jobs(Part):
         self.recording: RecordingHost | None = None
         # The source that was asked for and has not engaged yet, and whether it starts afresh.
         self._wanted: tuple[Source, bool] | None = None
-        self._attempt: Attempt | None = None
+        self._attempts: list[Attempt] = []
+        # The newest attempt that would set the arm moving, and who waits for it.
+        self._driving: tuple[Attempt, Outcome] | None = None
 
     def obey(self, request: Request, reply: Outcome = log_failure, ended: Outcome = log_failure) -> None:
         """`reply` is told when the request has taken effect, and `ended` when a job that it began is over."""
@@ -42,6 +44,11 @@ class Jobs(Part):
             self._obey(request, reply, ended)
         except Error as error:
             reply(error)
+
+    def withdraw(self, reply: Outcome) -> None:
+        """Whoever waited for this reply has gone, and does not expect the arm to set off later."""
+        if self._driving and self._driving[1] is reply:
+            self._give_up(OvertakenError("It was withdrawn."))
 
     def restart_policy(self) -> None:
         """From its start pose, for a new trial."""
@@ -52,15 +59,16 @@ class Jobs(Part):
         self._wanted = (Source.POLICY, True)
 
     def poll(self, now: float) -> None:
-        if self._attempt:
-            self._attempt.poll(now)
+        self._attempts = [attempt for attempt in self._attempts if attempt.open]
+        for attempt in list(self._attempts):
+            attempt.poll(now)
 
     def on_tick(self, tick: Tick) -> None:
         if self._wanted and tick.state.source == self._wanted[0] and not tick.output.refused:
             heard = any(command.source == self._wanted[0] for command in tick.inputs.commands)
             self._wanted = None if heard and tick.state.mode != Mode.DISCONNECTED else self._wanted
-        if self._attempt:
-            self._attempt.on_tick(tick)
+        for attempt in list(self._attempts):
+            attempt.on_tick(tick)
 
     def on_key(self, key: str) -> None:
         if key in _KEYS:
@@ -96,6 +104,8 @@ class Jobs(Part):
                 self._drive(reply, Source.LEADER)
             case "handback":
                 self._require_policy()
+                if self.daemon.state.source != Source.LEADER:
+                    raise Error("Nobody has taken over. To go on with the policy, resume.")
                 self._drive(reply, Source.POLICY)
             case PolicyChoice():
                 self._start_policy(request, reply, ended)
@@ -110,8 +120,10 @@ class Jobs(Part):
 
     def _start_policy(self, choice: PolicyChoice, reply: Outcome, ended: Outcome) -> None:
         def over(error: Error | None) -> None:
+            wanted = self._wanted is not None and self._wanted[0] == Source.POLICY
             self._drop_policy()
-            self._give_up(error)
+            if error and wanted:
+                self._give_up(error)
             ended(error)
 
         self._require_no_recording()
@@ -128,7 +140,7 @@ class Jobs(Part):
             if self.recording:
                 self.daemon.remove(self.recording)
             self.recording = None
-            self._give_up(error)
+            self._give_up(error or OvertakenError("The recording was ended before the arm engaged."))
             ended(error)
 
         self._require_no_recording()
@@ -146,18 +158,27 @@ class Jobs(Part):
                 return None
             return Command(Verb.DRIVE, source, self.policy.start if afresh and self.policy else None)
 
+        def told(error: Error | None) -> None:
+            # After a refusal, `resume` means what was driving before.
+            if error and not isinstance(error, OvertakenError) and source == Source.LEADER:
+                self._wanted = None
+            reply(error)
+
         self._wanted = (source, afresh) if source else None
-        self._send(command, reply)
+        self._driving = (self._send(command, told), reply)
 
-    def _send(self, command: Callable[[], Command | None], reply: Outcome) -> None:
+    def _send(self, command: Callable[[], Command | None], reply: Outcome) -> Attempt:
         """What was asked for earlier must not move the arm after this."""
-        self._give_up(OvertakenError("A later command came before this one took effect."))
-        self._attempt = Attempt(self.daemon.control.send, command, reply)
-        self._attempt.poll(time.monotonic())
+        for earlier in list(self._attempts):
+            earlier.cancel(OvertakenError("A later command came before this one took effect."))
+        attempt = Attempt(self.daemon.control.send, command, reply, self.daemon.state)
+        self._attempts.append(attempt)
+        attempt.poll(time.monotonic())
+        return attempt
 
-    def _give_up(self, error: Error | None) -> None:
-        if self._attempt and error:
-            self._attempt.settle(error)
+    def _give_up(self, error: Error) -> None:
+        if self._driving:
+            self._driving[0].cancel(error)
 
     def _drop_policy(self) -> None:
         if self.policy is None:

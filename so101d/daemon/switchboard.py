@@ -10,6 +10,7 @@ import msgspec
 
 from so101d.core.errors import Error, InputError
 from so101d.core.messages import Tick
+from so101d.daemon.attempt import Outcome
 from so101d.daemon.jobs import Jobs
 from so101d.daemon.parts import Part
 from so101d.ipc.calling import MAX_CALL_BYTES, Answer, Call
@@ -30,6 +31,7 @@ class _Caller:
     since: float
     unread: bytes | None = b""
     ticks: Channel[Tick] | None = None
+    reply: Outcome | None = None
 
 
 class Switchboard(Part):
@@ -93,6 +95,7 @@ class Switchboard(Part):
         if request == "status":
             self._answer(caller, Answer(self._status()))
         elif request != "subscribe":
+            caller.reply = reply
             self._jobs.obey(request, reply)
         elif sum(each.ticks is not None for each in self._callers) >= _MAX_SUBSCRIBERS:
             reply(Error(f"{_MAX_SUBSCRIBERS} programs are watching this daemon already. Close one."))
@@ -132,3 +135,5 @@ class Switchboard(Part):
             caller.connection.close()
             if caller.ticks:
                 caller.ticks.close()
+            if caller.reply:
+                self._jobs.withdraw(caller.reply)

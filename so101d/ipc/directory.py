@@ -3,6 +3,7 @@
 Each keeps PID.sock and PID.json in a folder that only its user can enter, or under systemd its group too.
 """
 
+import fcntl
 import os
 import socket
 import stat
@@ -40,6 +41,9 @@ class Listing:
             folder.mkdir(mode=0o700, exist_ok=True)
             if not _is_private(folder):
                 raise Error(f"{folder} belongs to another user, or all may write to it. Remove it.")
+            # systemd-tmpfiles ages old files out of /tmp, but not those in a locked folder.
+            self._folder = os.open(folder, os.O_RDONLY)
+            fcntl.flock(self._folder, fcntl.LOCK_SH)
             Path(self.owner.socket).unlink(missing_ok=True)
             self.socket.bind(self.owner.socket)
             Path(self.owner.socket).chmod(0o660)
@@ -57,6 +61,7 @@ class Listing:
     def close(self) -> None:
         self.socket.close()
         _remove(self._file)
+        os.close(self._folder)
 
 
 def owners(port: str | None = None) -> Iterator[Owner]:

@@ -7,7 +7,7 @@ from so101d.core.conditions import Condition, Finding, Severity
 from so101d.core.joints import TICKS_PER_DEGREE, Pose
 from so101d.core.messages import Choice, Note, PolicyUse, Tick
 from so101d.core.schedule import Grid
-from so101d.core.state import DRIVEN, Mode, State
+from so101d.core.state import DRIVEN, Mode, Source, State
 from so101d.monitoring.figures import stage_at_fault
 
 log = logging.getLogger("so101d")
@@ -100,6 +100,8 @@ class Narrator:
             self.say(Note(level, finding.message, f"reports of {finding.condition}"), 2)
         for condition, _ in before.keys() - after.keys():
             cleared = all(condition != still for still, _ in after)
+            # The leader's absence shows only while it drives, or is asked to.
+            cleared &= condition != Condition.LEADER_LOST or state.source == Source.LEADER
             if cleared and condition in _ALL_CLEAR and state.mode != Mode.DISCONNECTED:
                 self.say(Note(logging.INFO, _ALL_CLEAR[condition], f"ends of {condition}"), 2)
 

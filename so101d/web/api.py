@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -18,6 +19,7 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from so101d.core.errors import Error, InputError
+from so101d.core.state import Verb
 from so101d.ipc.calling import Subscription, call
 from so101d.web.choices import COMMANDS, NotAllowedError, request_for
 from so101d.web.guard import MAX_BODY_BYTES, TOO_LARGE, refusal
@@ -30,6 +32,7 @@ MAX_STREAMS = 64
 MAX_COMMANDS = 8
 _PATIENCE_SECONDS = 10.0
 _INTERVAL = 1 / 15
+_STALL_SECONDS = 0.25
 _SUBPROTOCOL = "so101d.v1"
 _SECRETS_OF_URL = re.compile(r"(?<=://)[^/]*@|\?.*", re.DOTALL)
 _MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -43,7 +46,8 @@ class Api:
         self._live = Shared(self._state, _INTERVAL)
         self._stop = Shared(lambda: call(daemon, "hold"))
         self._callers = ThreadPoolExecutor(MAX_COMMANDS)
-        self._streams = self._commands = self._stops = 0
+        self._streams = self._commands = 0
+        self._awake_at = self._stalled_at = self._stopped_at = 0.0
         routes = [
             *_page(),
             _view("/api/v1/status", Shared(lambda: msgspec.json.encode(self._status()), _INTERVAL)),
@@ -57,9 +61,21 @@ class Api:
         self.app = Starlette(routes=routes, exception_handlers={HTTPException: _refuse})
 
     def take_ticks(self) -> None:
+        now = self._wake()
         for tick in self._feed.ticks.receive():
+            if now - self._stalled_at < _STALL_SECONDS and any(
+                each.verb == Verb.HOLD for each in tick.inputs.commands
+            ):
+                self._stopped_at = now
             self._recent.add(tick)
             self._metrics.add(tick)
+
+    def _wake(self) -> float:
+        now = time.monotonic()
+        if now - self._awake_at > max(_STALL_SECONDS, 2 / self._feed.config.settings.rate_hz):
+            self._stalled_at = now
+        self._awake_at = now
+        return now
 
     def _status(self) -> dict[str, Any]:
         status: dict[str, Any] = call(self._daemon, "status")
@@ -76,7 +92,7 @@ class Api:
         name = request.path_params["name"]
         with _as_http():
             if name in ("hold", "stop"):
-                self._stops += 1
+                self._stopped_at = self._wake()
                 await self._stop.fresh()
             elif name in COMMANDS:
                 await self._pass_on(name, request)
@@ -85,9 +101,13 @@ class Api:
         return JSONResponse({})
 
     async def _pass_on(self, name: str, request: Request) -> None:
-        stops = self._stops
+        arrived = self._wake()
+        # What waited through a stall comes in any order, so a stop among it counts as the later.
+        if arrived - self._stalled_at < _STALL_SECONDS:
+            arrived = self._stalled_at
+            await asyncio.sleep(_STALL_SECONDS)
         wanted = request_for(name, await _body(request), self._feed.config.settings.web)
-        if stops != self._stops:
+        if self._stopped_at >= arrived:
             raise Error("A stop came while this command was still arriving. Send it again.")
         if self._commands >= MAX_COMMANDS:
             raise HTTPException(429, f"{MAX_COMMANDS} commands are under way. Wait for them, or send `hold`.")

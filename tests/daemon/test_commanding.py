@@ -2,7 +2,7 @@
 
 import json
 import socket
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import pytest
@@ -109,28 +109,61 @@ def test_a_key_takes_over_and_hands_back(bench):
     assert largest_step(bench.follower.goals()) <= ENGAGE_STEP
 
 
-def test_a_hold_cancels_a_policy_that_is_still_loading(bench, served):
+@pytest.mark.parametrize("cause", ["hold", "fault", "Ctrl-C"])
+def test_a_policy_that_is_still_loading_is_cancelled(bench, served, cause):
     (bench.folder / "heavy.py").write_text(
         f"import os, time\nwhile not os.path.exists({str(bench.folder / 'go')!r}): time.sleep(0.01)\n"
         f"def policy(obs):\n    return {RIGHT}"
     )
 
-    def load():
-        with pytest.raises(Error, match="later command"):
-            served.policy(bench.folder / "heavy.py:policy")
-
-    loading = threading.Thread(target=load)
-    loading.start()
+    served.teleop()
+    loading = bench.start("ctl", "policy", "heavy.py:policy")
     wait_until(lambda: served.status()["policy"])
-    served.hold()
-    loading.join()
+    if cause == "hold":
+        served.hold()
+        loading.expect("later command")
+    elif cause == "fault":
+        bench.follower["wrist_roll"].forced_status = 0x20
+        loading.expect("stopped meanwhile: wrist_roll")
+        bench.follower["wrist_roll"].forced_status = 0
+    else:
+        loading.stop()
     (bench.folder / "go").touch()
     bench.daemon.expect("The policy is ready")
-    ticks = served.status()["ticks"]
-    wait_until(lambda: served.status()["ticks"] > ticks + 10)
-    assert not bench.follower.goals()
+    bench.follower.wait_for_goals(10)
+    assert served.status()["source"] == "leader"
     served.resume()
     arrives(bench, RIGHT)
+
+
+def test_ending_a_recording_that_has_not_begun_moves_nothing(bench, served):
+    recording = bench.start("ctl", "record", "data", "--task", "Nothing")
+    (saver := bench.daemon.child("recording.saver")).suspend()
+    served.end()
+    saver.resume()
+    recording.expect("ended before the arm engaged")
+    assert not bench.follower.goals()
+
+
+def test_after_a_refused_take_over_resume_goes_on_with_the_policy(bench, served):
+    served.policy(bench.folder / "right.py:policy")
+    with pytest.raises(Error, match="Nobody has taken over"):
+        served.handback()
+    bench.rig.leader.unplug()
+    bench.follower.wait_for_goals(3)
+    with pytest.raises(Error, match="No contact with the leader"):
+        served.takeover()
+    served.resume()
+    arrives(bench, RIGHT)
+    assert "leader answers again" not in bench.daemon.log
+
+
+def test_stops_that_come_together_all_succeed(bench, served):
+    served.teleop()
+    with ThreadPoolExecutor(8) as pool:
+        for stop in [pool.submit(served.hold) for _ in range(8)]:
+            stop.result()
+    assert served.status()["mode"] == "hold"
 
 
 def test_a_bad_command_is_explained_and_the_service_goes_on(bench, served, cli):

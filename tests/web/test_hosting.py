@@ -4,12 +4,14 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, suppress
 from urllib.parse import quote
 
 import pytest
 from websockets.exceptions import InvalidStatus
 
+from so101d import Client
 from so101d.core.errors import InputError
 from so101d.core.settings import WebSettings
 from so101d.daemon.web_host import Listener
@@ -94,6 +96,17 @@ def test_a_dead_or_hung_web_process_is_replaced_while_the_arm_moves_on(bench):
         assert wait_until(answers)["mode"] == "active", site.daemon.log
     bench.follower.wait_for_goals(10)
     assert bench.follower.torque() == [1] * 6
+
+
+def test_a_command_that_waited_through_a_stall_does_not_undo_a_stop(bench):
+    site = Site(bench)
+    (web := site.daemon.child("web")).suspend()
+    with site.raw("POST /api/v1/commands/teleop HTTP/1.1\nHost: localhost\n\n") as waiting:
+        time.sleep(0.5)
+        Client(bench.config).hold()
+        web.resume()
+        assert b" 409 " in waiting.recv(100)
+    assert bench.follower.goals() == []
 
 
 def test_the_first_motion_waits_for_the_stop_button(bench):
