@@ -1,6 +1,7 @@
 """The `so101d` command. Its modules import what a command needs only when it runs, to start quickly."""
 
 import sys
+from pathlib import Path
 
 import typer
 
@@ -18,7 +19,7 @@ from so101d.cli import (
     service,
     serving,
 )
-from so101d.core.errors import Error
+from so101d.core.errors import Error, InputError
 
 app = typer.Typer(
     help="A real-time control daemon for the SO-101 robot arm. Start with `so101d demo`.",
@@ -41,9 +42,30 @@ app.add_typer(datasets.app, name="dataset")
 app.add_typer(service.app, name="service")
 
 
-def main() -> None:
+def _require_working_folder() -> None:
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        raise InputError(
+            'The working folder was deleted or replaced. Enter it again with `cd "$PWD"`, or go to another.'
+        ) from None
+
+
+def _run() -> None:
+    # `ctl` may still try, since nothing may stand in the way of stopping the arm.
+    if sys.argv[1:2] != ["ctl"]:
+        _require_working_folder()
     try:
         app(prog_name="so101d")
+    except (Error, FileNotFoundError):
+        if sys.argv[1:2] == ["ctl"]:
+            _require_working_folder()
+        raise
+
+
+def main() -> None:
+    try:
+        _run()
     except Error as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)

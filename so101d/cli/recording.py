@@ -39,6 +39,8 @@ def order_for(dataset: Path | None, task: str, **flags: object) -> "RecordingOrd
         for name in given:
             raise InputError(f"--{name.replace('_', '-')} applies to a recording. Add --record DATASET.")
         return None
+    if not task.strip():
+        raise InputError('A recording needs a task. Add one, as in --task "Pick up the tape".')
     try:
         str(dataset.absolute()).encode()
         return msgspec.convert({"dataset": str(dataset.absolute()), "task": task, **given}, RecordingOrder)

@@ -44,6 +44,8 @@ class RecordingHost(Part):
         rate = self._daemon.config.settings.rate_hz
         if self._daemon.dry_run:
             raise InputError("A dry run sends no goals, so it cannot be recorded. Leave out --dry-run.")
+        if not order.task.strip():
+            raise InputError("A recording needs a task. Give the sentence that says what is to be done.")
         if rate % 1:
             raise InputError(f"A dataset needs a whole rate, not {rate:g} Hz. Change `rate_hz`.")
         self._choice = choice = jobs.policy.choice if jobs.policy else None

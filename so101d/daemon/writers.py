@@ -15,6 +15,7 @@ from so101d.core.requests import RecordingOrder, RecordingWord
 from so101d.daemon.daemon import Daemon
 from so101d.daemon.parts import Part, Worker, describe_exit
 from so101d.datasets.journal import Codec, Setup
+from so101d.ipc.channel import socket_pair
 from so101d.ipc.child import spawn
 from so101d.recording.messages import (
     Act,
@@ -54,6 +55,8 @@ class Writers(Part):
         self._saver_is_free = self._saver_failed = self._ending = False
         self._heard_at: float | None = None
         self._recorder: Worker[FromRecorder] | None = None
+        # The saver puts the folder's lock in here, where it lasts as long as we or either child do.
+        self._lock = socket_pair()
         self._saver: Worker[FromSaver] = Worker(self._spawn_saver, FromSaver)
 
     @property
@@ -72,7 +75,7 @@ class Writers(Part):
         def start(main: int) -> subprocess.Popen[bytes]:
             first = self.progress.first if self.progress else None
             launch = RecorderLaunch(assignment, main, self._episodes, list(self._queue), first)
-            fds = [main, assignment.control, *assignment.rings.values()]
+            fds = [main, self._lock[1].fileno(), assignment.control, *assignment.rings.values()]
             return spawn("so101d.recording", launch, fds, nice=1)
 
         self.progress, self._heard_at, self._ending = None, None, False
@@ -110,6 +113,8 @@ class Writers(Part):
             self._saver.close()
             if self._recorder:
                 self._recorder.close()
+            for end in self._lock:
+                end.close()
         if self.failure:
             raise self.failure
 
@@ -197,4 +202,6 @@ class Writers(Part):
         self.failure = self.failure or error
 
     def _spawn_saver(self, main: int) -> subprocess.Popen[bytes]:
-        return spawn("so101d.recording.saver", SaverLaunch(self._order, self.setup, main), [main], nice=2)
+        lock = self._lock[0].fileno(), self._lock[1].fileno()
+        launch = SaverLaunch(self._order, self.setup, main, lock)
+        return spawn("so101d.recording.saver", launch, [main, *lock], nice=2)

@@ -1,5 +1,6 @@
 """Everything that would stop LeRobot from reading a dataset, or spoil training on it."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,7 +16,7 @@ from so101d.core.errors import InputError
 from so101d.datasets import layout, sidecar
 from so101d.datasets.content import Values, motion_findings, picture_findings
 from so101d.datasets.frames import TOLERANCE_S, decode_clip
-from so101d.datasets.journal import WORK_FOLDER, journals
+from so101d.datasets.journal import WORK_FOLDER, damage_reports, journals
 from so101d.datasets.layout import CAMERA_PREFIX, COPY_AGAIN, Clip, Entry
 from so101d.datasets.reading import Info, read_info, stored_units, vectors
 
@@ -34,13 +35,15 @@ class Finding:
 
 
 def check(root: Path) -> Iterator[Finding]:
+    recover = "Unless a recording is running, run `so101d dataset recover`."
+    if any((root / WORK_FOLDER).glob("*.ready")):
+        # Its files would pass for strays, and acting on that would harm it.
+        yield Finding("error", None, "an episode is half saved, so nothing else was checked", recover)
+        return
+    for report in damage_reports(root):
+        yield Finding("warning", None, report, "Record that episode again, and then delete the file.")
     if unsaved := len(journals(root)):
-        yield Finding(
-            "warning",
-            None,
-            f"{WORK_FOLDER}/ holds unsaved episodes: {unsaved}",
-            "Unless a recording is running, run `so101d dataset recover`.",
-        )
+        yield Finding("warning", None, f"{WORK_FOLDER}/ holds unsaved episodes: {unsaved}", recover)
         if not (root / layout.INFO).exists():
             return
     info = read_info(root)
@@ -81,7 +84,14 @@ def _lacking(root: Path, info: Info) -> Iterator[str]:
 
 
 def _whole_findings(root: Path, info: Info, entries: list[Entry]) -> Iterator[Finding]:
-    renumber = "Restore meta/ from a copy. If episodes are gone for good, `so101d dataset drop` renumbers."
+    held = layout.episodes_held(root, entries)
+    unlisted = layout.unlisted(info, entries, held)
+    renumber = "Restore meta/ from a copy."
+    if unlisted and info.codebase_version == "v3.0":
+        flags = " ".join(f"--episode {index}" for index in unlisted)
+        renumber += (
+            f" Or give up what it does not list: `so101d dataset drop {shlex.quote(str(root))} {flags}`."
+        )
     indices = [entry.index for entry in entries]
     if indices != list(range(info.total_episodes)):
         absent = next((at for at, index in enumerate(indices) if at != index), len(indices))
@@ -98,7 +108,9 @@ def _whole_findings(root: Path, info: Info, entries: list[Entry]) -> Iterator[Fi
             yield Finding("error", entry.index, problem, renumber)
         expected = entry.first_row + entry.length
     for file in sorted(set(layout.data_files(root)) - {entry.data for entry in entries}):
-        yield Finding("error", None, f"{file} belongs to no episode", "Move it out: LeRobot reads it anyway.")
+        stray = held.get(file, set()).isdisjoint(unlisted)
+        remedy = "Move it out: LeRobot reads it anyway." if stray else renumber
+        yield Finding("error", None, f"{file} belongs to no episode", remedy)
     for name, read in ((layout.TASKS, layout.read_table), (layout.STATS, layout.read_json)):
         try:
             if (root / name).exists():
@@ -111,8 +123,8 @@ def _whole_findings(root: Path, info: Info, entries: list[Entry]) -> Iterator[Fi
     for file, rows in listed.items():
         # An unreadable file is reported with its episodes.
         with suppress(InputError):
-            if (held := layout.count_rows(file)) > rows:
-                yield Finding("error", None, f"{file} holds {held} rows, its episodes {rows}", renumber)
+            if (count := layout.count_rows(file)) > rows:
+                yield Finding("error", None, f"{file} holds {count} rows, its episodes {rows}", renumber)
 
 
 class _EpisodeChecker:

@@ -4,6 +4,7 @@ The new files are staged in `N.draft` beside `N.journal` and synced. Renaming th
 decides the commit: from then on it is carried through, now or after a crash. The caller holds the lock.
 """
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -12,9 +13,10 @@ from pathlib import Path
 
 import av
 
-from so101d.core.errors import Error
-from so101d.datasets.journal import WORK_FOLDER, journals, read_setup
-from so101d.datasets.layout import INFO
+from so101d.core.errors import Error, InputError
+from so101d.datasets import layout, sidecar
+from so101d.datasets.journal import WORK_FOLDER, journals, read_setup, retire
+from so101d.datasets.layout import INFO, STATS, Entry
 from so101d.datasets.reading import read_info
 from so101d.datasets.staging import Saved, stage
 from so101d.files.disk import sync_folder
@@ -29,7 +31,7 @@ def commit(root: Path, journal: Path) -> Saved | None:
     with _saving(root):
         setup = read_setup(journal)
         if setup is None:
-            journal.unlink()
+            retire(journal)
             return None
         try:
             saved = stage(root, journal, setup, draft)
@@ -38,7 +40,8 @@ def commit(root: Path, journal: Path) -> Saved | None:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
         sync_folder(ready.parent)
-        _publish(root, ready)
+        if not _finish(root, ready):
+            raise OSError(errno.EIO, "its files do not read back")
     return saved
 
 
@@ -50,10 +53,9 @@ def finish_commits(root: Path) -> int:
             shutil.rmtree(draft)
         for ready in (root / WORK_FOLDER).glob("*.ready"):
             if _overtaken(root, ready):
-                shutil.rmtree(ready.replace(ready.with_suffix(".draft")))
+                _abandon(ready)
             else:
-                _publish(root, ready)
-                finished += 1
+                finished += _finish(root, ready)
     return finished
 
 
@@ -77,14 +79,87 @@ def _overtaken(root: Path, ready: Path) -> bool:
     return read_info(root).total_episodes >= read_info(ready).total_episodes
 
 
+def _finish(root: Path, ready: Path) -> bool:
+    """False if a file of the episode is gone or damaged. Its journal then stays, to be saved afresh."""
+    if ready.with_suffix(".journal").exists():
+        listing, entry = _find_entry(root, ready)
+        if not (entry and _intact(root, ready, entry)):
+            if (ready / INFO).exists():
+                _withdraw(root, ready, listing, entry)
+            _abandon(ready)
+            return False
+    _publish(root, ready)
+    return True
+
+
+def _find_entry(root: Path, ready: Path) -> tuple[Path, Entry] | tuple[None, None]:
+    """The episode being saved, and the file that lists it."""
+    info = read_info(ready if (ready / INFO).exists() else root)
+    if listing := layout.last_episode_file(ready) or layout.last_episode_file(root):
+        with suppress(InputError):
+            for entry in layout.entries_in(root, info, listing):
+                if entry.index == info.total_episodes - 1:
+                    return listing, entry
+    return None, None
+
+
+def _intact(root: Path, ready: Path, entry: Entry) -> bool:
+    def found(file: Path) -> Path:
+        return staged if (staged := ready / file.relative_to(root)).exists() else file
+
+    try:
+        counts = [layout.count_rows(found(entry.data))]
+        for clip in entry.clips.values():
+            with av.open(str(found(clip.file)), format="mp4") as container:
+                counts.append(sum(packet.size > 0 for packet in container.demux(video=0)))
+        if (ready / INFO).exists():
+            counts.append(layout.count_rows(found(sidecar.rows_file(root, entry.index))))
+            layout.read_json(found(sidecar.notes_file(root, entry.index)))
+    except (InputError, av.FFmpegError, IndexError):
+        return False
+    return min(counts) >= entry.length
+
+
+def _withdraw(root: Path, ready: Path, listing: Path | None, entry: Entry | None) -> None:
+    """Removes what is already in place of an episode that info.json does not count yet."""
+    # Without stats.json, the next commit pools the statistics from the episodes.
+    placed = [] if (ready / STATS).exists() else [root / STATS]
+    if listing and entry:
+        own = (entry.data, *(clip.file for clip in entry.clips.values()))
+        placed += [file for file in own if not (ready / file.relative_to(root)).exists()]
+        placed += [] if listing.is_relative_to(ready) else [listing]
+    for file in filter(Path.exists, placed):
+        file.unlink()
+        sync_folder(file.parent)
+
+
+def _abandon(ready: Path) -> None:
+    shutil.rmtree(ready.replace(ready.with_suffix(".draft")))
+
+
+def _move(source: Path, target: Path) -> None:
+    try:
+        source.replace(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        # The target's folder is a link to another disk.
+        copy = shutil.copyfile(source, target.with_name(f".{target.name}.draft"))
+        sync_folder(copy)
+        copy.replace(target)
+        sync_folder(target.parent)
+        source.unlink()
+
+
 def _publish(root: Path, ready: Path) -> None:
     names = [path.relative_to(ready).as_posix() for path in ready.rglob("*") if path.is_file()]
     for name in sorted(names, key=lambda name: [not name.startswith(kind) for kind in _ORDER]):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (ready / name).replace(root / name)
+        _move(ready / name, root / name)
         for folder in Path(name).parents:
             sync_folder(root / folder)
-    ready.with_suffix(".journal").unlink(missing_ok=True)
+    if (journal := ready.with_suffix(".journal")).exists():
+        retire(journal)
     sync_folder(ready.parent)
     shutil.rmtree(ready)
     sync_folder(ready.parent)

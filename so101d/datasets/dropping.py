@@ -1,7 +1,7 @@
 """Removing episodes. The later ones are renumbered, since LeRobot finds everything by position."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from so101d.datasets.swapping import clear_leftovers, replacement, restore
 
 def drop(root: Path, episodes: Collection[int]) -> int:
     """Returns how many episodes are left. A dropped episode's files may be missing or damaged."""
+    root = root.resolve()
     restore(root)
     with locked(root):
         clear_leftovers(root)
@@ -29,14 +30,15 @@ def drop(root: Path, episodes: Collection[int]) -> int:
         require_v3(root, info)
         stored_units(root)
         entries = layout.list_entries(root, info)
-        if unknown := sorted(set(episodes) - {entry.index for entry in entries}):
-            raise InputError(f"{root} has no episode {unknown[0]}. `so101d dataset info` lists them.")
+        held = layout.episodes_held(root, entries)
+        _require_named(root, episodes, entries, held, layout.unlisted(info, entries, held))
         kept = [entry for entry in entries if entry.index not in episodes]
         if not kept:
             raise InputError(f"That would leave {root} empty, which LeRobot cannot load. Delete it instead.")
         try:
             with replacement(root) as draft:
-                _rewrite(root, draft, entries, kept)
+                _rewrite(root, draft, entries, kept, held)
+                _renumber_sidecar(draft, episodes, kept)
                 sync_tree(draft)
         except OSError as error:
             raise Error(
@@ -46,7 +48,29 @@ def drop(root: Path, episodes: Collection[int]) -> int:
     return len(kept)
 
 
-def _rewrite(root: Path, draft: Path, entries: list[Entry], kept: list[Entry]) -> None:
+def _require_named(
+    root: Path, named: Collection[int], entries: list[Entry], held: dict[Path, set[int]], unlisted: list[int]
+) -> None:
+    """Only listed rows are carried over, so any others must be ones that the user gives up."""
+    homes = {entry.index: entry.data for entry in entries}
+    if unknown := sorted(set(named) - {*homes, *unlisted}):
+        raise InputError(f"{root} has no episode {unknown[0]}. `so101d dataset info` lists them.")
+    for file, indices in held.items():
+        if strays := sorted(index for index in indices if homes.get(index, file) != file):
+            raise InputError(
+                f"{file} holds rows of episode {strays[0]}, which belongs in {homes[strays[0]]}. "
+                "`so101d dataset check` says what to do."
+            )
+    if unnamed := [index for index in unlisted if index not in named]:
+        raise InputError(
+            f"{root} does not list all its episodes in meta/episodes/. Restore meta/ from a copy, or give "
+            f"those up too: add {' '.join(f'--episode {index}' for index in unnamed)}."
+        )
+
+
+def _rewrite(
+    root: Path, draft: Path, entries: list[Entry], kept: list[Entry], readable: Iterable[Path]
+) -> None:
     def copy_of(file: Path) -> Path:
         return draft / file.relative_to(root)
 
@@ -54,7 +78,8 @@ def _rewrite(root: Path, draft: Path, entries: list[Entry], kept: list[Entry]) -
     numbers = {entry.index: number for number, entry in enumerate(kept)}
     # A video that still holds a kept episode stays whole: cutting it would mean encoding it again.
     videos = [{clip.file for entry in some for clip in entry.clips.values()} for some in (entries, kept)]
-    rewritten = [*layout.data_files(root), *layout.episode_files(root), root / INFO]
+    videos[1] |= {file.resolve() for file in videos[1]}
+    rewritten = [*readable, *(entry.data for entry in entries), *layout.episode_files(root), root / INFO]
     for file in (*(videos[0] - videos[1]), *rewritten):
         copy_of(file).unlink(missing_ok=True)
 
@@ -91,7 +116,6 @@ def _rewrite(root: Path, draft: Path, entries: list[Entry], kept: list[Entry]) -
             (draft / STATS).unlink(missing_ok=True)
             layout.write_json(draft / STATS, pooled)
     layout.write_json(draft / INFO, with_totals(layout.read_json(root / INFO), len(kept), starts[-1]))
-    _renumber_sidecar(draft, entries, numbers)
 
 
 def _renumber(table: Any, entry: Entry, columns: dict[str, Any]) -> Any:
@@ -104,11 +128,10 @@ def _renumber(table: Any, entry: Entry, columns: dict[str, Any]) -> Any:
     return own
 
 
-def _renumber_sidecar(draft: Path, entries: list[Entry], numbers: dict[int, int]) -> None:
-    for entry in entries:
-        for file_of in (sidecar.notes_file, sidecar.rows_file):
-            file = file_of(draft, entry.index)
-            if entry.index not in numbers:
-                file.unlink(missing_ok=True)
-            elif file.exists():
-                file.replace(file_of(draft, numbers[entry.index]))
+def _renumber_sidecar(draft: Path, dropped: Collection[int], kept: list[Entry]) -> None:
+    for file_of in (sidecar.notes_file, sidecar.rows_file):
+        for index in dropped:
+            file_of(draft, index).unlink(missing_ok=True)
+        for number, entry in enumerate(kept):
+            if (file := file_of(draft, entry.index)).exists():
+                file.replace(file_of(draft, number))

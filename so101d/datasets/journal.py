@@ -3,14 +3,16 @@
 The file is `so101d journal 1\\n` and then records: a length, a CRC-32 and that many bytes of MessagePack.
 """
 
+import mmap
 import os
+import re
 import struct
 import time
 import zlib
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 import msgspec
 
@@ -23,6 +25,8 @@ VERSION = 1
 WORK_FOLDER = ".so101d"
 _MAGIC = b"so101d journal "
 _PREFIX = struct.Struct("<II")
+# How the MessagePack of every record begins.
+_RECORD_START = re.compile(rb"[\x80-\x8f]\xa4type")
 
 Codec = Literal["h264", "av1"]
 TrialOutcome = Literal["success", "failure"]
@@ -135,21 +139,62 @@ class JournalWriter:
 
 def read_journal(path: Path) -> Iterator[Record]:
     """The records up to the first torn one. A crash leaves a short tail, and a power cut may leave zeros."""
-    size = path.stat().st_size
     with path.open("rb") as file:
-        opening = file.readline(64)
-        if not (opening.startswith(_MAGIC) and opening.endswith(b"\n")):
-            return
-        if opening.removeprefix(_MAGIC) != b"%d\n" % VERSION:
-            raise InputError(f"{path} was written by a newer so101d. Upgrade so101d to recover it.")
-        while len(prefix := file.read(_PREFIX.size)) == _PREFIX.size:
-            length, checksum = _PREFIX.unpack(prefix)
-            if not 0 < length <= size - file.tell():
-                return
-            body = file.read(length)
-            if zlib.crc32(body) != checksum:
-                return
-            yield _decoder.decode(body)
+        if _read_opening(file):
+            while body := _read_body(file):
+                yield _decoder.decode(body)
+
+
+def retire(path: Path) -> None:
+    """Deletes a journal that has given all its readable rows, or keeps it aside if more lies past damage."""
+    if _goes_on_past_damage(path):
+        path.replace(path.with_suffix(".damaged"))
+    else:
+        path.unlink()
+
+
+def damage_reports(root: Path, stem: str = "*") -> list[str]:
+    return [
+        f"A journal is damaged, and its rows from the damage on are not saved. It is kept as {path}"
+        for path in sorted((root / WORK_FOLDER).glob(f"{stem}.damaged"))
+    ]
+
+
+def _read_opening(file: BinaryIO) -> bool:
+    opening = file.readline(64)
+    if not (opening.startswith(_MAGIC) and opening.endswith(b"\n")):
+        return False
+    if opening.removeprefix(_MAGIC) != b"%d\n" % VERSION:
+        raise InputError(f"{file.name} was written by a newer so101d. Upgrade so101d to recover it.")
+    return True
+
+
+def _read_body(file: BinaryIO) -> bytes | None:
+    """None unless a whole record is at the file's position."""
+    if len(prefix := file.read(_PREFIX.size)) < _PREFIX.size:
+        return None
+    length, checksum = _PREFIX.unpack(prefix)
+    if not 0 < length <= os.fstat(file.fileno()).st_size - file.tell():
+        return None
+    body = file.read(length)
+    return body if zlib.crc32(body) == checksum else None
+
+
+def _goes_on_past_damage(path: Path) -> bool:
+    with path.open("rb") as file:
+        sound = 0
+        if _read_opening(file):
+            while _read_body(file):
+                sound = file.tell()
+        if sound == path.stat().st_size:
+            return False
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            starts = [found.start() for found in _RECORD_START.finditer(content, sound + _PREFIX.size)]
+        for start in starts:
+            file.seek(start - _PREFIX.size)
+            if _read_body(file):
+                return True
+    return False
 
 
 def read_setup(path: Path) -> Setup | None:

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,6 +22,7 @@ TASKS = "meta/tasks.parquet"
 EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 CAMERA_PREFIX = "observation.images."
 COPY_AGAIN = "Download or copy the dataset again."
+_MAX_UNLISTED = 1000
 _FIELD = re.compile(r"\{(\w+)(?::0(\d)d)?\}")
 
 
@@ -106,6 +108,12 @@ def episode_files(root: Path) -> list[Path]:
     return sorted(root.glob("meta/episodes/*/*.parquet"))
 
 
+def last_episode_file(root: Path) -> Path | None:
+    chunks = (path for path in (root / "meta" / "episodes").glob("chunk-*") if any(path.glob("*.parquet")))
+    chunk = max(chunks, default=None)
+    return chunk and chunk / max(path.name for path in chunk.glob("*.parquet"))
+
+
 def data_files(root: Path) -> list[Path]:
     return sorted(root.glob("data/*/*.parquet"))
 
@@ -120,22 +128,44 @@ def _entries_v3(root: Path, info: Info) -> Iterator[Entry]:
     if not files and info.total_episodes:
         raise InputError(f"{root} lacks meta/episodes/. `so101d dataset check` lists all that is missing.")
     for file in files:
-        with reading(file):
-            parquet = pq.ParquetFile(file)
-            columns = [name for name in parquet.schema_arrow.names if not name.startswith("stats/")]
-            for row in parquet.read(columns, use_threads=False).to_pylist():
-                listed = msgspec.convert(row, _Listed)
-                clips = {
-                    key: Clip(
-                        root / fill(info.video_path, video_key=key, **place(row, f"videos/{key}")),
-                        float(row[f"videos/{key}/from_timestamp"]),
-                        float(row[f"videos/{key}/to_timestamp"]),
-                    )
-                    for key in video_keys(info)
-                }
-                data = root / fill(info.data_path, **place(row, "data"))
-                first_row = int(row["dataset_from_index"])
-                yield Entry(listed.episode_index, listed.length, first_row, listed.tasks, data, clips)
+        yield from entries_in(root, info, file)
+
+
+def entries_in(root: Path, info: Info, file: Path) -> Iterator[Entry]:
+    """Those of one file under meta/episodes/."""
+    with reading(file):
+        parquet = pq.ParquetFile(file)
+        columns = [name for name in parquet.schema_arrow.names if not name.startswith("stats/")]
+        for row in parquet.read(columns, use_threads=False).to_pylist():
+            listed = msgspec.convert(row, _Listed)
+            clips = {
+                key: Clip(
+                    root / fill(info.video_path, video_key=key, **place(row, f"videos/{key}")),
+                    float(row[f"videos/{key}/from_timestamp"]),
+                    float(row[f"videos/{key}/to_timestamp"]),
+                )
+                for key in video_keys(info)
+            }
+            data = root / fill(info.data_path, **place(row, "data"))
+            first_row = int(row["dataset_from_index"])
+            yield Entry(listed.episode_index, listed.length, first_row, listed.tasks, data, clips)
+
+
+def episodes_held(root: Path, entries: list[Entry]) -> dict[Path, set[int]]:
+    """The episodes that each readable data file has rows of, whatever the metadata says."""
+    held = {}
+    for file in sorted({*data_files(root), *(entry.data for entry in entries)}):
+        with suppress(InputError), reading(file):
+            column = pq.ParquetFile(file).read(["episode_index"], use_threads=False)["episode_index"]
+            held[file] = set(map(int, column.unique().to_pylist()))
+    return held
+
+
+def unlisted(info: Info, entries: list[Entry], held: dict[Path, set[int]]) -> list[int]:
+    """The episodes that info.json counts, or that have rows, but that the metadata does not describe."""
+    listed = {entry.index for entry in entries}
+    counted = islice((index for index in range(info.total_episodes) if index not in listed), _MAX_UNLISTED)
+    return sorted(set(counted).union(*held.values()) - listed)
 
 
 def place(row: dict[str, Any], prefix: str) -> dict[str, int]:

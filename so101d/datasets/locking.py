@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import select
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,3 +30,13 @@ def locked(root: Path) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def lock_into(root: Path, slot: int, safe: int) -> None:
+    """Locks `root` for as long as any process has `safe` open, unless that has been done already.
+
+    `slot` and `safe` are the ends of a socket pair. The lock's descriptor is sent, and never received.
+    """
+    if not select.select([safe], [], [], 0)[0]:
+        with locked(root) as descriptor, socket.socket(fileno=os.dup(slot)) as sender:
+            socket.send_fds(sender, [b"lock"], [descriptor])

@@ -1,6 +1,7 @@
 """The rows of a LeRobot dataset, v3.0, v2.1 or v2.0, read with pyarrow alone."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast, get_args
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from so101d.core.errors import InputError
 from so101d.core.joints import GRIPPER, JOINTS, Units
+from so101d.datasets.journal import journals
 
 VERSIONS = ("v3.0", "v2.1", "v2.0")
 SIDECAR = "meta/so101d.json"
@@ -64,8 +66,22 @@ class Episode:
     actions: NDArray[np.float32]
 
 
+def beside(root: Path, kind: str) -> Path:
+    """Where a drop keeps its `draft`, and for a moment the `old` dataset."""
+    root = root.resolve()
+    return root.parent / f".{root.name}.so101d-{kind}"
+
+
 def read_info(root: Path) -> Info:
     path = root / "meta" / "info.json"
+    if not os.path.lexists(path):
+        recover = f"run `so101d dataset recover {root}`."
+        if os.path.lexists(old := beside(root, "old")):
+            raise InputError(
+                f"A drop was interrupted, and left the dataset in {old}. To put it back, {recover}"
+            )
+        if journals(root):
+            raise InputError(f"{root} holds only unsaved episodes. Unless a recording is running, {recover}")
     version = _read_document(path, _Version).codebase_version
     if version not in VERSIONS:
         raise InputError(f"{root} is in format {version}. so101d reads {', '.join(VERSIONS)}: convert it.")

@@ -1,5 +1,6 @@
 """Every file that one more episode adds to a dataset or changes in it, written to a folder aside."""
 
+import os
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -45,7 +46,9 @@ def stage(root: Path, journal: Path, setup: Setup, draft: Path) -> Saved:
     check_match(root, info, setup)
     codec = existing_codec(root, info, None) or setup.codec
     episode, first_row = info.total_episodes, info.total_frames
-    previous = layout.read_table(_last_episode_file(root)) if episode else None
+    previous = (
+        layout.read_table(layout.last_episode_file(root) or root / "meta/episodes") if episode else None
+    )
     last = previous.slice(len(previous) - 1).to_pylist()[0] if previous else None
     tasks = _stage_tasks(root, draft, setup.task, known=episode > 0)
     columns, salvaged = _stage_sidecar(root, journal, setup, draft, episode)
@@ -62,7 +65,9 @@ def stage(root: Path, journal: Path, setup: Setup, draft: Path) -> Saved:
     def new_file(prefix: str, template: str | None, **fields: str) -> Path:
         place = layout.place(last, prefix) if last else {"chunk_index": 0, "file_index": 0}
         number = place["chunk_index"] * info.chunks_size + place["file_index"]
-        while (root / fill(template, **fields, **place)).exists():
+        # The last episode's name is taken even if its file is missing, or on a disk that is unplugged.
+        taken = dict(place) if last else None
+        while place == taken or os.path.lexists(root / fill(template, **fields, **place)):
             number += 1
             place["chunk_index"], place["file_index"] = divmod(number, info.chunks_size)
         entry.update({f"{prefix}/{name}": value for name, value in place.items()})
@@ -98,11 +103,6 @@ def episode_table(entries: list[dict[str, Any]], schema: Any) -> Any:
     """LeRobot cannot load episode files whose schemas differ, and its releases write different ones."""
     columns = [pa.array([entry.get(field.name) for entry in entries]).cast(field.type) for field in schema]
     return pa.table(columns, schema=schema.remove_metadata())
-
-
-def _last_episode_file(root: Path) -> Path:
-    chunk = max(path for path in (root / "meta" / "episodes").glob("chunk-*") if any(path.glob("*.parquet")))
-    return chunk / max(path.name for path in chunk.glob("*.parquet"))
 
 
 def _earlier_stats(root: Path) -> list[dict[str, stats.Stats]]:

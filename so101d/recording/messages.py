@@ -37,9 +37,12 @@ class RecorderLaunch(Struct, frozen=True):
 
 
 class SaverLaunch(Struct, frozen=True):
+    """`lock` is the socket pair that keeps the folder's lock."""
+
     order: RecordingOrder
     setup: Setup
     main: int
+    lock: tuple[int, int]
 
 
 class Act(Struct, frozen=True, tag=True):

@@ -1,5 +1,6 @@
 """The recorder process: ticks in, journals out. Its main thread never waits for the disk."""
 
+import logging
 import select
 from collections import deque
 from pathlib import Path
@@ -7,8 +8,8 @@ from pathlib import Path
 import cv2
 
 from so101d.core.errors import Error
-from so101d.core.messages import Failed, Tick
-from so101d.datasets.journal import journals, read_setup
+from so101d.core.messages import Failed, Note, Tick
+from so101d.datasets.journal import damage_reports, journals, read_setup, retire
 from so101d.ipc.channel import Channel
 from so101d.recording.flow import Flow
 from so101d.recording.messages import Act, FromRecorder, Kept, RecorderLaunch
@@ -70,7 +71,10 @@ class Recorder:
         strays = [journal for journal in journals(self._root) if journal.name not in self._launch.queued]
         usable = [journal for journal in strays if read_setup(journal)]
         for journal in set(strays) - set(usable):
-            journal.unlink()
+            retire(journal)
+            self._outbox.extend(
+                Note(logging.WARNING, text) for text in damage_reports(self._root, journal.stem)
+            )
         self._outbox.extend(Kept(journal.name) for journal in usable)
         return len(usable)
 

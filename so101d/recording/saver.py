@@ -1,4 +1,4 @@
-"""The saver process: it holds the dataset's lock, and turns journals into episodes at low priority."""
+"""The saver process: it takes the dataset's lock, and turns journals into episodes at low priority."""
 
 import logging
 import os
@@ -6,7 +6,6 @@ import select
 import shutil
 import signal
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 
 # Arrow's own allocator keeps what a long episode has freed. It is chosen when pyarrow is imported.
@@ -16,9 +15,9 @@ from so101d.core.errors import Error, InputError
 from so101d.core.messages import Failed, Note
 from so101d.datasets.appending import admit
 from so101d.datasets.committing import commit, finish_commits
-from so101d.datasets.journal import WORK_FOLDER
+from so101d.datasets.journal import WORK_FOLDER, damage_reports
 from so101d.datasets.layout import INFO
-from so101d.datasets.locking import locked
+from so101d.datasets.locking import lock_into
 from so101d.datasets.reading import read_info
 from so101d.datasets.swapping import clear_leftovers, restore
 from so101d.ipc.channel import Channel
@@ -30,26 +29,26 @@ _NICENESS = 15
 
 
 def serve(launch: SaverLaunch) -> None:
-    """Never returns: the lock must outlast the recorder, so the main process ends this one."""
+    """Never returns: the main process ends this one, and would replace one that ended by itself."""
     root, main = Path(launch.order.dataset), Channel[Kept](launch.main, Kept)
-    with ExitStack() as lock:
-        try:
-            main.send(_open(root, launch, lock))
-            # Not before, since the arm waits for the checks.
-            os.nice(_NICENESS)
-            while select.select([main], [], []):
-                for kept in main.receive():
-                    _save(root, root / WORK_FOLDER / kept.journal, main)
-        except Error as error:
-            main.send(Failed(str(error), error.exit_status))
-        signal.pause()
+    try:
+        main.send(_open(root, launch))
+        _report_damage(root, "*", main)
+        # Not before, since the arm waits for the checks.
+        os.nice(_NICENESS)
+        while select.select([main], [], []):
+            for kept in main.receive():
+                _save(root, root / WORK_FOLDER / kept.journal, main)
+    except Error as error:
+        main.send(Failed(str(error), error.exit_status))
+    signal.pause()
 
 
-def _open(root: Path, launch: SaverLaunch, lock: ExitStack) -> Admitted:
+def _open(root: Path, launch: SaverLaunch) -> Admitted:
     try:
         restore(root)
         root.mkdir(parents=True, exist_ok=True)
-        lock.enter_context(locked(root))
+        lock_into(root, *launch.lock)
         clear_leftovers(root)
         finish_commits(root)
         codec = admit(root, launch.setup, launch.order.codec, launch.order.units)
@@ -71,7 +70,13 @@ def _save(root: Path, journal: Path, main: Channel[Kept]) -> None:
     if journal.exists() and (saved := commit(root, journal)):
         how = "salvaged from an unfinished recording" if saved.salvaged else "saved"
         main.send(Note(logging.INFO, f"Episode {saved.episode} is {how}: {saved.rows} rows in {root}."))
+    _report_damage(root, journal.stem, main)
     main.send(Committed())
+
+
+def _report_damage(root: Path, stem: str, main: Channel[Kept]) -> None:
+    for report in damage_reports(root, stem):
+        main.send(Note(logging.WARNING, report))
 
 
 if __name__ == "__main__":

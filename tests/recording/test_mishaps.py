@@ -5,9 +5,11 @@ import signal
 
 import pytest
 
-from so101d import Client
+from so101d import Client, Error
 from so101d.datasets.journal import journals
+from so101d.datasets.recovering import recover
 from so101d.datasets.sidecar import read_notes
+from tests.datasets.making import write_journal
 from tests.recording.sessions import (
     add_numbered_cameras,
     journalled,
@@ -77,6 +79,26 @@ def test_motion_and_recording_go_on_when_the_recorder_and_the_saver_are_killed(b
     assert "Mode: hold" not in program.log
     assert program.stop() == 0
     assert lengths(root)[0] >= rows and len(lengths(root)) == 2
+
+
+def test_the_folder_stays_locked_while_the_saver_is_dead(bench, root):
+    damaged = write_journal(root, range(3), cameras={})
+    damaged.write_bytes(damaged.read_bytes().replace(b"pick", b"pack"))
+    program = start(bench, "--reset-seconds", 0)
+    wait_for(bench, 0.2, phase="recording")
+    program.expect(f"It is kept as {damaged.with_suffix('.damaged')}")
+    saver = program.child("recording.saver")
+    # A daemon that stands still cannot replace it.
+    program.process.send_signal(signal.SIGSTOP)
+    try:
+        saver.kill()
+        wait_until(lambda: saver.status() == "zombie")
+        with pytest.raises(Error, match="Another so101d"):
+            list(recover(root))
+    finally:
+        program.process.send_signal(signal.SIGCONT)
+    assert program.stop() == 0
+    assert len(lengths(root)) == 1 and not read_notes(root, 0).salvaged
 
 
 def test_the_arm_parks_before_a_slow_encoder_is_waited_for_and_ctrl_c_leaves_the_rest(bench, root, cli):

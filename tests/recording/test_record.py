@@ -135,11 +135,20 @@ def test_what_cannot_be_recorded(bench, root, arguments, settings, status, words
     assert bench.follower.goals() == [] and not root.exists()
 
 
+@pytest.mark.parametrize("command", [["run", "--policy", "p.py:f", "--record"], ["record", "--task", " "]])
+def test_a_recording_needs_a_task(cli, tmp_path, command):
+    result = cli(*command, "set", "-c", "so101d.yaml")
+    assert (result.returncode, "needs a task" in result.stderr) == (2, True)
+    assert not (tmp_path / "set").exists()
+
+
 def test_a_service_records_again_while_its_encoder_is_behind(bench, root):
     program, client = bench.start("serve"), Client(bench.config)
     program.expect("Mode: idle")
     with pytest.raises(Error, match="holds other files"):
         client.record(bench.folder, task="pick")
+    with pytest.raises(Error, match="needs a task"):
+        client.record(root, task=" ")
     assert bench.follower.goals() == []
     client.record(root, task="pick")
     status = wait_for(bench, 0.2, phase="recording")

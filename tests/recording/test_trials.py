@@ -62,7 +62,7 @@ def turner(bench):
 
 def test_each_row_has_the_frame_that_the_policy_saw_in_its_tick(bench, root):
     add_numbered_cameras(bench)
-    program = bench.run_policy(READER, "--seed", 41, "--record", "set", "--duration", 2)
+    program = bench.run_policy(READER, "--seed", 41, "--record", "set", "--task", "read", "--duration", 2)
     assert program.wait() == 0
     rows = sidecar(root, 0)
     assert lengths(root) == [len(rows)]
@@ -78,7 +78,9 @@ def test_each_row_has_the_frame_that_the_policy_saw_in_its_tick(bench, root):
 
 
 def test_each_trial_has_its_own_seed_and_every_choice_once(bench, root):
-    program = bench.run_policy(CHOOSER, "--seed", 5, "--record", "set", *timers(2, 2.5, 0.2))
+    program = bench.run_policy(
+        CHOOSER, "--seed", 5, "--record", "set", "--task", "choose", *timers(2, 2.5, 0.2)
+    )
     assert program.wait() == 0
     seeds = [read_notes(root, trial).seed for trial in (0, 1)]
     assert seeds[0] == 5 != seeds[1]
@@ -107,7 +109,7 @@ def test_trials_begin_at_the_start_pose_with_a_hold_between(bench, root):
 
 
 def test_take_overs_are_labelled_and_a_stopped_arm_waits_for_the_operator(bench, root):
-    program = bench.run_policy(turner(bench), "--record", "set", "--reset-seconds", 600)
+    program = bench.run_policy(turner(bench), "--record", "set", "--task", "turn", "--reset-seconds", 600)
     client = Client(bench.config)
     for switch in (client.takeover, client.handback, client.failure):
         wait_for(bench, wait_for(bench, phase="recording")["seconds"] + 0.2)
