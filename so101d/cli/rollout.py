@@ -3,6 +3,7 @@
 import json
 import sys
 from contextlib import ExitStack, closing, redirect_stdout
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -32,8 +33,14 @@ def rollout(
     ],
     trials: Annotated[int, typer.Option(metavar="N", min=1, max=100_000, help="How many trials.")] = 20,
     seed: Annotated[
-        int, typer.Option(metavar="S", min=0, max=2**32 - 1, help="Each seed gives other scenes.")
-    ] = 0,
+        int | None,
+        typer.Option(
+            metavar="S",
+            min=0,
+            max=2**32 - 1,
+            help="Each seed gives other scenes. Default: 0 to record the expert, and otherwise 1.",
+        ),
+    ] = None,
     episode_seconds: Annotated[
         float, typer.Option(metavar="S", callback=_time_limit, help="A trial's time limit.")
     ] = 15,
@@ -52,18 +59,23 @@ def rollout(
 
     Example: so101d rollout --policy expert --trials 10 --record demos
     """
-    from so101d.learning.keeping import dataset_keeper, video_keeper
+    from so101d.learning.keeping import dataset_keeper, recorded_seeds, video_keeper
     from so101d.learning.progress import progress
-    from so101d.learning.rollouts import Simulation, Tally
+    from so101d.learning.rollouts import Simulation, Tally, new_scenes
     from so101d.sim.physics.filming import Cameras
 
+    if seed is None:
+        seed = 0 if record and policy.strip() == "expert" else 1
     tally = Tally()
     # What a policy prints must not end up in our results.
     with redirect_stdout(sys.stderr), closing(Cameras()) as cameras, ExitStack() as stack:
         simulation = Simulation(policy, cameras, delay, episode_seconds)
         keepers = [stack.enter_context(dataset_keeper(record, policy, cameras))] if record else []
         keepers += [stack.enter_context(video_keeper(video, cameras))] if video else []
-        for number in progress(range(trials), "Simulating"):
+        numbers = list(islice(new_scenes(seed, recorded_seeds(record) if record else ()), trials))
+        if skipped := numbers[-1] + 1 - trials:
+            print(f"Scenes skipped, as {record} holds them already: {skipped}.")
+        for number in progress(numbers, "Simulating"):
             trial = simulation.trial(seed, number, whole=bool(keepers))
             tally.add(trial)
             for keep in keepers:

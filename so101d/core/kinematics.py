@@ -19,6 +19,10 @@ _HAND_LENGTH = 159.3
 _ROLL_AXIS, _TIP = complex(-0.2, 0), complex(0.2, -7.9)
 # This near to the pan axis, a millimetre sideways is degrees of pan.
 _NEAR_AXIS_MM = 30
+# A real arm's stops, on which it rests, lie some degrees beyond the ranges.
+_PAST_RANGE = 10
+# The most that a joint may turn for a move. Leaving full stretch takes nearly this much.
+_LEAP_DEGREES, _LEAP_PER_MM = 20, 1.5
 
 
 class UnreachableError(ValueError):
@@ -35,14 +39,14 @@ def end_effector(state: Iterable[float]) -> list[float]:
 
 
 def joints_for(pose: Sequence[float], near: Sequence[float]) -> list[float]:
-    """Of the joint values within range that reach `pose`, those closest to `near`."""
+    """Of the allowed joint values that reach `pose`, those closest to `near`."""
     x, y, z, pitch, roll, gripper = pose
     aside, hand = _hand(roll)
     found = []
     for pan, out in _pans(complex(x - _PAN_AXIS, y), aside, near[0]):
         for lift, elbow in _bends(complex(out, z) - hand * _turn(pitch) - _SHOULDER):
             angles = (pan, lift, elbow, _wrapped(pitch - lift - elbow), roll)
-            if all(low <= angle <= high for angle, (low, high) in zip(angles, RANGES, strict=True)):
+            if all(map(_allowed, angles, near, RANGES)):
                 found.append(angles)
     if not found:
         raise UnreachableError(
@@ -50,6 +54,26 @@ def joints_for(pose: Sequence[float], near: Sequence[float]) -> list[float]:
             f"roll {roll:.0f}. Ask for a pose within its reach and its joints' ranges"
         )
     return [*min(found, key=lambda angles: math.dist(angles, near[: len(angles)])), gripper]
+
+
+def joints_after(present: Sequence[float], pose: Sequence[float]) -> list[float]:
+    """As `joints_for`, but it refuses to flip the elbow or swing the arm round for a small move."""
+    joints, start = joints_for(pose, present), end_effector(present)
+    pitched, rolled = (math.radians(abs(_wrapped(pose[at] - start[at]))) for at in (3, 4))
+    move = math.dist(pose[:3], start[:3]) + pitched * _HAND_LENGTH + rolled * abs(_TIP)
+    leap = max(abs(new - old) for new, old in zip(joints[:4], present, strict=False))
+    if leap > _LEAP_DEGREES + _LEAP_PER_MM * move:
+        raise UnreachableError(
+            f"a move of {move:.0f} mm to x {pose[0]:.0f}, y {pose[1]:.0f}, z {pose[2]:.0f} mm would turn a "
+            f"joint by {leap:.0f} degrees. Keep further from the joints' limits and from the pan axis"
+        )
+    return joints
+
+
+def _allowed(angle: float, present: float, limits: tuple[float, float]) -> bool:
+    """Within range, or else a short way from the present angle and not far beyond the range."""
+    past, already = (max(limits[0] - each, each - limits[1]) for each in (angle, present))
+    return past <= 0 or (abs(angle - present) <= _PAST_RANGE and past <= max(_PAST_RANGE, already + 0.01))
 
 
 def _turn(degrees: float) -> complex:

@@ -16,7 +16,10 @@ from so101d.core.requests import RecordingOrder
 from so101d.datasets.appending import admit
 from so101d.datasets.committing import commit_all, finish_commits
 from so101d.datasets.journal import JournalWriter, Setup, next_journal
+from so101d.datasets.layout import INFO
 from so101d.datasets.locking import locked
+from so101d.datasets.reading import read_info
+from so101d.datasets.sidecar import read_notes
 from so101d.datasets.swapping import clear_leftovers, restore
 from so101d.ipc.ring import Ring, create_ring
 from so101d.learning.lockstep import GRID, RATE_HZ
@@ -71,11 +74,19 @@ def dataset_keeper(root: Path, policy: str, cameras: Cameras) -> Iterator[Keeper
         yield keep
 
 
+def recorded_seeds(root: Path) -> set[int | None]:
+    """Each simulated episode's seed stands for its scene."""
+    episodes = range(read_info(root).total_episodes if (root / INFO).exists() else 0)
+    return {notes.seed for episode in episodes if (notes := read_notes(root, episode))}
+
+
 @contextmanager
 def video_keeper(path: Path, cameras: Cameras) -> Iterator[Keeper]:
     """All trials in a row, with the cameras side by side."""
     if path.suffix.lower() != ".mp4":
         raise InputError(f"Cannot write {path}. Give --video a name that ends in .mp4.")
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists already. Give --video a new name, or remove that file.")
 
     def keep(trial: Trial) -> None:
         for moment in trial.moments:

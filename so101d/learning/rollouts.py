@@ -2,22 +2,25 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
+from so101d.core.errors import InputError
 from so101d.core.policy import Policy
 from so101d.core.requests import PolicyChoice
 from so101d.learning.lockstep import RATE_HZ, LockStep, Moment
+from so101d.policies.calling import spec_of
 from so101d.policies.loading import load_policy
 from so101d.sim.physics.expert import Expert
 from so101d.sim.physics.filming import Cameras
 from so101d.sim.physics.judging import Judge
 from so101d.sim.physics.world import TASK, World
+from so101d.sim.rig import CAMERA_SIZE, CAMERAS
 
 SECONDS = 15.0
 _STILL_TICKS = 5
@@ -41,11 +44,12 @@ class Simulation:
         self.world, self._cameras = World(), cameras
         self._spec, self._delay_s, self._ticks = spec, delay_s, max(round(seconds * RATE_HZ), 1)
         self._policy: Policy = Expert(self.world) if spec.strip() == "expert" else load_policy(spec)
+        _check_needs(self._policy)
 
     def trial(self, seed: int, number: int, whole: bool = False) -> Trial:
         """No two seeds share a scene. A `whole` trial goes on after its success, until the arm is still."""
-        rng = np.random.default_rng([seed, number])
-        choice = PolicyChoice(self._spec, TASK, int(rng.integers(2**32)))
+        policy_seed, rng = _chance(seed, number)
+        choice = PolicyChoice(self._spec, TASK, policy_seed)
         loop = LockStep(self.world, self._cameras, self._policy, choice, self._delay_s)
         ticks = islice(loop.start(rng), self._ticks)
         x, y, _ = self.world.brick * 1000
@@ -60,6 +64,39 @@ class Simulation:
         if whole:
             moments += _until(lambda moment: moment.tick.state.steady_for >= _STILL_TICKS, ticks)
         return Trial(outcome, seconds, (x, y), detail, choice.seed, moments)
+
+
+def new_scenes(seed: int, taken: Container[int | None]) -> Iterator[int]:
+    """The numbers of a seed's trials, but for those whose own `Trial.seed` is taken."""
+    return (number for number in count() if _chance(seed, number)[0] not in taken)
+
+
+def _chance(seed: int, number: int) -> tuple[int, np.random.Generator]:
+    rng = np.random.default_rng([seed, number])
+    return int(rng.integers(2**32)), rng
+
+
+def _check_needs(policy: Policy) -> None:
+    """The runner would refuse these too, but its remedy is a configuration, and here there is none."""
+    spec, options = spec_of(policy), getattr(policy, "takes_options", False)
+    remedy = "Use a policy made for the simulation, as from `so101d rollout --policy expert --record`"
+    if spec.rate_hz is not None and abs(spec.rate_hz - RATE_HZ) > 0.01 * RATE_HZ:
+        raise InputError(
+            f"The policy was made for {spec.rate_hz:g} Hz; the simulation runs at {RATE_HZ}. {remedy}."
+        )
+    for name in spec.cameras or ():
+        if name not in CAMERAS:
+            option = ", or end the policy with #camera.NAME=SIMULATED_NAME" if options else ""
+            raise InputError(
+                f"The policy needs the camera {name}; the simulation has {', '.join(CAMERAS)}. "
+                f"{remedy}{option}."
+            )
+        if isinstance(spec.cameras, Mapping) and (size := spec.cameras[name]) != CAMERA_SIZE:
+            option = ", or end the policy with #resize=pad" if options else ""
+            raise InputError(
+                f"The policy needs the camera {name} at {size[0]}x{size[1]}; the simulation's is "
+                f"{CAMERA_SIZE[0]}x{CAMERA_SIZE[1]}. {remedy}{option}."
+            )
 
 
 def _failure(judge: Judge, loop: LockStep) -> tuple[str, str | None]:
@@ -114,7 +151,7 @@ class Tally:
             f"{successes} of {trials} simulated trials succeeded: {successes / trials:.0%} "
             f"(95% confidence: {low:.0%} to {high:.0%})."
         )
-        for outcome, count in document["failures"].items():
+        for outcome, times in document["failures"].items():
             details = (each["detail"] for each in self._results if each["outcome"] == outcome)
             detail = next(filter(None, details), None)
-            yield f"  {count} {outcome}" + (f", as in: {detail}" if detail else "")
+            yield f"  {times} {outcome}" + (f", as in: {detail}" if detail else "")

@@ -84,6 +84,7 @@ def train(
             for episode, span in progress(list(zip(used, spans, strict=True)), f"Watching {name}")
         ]
         cameras.append(_study(films))
+        print(f"Camera {name}: {_findings(cameras[-1], footage.cameras[name])}.", file=sys.stderr)
     blobs = [np.concatenate(each, axis=1) for each in zip(*(camera.blobs for camera in cameras), strict=True)]
     kept = [at for at, each in enumerate(blobs) if not np.isnan(each[0]).any()]
     _require_enough(len(kept), "the objects are in plain view at the start")
@@ -95,6 +96,10 @@ def train(
     arrays["thumbnail_places"] = np.concatenate([np.arange(*ends, stride) for ends in pairwise(firsts)])
     if things := [(at, *looks) for at, camera in enumerate(cameras) for looks in camera.things]:
         arrays["things"] = things
+        print(
+            "Check that these are the task's objects: a moving camera, as on the wrist, finds false ones.",
+            file=sys.stderr,
+        )
     else:
         print(
             "No object was seen to start in different places, so the policy will follow the demonstration "
@@ -120,6 +125,21 @@ def _study(films: list[list[Image]]) -> _Camera:
         thumbnails.append(np.array([sight.thumbnail(each) for each in pictures]))
         blobs.append(spotting.sightings(things, [view.blobs(each) for each in pictures]))
     return _Camera(view, things, thumbnails, blobs)
+
+
+def _findings(camera: _Camera, size: tuple[int, int]) -> str:
+    """In the camera's own pixels."""
+    found = []
+    for starts in np.stack([each[0] for each in camera.blobs], axis=1):
+        seen = starts[~np.isnan(starts[:, 0]), PLACE] * size / (sight.WIDTH, sight.HEIGHT)
+        if not len(seen):
+            continue
+        (left, top), (right, bottom) = seen.min(axis=0), seen.max(axis=0)
+        found.append(
+            f"an object at x {left:.0f} to {right:.0f}, y {top:.0f} to {bottom:.0f} pixels, "
+            f"in {len(seen)} of {len(starts)} starts"
+        )
+    return "; ".join(found) or "no object"
 
 
 def _motion(episodes: list[Episode], blobs: list[Floats], stride: int) -> dict[str, ArrayLike]:

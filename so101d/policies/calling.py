@@ -10,7 +10,7 @@ import numpy as np
 
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import JOINTS, Units
-from so101d.core.kinematics import UnreachableError, joints_for
+from so101d.core.kinematics import UnreachableError, joints_after
 from so101d.core.policy import Action, Decline, Floats, Observation, Policy, Spec
 from so101d.core.settings import JointValue
 
@@ -101,7 +101,7 @@ def _solved(poses: Floats, state: Floats) -> Floats:
     rows = [state.tolist()]
     try:
         for pose in poses.tolist():
-            rows.append(joints_for(pose, rows[-1]))
+            rows.append(joints_after(rows[-1], pose))
     except UnreachableError as error:
         raise Decline(str(error)) from None
     return np.array(rows[1:])

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -40,7 +42,8 @@ def test_a_pose_leads_back_to_its_joints(joints):
 @given(JOINT_VALUES, JOINT_VALUES)
 def test_a_reachable_pose_is_reached_from_anywhere(joints, near):
     found = joints_for(end_effector(joints), near)
-    assert all(low <= value <= high for value, (low, high) in zip(found, RANGES, strict=False))
+    for value, present, (low, high) in zip(found, near, RANGES, strict=False):
+        assert low <= value <= high or abs(value - present) <= 10
     assert np.linalg.norm(np.subtract(end_effector(found), end_effector(joints))[:3]) <= 1.001
 
 
@@ -80,3 +83,40 @@ def test_the_action_space_needs_degrees():
     policy.spec = Spec(action_space="end_effector")
     with pytest.raises(InputError, match='units="degrees"'):
         spec_of(policy)
+
+
+@pytest.mark.parametrize("start", [[0, 60, -95, 30, 0, 30], [107, 56, 23, 82, -114, 30]])
+@pytest.mark.parametrize("step", [*np.eye(6)[:3], *-np.eye(6)[:3]])
+def test_millimetre_steps_never_flip_the_arm(start, step):
+    joints, pose = np.array(start, float), np.array(end_effector(start))
+    with suppress(Decline):
+        for _ in range(60):
+            before, joints = joints, solved(pose := pose + step, joints)[0]
+            assert np.abs(joints - before).max() < 22
+
+
+def test_a_small_move_that_needs_the_other_elbow_is_declined():
+    joints = [0, 60, -106.5, 30, 0, 30]
+    with pytest.raises(Decline, match=r"a move of 1 mm .* would turn a joint by 6\d degrees"):
+        solved(end_effector(joints) - np.eye(6)[0], joints)
+
+
+@pytest.mark.parametrize("millimetres", [1, 5, 20, 50])
+def test_the_arm_can_draw_back_from_full_stretch(millimetres):
+    straight = [0, 76.03, STRAIGHT_ELBOW, 0, 0, 0]
+    pose = end_effector(straight) - np.eye(6)[0] * millimetres
+    assert end_effector(solved(pose, straight)[0]) == pytest.approx(pose, abs=0.01)
+
+
+@pytest.mark.parametrize("joints", [[0, -99, 97, 70, 0, 2], [0, -104, 100, 98, -175, 2]])
+def test_an_arm_on_its_stops_may_stay_or_move_a_little_and_come_back(joints):
+    pose = np.array(end_effector(joints))
+    for step in (*np.eye(6)[:3], *-np.eye(6)[:3]):
+        rows = solved([pose, pose + step, pose], joints)
+        assert rows[[0, 2]] == pytest.approx(np.array([joints, joints]), abs=0.01)
+        assert end_effector(rows[1]) == pytest.approx(pose + step, abs=0.01)
+
+
+def test_small_steps_do_not_lead_far_beyond_a_range():
+    with pytest.raises(Decline, match="cannot reach"):
+        solved([end_effector([0, 0, 0, flex, 0, 0]) for flex in range(90, 110)], [0, 0, 0, 90, 0, 0])

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from so101d import Decline, Observation, end_effector, load_policy
+from so101d.core.errors import InputError
 from so101d.datasets.frames import read_frames
 from so101d.datasets.reading import read_episodes
 from so101d.datasets.sidecar import read_notes
@@ -89,11 +90,33 @@ def test_vision_does_the_task_from_five_demonstrations(cameras, vision):
     assert [simulation.trial(1, number).outcome for number in range(4)] == ["success"] * 4
 
 
-def test_vision_declines_when_the_simulated_cameras_are_swapped(cameras, vision):
+@pytest.fixture
+def scene(cameras):
     world = World()
     world.lay_brick(np.random.default_rng(5))
     world.pose_arm(np.radians([*REST[:5], -7]))
-    up, side = (cameras.picture(name, world.data.qpos) for name in ("up", "side"))
+    return {name: cameras.picture(name, world.data.qpos) for name in ("up", "side")}
+
+
+def test_vision_declines_a_covered_camera_but_not_noise_or_other_light(scene, vision):
+    noise = np.random.default_rng(0).normal(0, 12, (480, 640, 3))
+    shading = np.linspace(0.9, 1.1, 640)[:, None]
+
+    def answer(name, picture):
+        return load_policy(vision)(Observation(REST, scene | {name: np.uint8(picture.clip(0, 255))}))
+
+    for name, picture in scene.items():
+        for gain in (0.8, 1.2):
+            assert answer(name, picture * gain + noise).source in range(5)
+        for colour in ((128, 128, 128), (200, 160, 130)):
+            flat = np.full(picture.shape, colour)
+            for cover in (flat, flat + noise, flat * shading):
+                with pytest.raises(Decline, match=f"camera {name} .* covered"):
+                    answer(name, cover)
+
+
+def test_vision_declines_when_the_simulated_cameras_are_swapped(scene, vision):
+    up, side = scene.values()
     assert load_policy(vision)(Observation(REST, {"up": up, "side": side})).source in range(5)
     with pytest.raises(Decline, match="swapped"):
         load_policy(vision)(Observation(REST, {"up": side, "side": up}))
@@ -111,6 +134,39 @@ def test_trials_are_recorded_with_their_outcomes_and_filmed(cli, tmp_path):
     assert next(read_frames(root, 0, "side")).shape == (480, 640, 3)
     with av.open(tmp_path / "hold.mp4") as video:
         assert [(frame.width, frame.height) for frame in video.decode()] == [(1280, 480)] * 30
+
+
+def test_no_scene_is_recorded_twice_or_tested_on_by_default(cli):
+    def brick(*options):
+        result = cli(
+            "rollout", "--policy", "expert", "--trials", 1, "--episode-seconds", 1, "--json", *options
+        )
+        return tuple(json.loads(result.stdout)["results"][0]["brick_mm"]), "skipped" in result.stderr
+
+    bricks, skipped = zip(brick("--record", "demos"), brick("--record", "demos"), brick(), strict=True)
+    assert len(set(bricks)) == 3 and skipped == (False, True, False)
+
+
+def test_a_video_is_not_overwritten(cameras, tmp_path):
+    from so101d.learning.keeping import video_keeper
+
+    (path := tmp_path / "old.mp4").write_text("old")
+    with pytest.raises(InputError, match="exists already"), video_keeper(path, cameras):
+        pass
+    assert path.read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("spec", "said"),
+    [
+        ("cameras={'up': (320, 240)}", "at 320x240; the simulation's is 640x480"),
+        ("cameras=['wrist']", "the simulation has up, side"),
+        ("rate_hz=10", "the simulation runs at 30"),
+    ],
+)
+def test_a_policy_for_another_rig_is_told_what_the_simulation_has(cameras, coded, spec, said):
+    with pytest.raises(InputError, match=said):
+        Simulation(coded("return obs.state", spec), cameras)
 
 
 @pytest.mark.parametrize(
@@ -134,6 +190,7 @@ def test_what_goes_wrong_is_said(cli, coded, body, spec, options, status, said):
     [
         ("sys.modules['mujoco'] = None", 'pip install ".[sim]"'),
         ("os.environ['__EGL_VENDOR_LIBRARY_FILENAMES'] = '/nowhere'", "apt install libegl1"),
+        ("os.environ['MUJOCO_GL'] = 'foo'", "MUJOCO_GL: foo. Unset it"),
     ],
 )
 def test_what_is_missing_is_named(absent, remedy):

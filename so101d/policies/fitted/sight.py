@@ -47,6 +47,13 @@ def thumbnail_gaps(known: Pixels, seen: Pixels) -> Pixels:
     return cast(Pixels, np.abs(known - seen).mean(axis=1))
 
 
+def structure(thumbnails: Pixels) -> Pixels:
+    """For each thumbnail, how its cells differ from their neighbours. Colour and smooth shading drop out."""
+    cells = thumbnails.reshape(-1, THUMBNAIL[1], THUMBNAIL[0], 3)
+    around = cells[:, :-2, 1:-1] + cells[:, 2:, 1:-1] + cells[:, 1:-1, :-2] + cells[:, 1:-1, 2:]
+    return cast(Pixels, (cells[:, 1:-1, 1:-1] - around / 4).reshape(len(cells), -1))
+
+
 def contrast(picture: Pixels, background: Pixels) -> Pixels:
     difference = picture - background
     return cast(Pixels, np.sqrt(np.einsum("yxc,yxc->yx", difference, difference)))

@@ -11,6 +11,22 @@ from so101d.policies.fitted.sight import BLOB, HEIGHT, LOOKS, SHADES, THUMBNAIL,
 
 # Arrays cannot be empty, so those about things are left out when there is none.
 _THINGS = "things"
+# A picture must show this share of the faintest demonstrated structure. Under a grey level, that is noise.
+_MIN_STRUCTURE, _NOISE = 0.4, 1.0
+
+
+class _Structures:
+    """Levelling turns a cover into the table's colour, but cannot give it the scene's edges."""
+
+    def __init__(self, thumbnails: Pixels, background: Pixels) -> None:
+        known = sight.structure(np.vstack([thumbnails, sight.thumbnail(background)]))
+        strengths = np.sqrt(np.square(known).mean(axis=1, keepdims=True))
+        self._patterns = known / np.maximum(strengths, _NOISE) / known.shape[1]
+        self._least = _MIN_STRUCTURE * float(strengths.min())
+
+    def are_in(self, thumbnail: Pixels) -> bool:
+        shown = float((self._patterns @ sight.structure(thumbnail)[0]).max())
+        return self._least < _MIN_STRUCTURE * _NOISE or shown >= self._least
 
 
 class Watcher:
@@ -26,6 +42,7 @@ class Watcher:
         self._thumbnails = fitted.array("thumbnails", count, None, 3 * THUMBNAIL[0] * THUMBNAIL[1])
         self.thumbnail_places = fitted.array("thumbnail_places", self._thumbnails.shape[1]).astype(np.intp)
         self._limits = fitted.array("thumbnail_limits", count)
+        self._structures = [_Structures(*each) for each in zip(self._thumbnails, arrays[0], strict=True)]
         # Each thing is its camera's number, and then its looks.
         width = 1 + LOOKS.stop - LOOKS.start
         things = fitted.array(_THINGS, None, width) if _THINGS in fitted.arrays else np.empty((0, width))
@@ -36,17 +53,23 @@ class Watcher:
     def look(self, images: Mapping[str, Image]) -> tuple[list[Pixels], Pixels]:
         """The levelled pictures, and how they differ from each thumbnail. Declines an unfamiliar scene."""
         pictures, gaps = [], []
-        for name, view, known, limit in zip(
-            self.cameras, self._views, self._thumbnails, self._limits, strict=True
+        for name, view, known, limit, structures in zip(
+            self.cameras, self._views, self._thumbnails, self._limits, self._structures, strict=True
         ):
             if name not in images:
                 raise Decline(f"camera {name} gives no picture. Check it")
             pictures.append(sight.levelled(sight.shrink(images[name]), view.background))
-            gaps.append(sight.thumbnail_gaps(known, sight.thumbnail(pictures[-1])))
+            thumbnail = sight.thumbnail(pictures[-1])
+            gaps.append(sight.thumbnail_gaps(known, thumbnail))
             if gaps[-1].min() > limit:
                 raise Decline(
                     f"camera {name} shows a scene unlike the demonstrations ({gaps[-1].min():.1f}, limit "
                     f"{limit:.1f}). Check that it is not covered, moved or swapped with another"
+                )
+            if not structures.are_in(thumbnail):
+                raise Decline(
+                    f"camera {name} does not show the outlines of the demonstrations' scene. Check that it "
+                    "is not covered, moved or swapped with another"
                 )
         return pictures, np.mean(gaps, axis=0)
 

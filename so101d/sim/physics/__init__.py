@@ -19,5 +19,7 @@ except ModuleNotFoundError as error:
         f'The simulation needs the `sim` extra ({error}). Run `pip install ".[sim]"` in the checkout.'
     ) from None
 except Exception as error:
+    if "MUJOCO_GL" in str(error):
+        raise InputError(f"MuJoCo says: {error}. Unset it, or set it to egl, osmesa or glfw.") from None
     # PyOpenGL fails in many ways when its library is missing.
     raise InputError(NO_GL.format(error)) from None

@@ -7,6 +7,7 @@ import numpy as np
 
 from so101d.core.calibration import Calibration
 from so101d.core.policy import Decline, Observation
+from so101d.servos import registers as reg
 from so101d.sim.physics.coupling import PhysicalChain
 from so101d.sim.physics.expert import Expert
 from so101d.sim.physics.judging import Judge
@@ -41,8 +42,13 @@ class Tabletop(PhysicalChain):
                 self._end_trial(self._judge)
         elif lift > _AWAY:
             self._judge = Judge(self._world)
-        with suppress(Decline):
-            self.hand = self._expert(Observation(np.array(REST), time=data.time)).tolist()
+        if any(servo[reg.TORQUE_ENABLE] for servo in self.servos):
+            with suppress(Decline):
+                self.hand = self._expert(Observation(np.array(REST), time=data.time)).tolist()
+        else:
+            # The hand waits for the follower, so that the task is followed from its start.
+            self._expert.reset(self._rng)
+            self.hand = list(REST)
         self.qpos = data.qpos.tolist()
 
     def _catch_up(self, now: float) -> None:

@@ -1,6 +1,7 @@
 """A task that has nothing in common with the simulation's: reach for a disc, wherever it lies."""
 
 import gzip
+import re
 from pathlib import Path
 
 import cv2
@@ -129,6 +130,17 @@ def test_where_nothing_lies_differently_it_says_so_and_repeats_the_motion(capsys
     policy, images = policy_of(fitted(PLACES[[0, 0, 0]])), pictures(PLACES[0])
     assert "No object was seen" in capsys.readouterr().err
     assert reached(policy, lambda _: images) == pytest.approx(goal(PLACES[0]), abs=1)
+
+
+def test_it_says_what_each_camera_found(capsys):
+    fitted([(100, 80), (160, 160), (220, 120)])
+    top, far, warning = capsys.readouterr().err.splitlines()
+    for line, name in ((top, "top"), (far, "far")):
+        found = re.fullmatch(
+            rf"Camera {name}: an object at x (.+) to (.+), y (.+) to (.+) pixels, in 3 of 3 starts.", line
+        )
+        assert list(map(int, found.groups())) == pytest.approx([100, 220, 80, 160], abs=2)
+    assert "false ones" in warning
 
 
 def test_a_demonstration_whose_object_is_out_of_sight_is_left_out(capsys):
