@@ -37,6 +37,7 @@ def main(path, dataset):
             with suppress(Decline):
                 policy(observation)
             times[images.looked].append(1000 * (time.perf_counter() - began))
+    print(f"the first call, which in the daemon is the trial before torque: {times[True].pop(0):.2f} ms")
     for looked, ms in times.items():
         kind = "that look and choose" if looked else "in between"
         print(f"{len(ms)} calls {kind}: median {np.median(ms):.2f} ms, longest {max(ms):.2f} ms")

@@ -5,11 +5,12 @@ from itertools import pairwise
 
 from so101d.core.joints import JOINTS, TURN, WRIST_ROLL
 from so101d.servos import registers as reg
+from so101d.sim.chain import Instruction
 from tests.rig import wait_until
 
 CALIBRATION = (reg.HOMING_OFFSET, reg.MIN_POSITION, reg.MAX_POSITION)
 ROLL_TRAVEL = 3640
-_DWELL, _STRIDE = 6, 400
+_DWELL, _STRIDE = 10, 150
 
 
 def saved(servos, registers=CALIBRATION):
@@ -68,6 +69,7 @@ class Hand:
 
     def _on_request(self, request):
         self._tap.requests.append(request)
-        if self._steps:
+        retry = request.instruction == Instruction.SYNC_READ and len(request.parameters) < 2 + len(JOINTS)
+        if self._steps and not retry:
             motor, shaft = self._steps.popleft()
             motor.shaft = shaft

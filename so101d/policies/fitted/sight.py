@@ -79,13 +79,16 @@ class View:
         _, labels, boxes, _ = cv2.connectedComponentsWithStats(solid)
         blobs = []
         for label in 1 + np.argsort(-boxes[1:, cv2.CC_STAT_AREA])[:_MAX_BLOBS]:
-            inside = labels == label
+            left, top, width, height, _ = boxes[label]
+            corner = max(left - 1, 0), max(top - 1, 0)
+            around = slice(corner[1], top + height + 1), slice(corner[0], left + width + 1)
+            inside = labels[around] == label
             # A pixel on the edge counts by how much of it is covered, which places a blob within a pixel.
-            covered = np.minimum(strength / np.median(strength[inside]), 1)
+            covered = np.minimum(strength[around] / np.median(strength[around][inside]), 1)
             m = cv2.moments(covered * cv2.dilate(inside.astype(np.uint8), _NEIGHBOURS))
-            place = np.array([m["m10"], m["m01"]]) / m["m00"]
+            place = np.array([m["m10"], m["m01"]]) / m["m00"] + corner
             shape = np.array([m["mu20"] - m["mu02"], 2 * m["mu11"]]) / (m["mu20"] + m["mu02"])
-            colour = np.median(picture[inside], axis=0) / _COLOUR_STEP
+            colour = np.median(picture[around][inside], axis=0) / _COLOUR_STEP
             blobs.append([*place, *shape, *colour, np.log(m["m00"]) / _AREA_STEP])
         return np.reshape(blobs, (-1, BLOB))
 
