@@ -123,7 +123,7 @@ class Loop:
         self, slot: int, readings: Readings, frames: Frames
     ) -> tuple[tuple[float, ...] | None, PolicyUse | None]:
         state = self._state
-        if not state.wants_targets:
+        if not state.wants_targets or not self._follower.connected:
             return None, None
         if state.source == Source.LEADER:
             return self._leader.target(state) if self._leader else None, None

@@ -204,3 +204,17 @@ def test_an_unwell_leader_is_reported_and_a_blind_one_is_not_followed(bench, rai
     bench.hold_leader(*ELSEWHERE)
     teleop.expect(r"(?s)shoulder_pan reports an encoder fault.*Mode: hold")
     assert bench.rig.degrees()[0] == pytest.approx(10, abs=0.3)
+
+
+def test_an_arm_unplugged_under_a_recorded_policy_ends_neither(bench):
+    run = bench.run_policy("def policy(obs):\n    return obs.state", "--task", "Stay", "--record", "data")
+    run.expect("Episode 0 is being recorded")
+    bench.follower.wait_for_goals(5)
+    bench.rig.follower.unplug()
+    run.expect("No contact with the follower")
+    bench.rig.follower.plug()
+    run.expect("The follower answers again")
+    Client(bench.config).resume()
+    bench.follower.wait_for_goals(5)
+    assert run.stop() == 0
+    assert "Episode 0 is saved" in run.log
