@@ -60,7 +60,7 @@ def inject(fault, folder, daemon):
 
 def start(stack, folder, *arguments):
     program = Program(arguments, folder)
-    stack.callback(lambda: program.process.poll() and print(program.log[-4000:], file=sys.stderr))
+    stack.callback(lambda: (program.process.poll() or 0) > 0 and print(program.log[-4000:], file=sys.stderr))
     stack.callback(program.kill)
     return program
 

@@ -14,7 +14,7 @@ from so101d.servos.registers import Register
 _PING = 0x01
 # For set-up, where no tick is waiting. Saving to EEPROM delays a servo's reply.
 PATIENT_SECONDS = 0.05
-_WRITE_ATTEMPTS = 3
+_WRITE_ATTEMPTS = 5
 
 
 class Bus:

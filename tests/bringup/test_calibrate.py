@@ -43,7 +43,7 @@ def test_a_new_follower_is_calibrated_and_teleoperates(bench):
     hand.sweep()
     program.expect(r"shoulder_pan .* 231 +220  ok")
     answer(program, "from one stop to the other", "rest pose")
-    assert program.wait() == 0
+    assert program.wait() == 0, program.log[-600:]
 
     result = load_calibration(file)
     assert not tap.goals()
