@@ -6,14 +6,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from so101d.core.calibration import MAX_OFFSET, JointCalibration
-from so101d.core.joints import MAX_TICK, TURN
+from so101d.core.joints import MAX_TICK, TURN, short_way
 
 # Two bad samples in a row are outvoted.
 _WINDOW = 5
-
-
-def _short_way(ticks: int) -> int:
-    return (ticks + TURN // 2) % TURN - TURN // 2
 
 
 class Sweep:
@@ -33,11 +29,11 @@ class Sweep:
         if len(self._recent) < _WINDOW:
             return
         # The median, on a circle.
-        median = min(self._recent, key=lambda one: sum(abs(_short_way(one - each)) for each in self._recent))
+        median = min(self._recent, key=lambda one: sum(abs(short_way(one - each)) for each in self._recent))
         if not self.started:
             self.position = self.low = self.high = median
             self.started = True
-        self.position += _short_way(median - self.position)
+        self.position += short_way(median - self.position)
         self.low, self.high = min(self.low, self.position), max(self.high, self.position)
 
 
@@ -50,7 +46,7 @@ def feed(sweeps: Sequence[Sweep], samples: Sequence[int | None]) -> None:
 def centred(entry: JointCalibration, low: int, high: int) -> JointCalibration:
     """The entry that puts `low`..`high`, as read under `entry`'s offset, in the middle of the encoder."""
     shift = (low + high) // 2 - MAX_TICK // 2
-    offset = _short_way(entry.homing_offset + shift)
+    offset = short_way(entry.homing_offset + shift)
     # Of the 4,096 offsets, the register cannot hold one. The range then lies a tick off centre.
     if offset < -MAX_OFFSET:
         offset, shift = offset + 1, shift + 1

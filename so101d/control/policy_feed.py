@@ -6,14 +6,13 @@ import time
 from so101d.core.chunks import Plan
 from so101d.core.conditions import Condition, Finding
 from so101d.core.joints import Pose
-from so101d.core.messages import Choice, Chunk, Frames, PolicyUse, Sample
+from so101d.core.messages import NO_ANSWER, Choice, Chunk, Frames, PolicyUse, Sample
 from so101d.core.schedule import Grid
 from so101d.ipc.channel import Channel
 
 # The arm holds on frames older than the first, and disengages on those older than the second.
 _HESITATE_SECONDS = 0.25
 _STALE_SECONDS = 1.0
-_NO_ANSWER = Chunk(slot=-1, engagement=-1, rows=[], seconds=0.0)
 
 
 class PolicyFeed:
@@ -26,7 +25,7 @@ class PolicyFeed:
 
     def forget(self) -> None:
         self._plan.clear()
-        self._last = _NO_ANSWER
+        self._last = NO_ANSWER
         self._asked_since: int | None = None
         self._missed = self._too_late = False
 

@@ -6,6 +6,8 @@ from typing import Literal
 JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 WRIST_ROLL = JOINTS.index("wrist_roll")
 GRIPPER = JOINTS.index("gripper")
+# These fall without torque.
+HEAVY_JOINTS = ("shoulder_lift", "elbow_flex", "wrist_flex")
 
 TURN = 4096
 MAX_TICK = TURN - 1
@@ -19,6 +21,10 @@ Pose = tuple[int, ...]
 
 def names(joints: Iterable[int]) -> str:
     return ", ".join(JOINTS[joint] for joint in joints)
+
+
+def short_way(ticks: int) -> int:
+    return (ticks + TURN // 2) % TURN - TURN // 2
 
 
 def clamp(value: int, low: int, high: int) -> int:

@@ -54,6 +54,9 @@ class Chunk(Struct, frozen=True, tag=True):
         return (Choice(self.probability, self.source),) if self.probability < 1 else ()
 
 
+NO_ANSWER = Chunk(slot=-1, engagement=-1, rows=[], seconds=0.0)
+
+
 class PolicyUse(Struct, frozen=True, array_like=True):
     """How a tick fared with the policy. `seconds` is the time taken by an answer that came in it.
 
@@ -77,6 +80,10 @@ class Stages(Struct, frozen=True, array_like=True):
     step: float
     write: float
 
+    @property
+    def total(self) -> float:
+        return self.wake + self.read + self.policy + self.step + self.write
+
 
 class Tick(Struct, frozen=True, tag=True):
     """Control to main and recorder: all about one tick. `state` is the one after it.
@@ -96,6 +103,10 @@ class Tick(Struct, frozen=True, tag=True):
     # Failed replies from each of the follower's joints in this tick, if any failed.
     lost: tuple[int, ...] = ()
     corrupt: tuple[int, ...] = ()
+
+    def age_of(self, frame: FrameRef | None) -> float | None:
+        """In seconds, when this tick named its frames."""
+        return self.time + self.stages.read - frame.captured if frame else None
 
 
 class Privileges(Struct, frozen=True, tag=True):

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from so101d.core import limiter, protection
 from so101d.core.conditions import Condition, Finding
-from so101d.core.joints import GRIPPER, JOINTS, WRIST_ROLL, Pose
+from so101d.core.joints import GRIPPER, HEAVY_JOINTS, JOINTS, WRIST_ROLL, Pose
 from so101d.core.rules import Rules
 from so101d.core.state import DRIVEN, Inputs, Mode, Output, State
 
@@ -18,7 +18,6 @@ _PARK_PATIENCE_SECONDS = 1.5
 _STALE_SECONDS = 0.1
 # A gripper that stands this far short of its goal has something in it.
 _TOUCH = 12
-_HEAVY = (1, 2, 3)
 NO_WAY_HOME = (Condition.PARK_BLOCKED, Condition.REST_OUT_OF_RANGE)
 
 
@@ -59,7 +58,8 @@ def home(rules: Rules, state: State) -> Pose | None:
     if pose is None:
         return None
     return tuple(
-        pose[at] if at in _HEAVY else end for at, end in enumerate(limiter.within_range(rules, pose))
+        pose[at] if JOINTS[at] in HEAVY_JOINTS else end
+        for at, end in enumerate(limiter.within_range(rules, pose))
     )
 
 

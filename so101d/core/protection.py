@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from so101d.core.conditions import Condition, Finding, describe_silence
-from so101d.core.joints import GRIPPER, TURN, WRIST_ROLL
+from so101d.core.joints import GRIPPER, TURN, WRIST_ROLL, short_way
 from so101d.core.readings import Reading, Status
 from so101d.core.rules import Rules
 
@@ -153,12 +153,8 @@ def _unwinding(rules: Rules, watch: Watch, reading: Reading, goal: int) -> bool:
     """Firmware may count a turn made by hand without reporting it, and undo it when torque comes on."""
     if watch.last is None or watch.driven_for > rules.ticks(_RUNAWAY_WINDOW_SECONDS):
         return False
-    error, travel = _short_way(goal - reading.position), _short_way(reading.position - watch.last.position)
+    error, travel = short_way(goal - reading.position), short_way(reading.position - watch.last.position)
     return abs(error) > _RUNAWAY_ERROR and error * travel < 0
-
-
-def _short_way(ticks: int) -> int:
-    return (ticks + TURN // 2) % TURN - TURN // 2
 
 
 def _track_stall(rules: Rules, joint: int, watch: Watch, reading: Reading, goal: int) -> Watch:

@@ -16,8 +16,6 @@ _LEAST_TRAVEL = 2.0
 class Health:
     def __init__(self, setup: Setup) -> None:
         self.rows = 0
-        self.repeated_rows = 0
-        self.lost_frames = 0
         self._setup = setup
         self._pauses = 0
         self._counts: Counter[str] = Counter()
@@ -29,8 +27,6 @@ class Health:
 
     def add(self, row: Row) -> None:
         self.rows += 1
-        self.repeated_rows += row.repeated
-        self.lost_frames += sum(row.frame_lost)
         self._pauses += row.after_pause
         self._first = self._first or row.state
         self._moved |= any(abs(a - b) > _LEAST_TRAVEL for a, b in zip(row.state, self._first, strict=True))

@@ -16,7 +16,7 @@ from so101d.core.chunks import Plan
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import Pose, Units
 from so101d.core.launch import Config
-from so101d.core.messages import Choice, Chunk, Frames, PolicyUse, Sample, Stages, Tick, Trial
+from so101d.core.messages import NO_ANSWER, Choice, Chunk, Frames, PolicyUse, Sample, Stages, Tick, Trial
 from so101d.core.modes import step
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy
 from so101d.core.requests import PolicyChoice
@@ -41,7 +41,6 @@ RATE_HZ = 30
 _SETTINGS = Settings(FollowerSettings("simulated", "simulated"), rate_hz=RATE_HZ)
 GRID = Grid(0.0, 1 / RATE_HZ)
 _NO_TIME = Stages(0, 0, 0, 0, 0)
-_NO_ANSWER = Chunk(slot=-1, engagement=-1, rows=[], seconds=0.0)
 # Nobody lays an arm down in just the same way twice.
 _REST_SPREAD = np.array([4, 0, 0, 0, 8, 1])
 _SETTLE_SECONDS = 0.3
@@ -106,7 +105,7 @@ class LockStep:
         )
         self._plan = Plan(RATE_HZ)
         self._coming: Chunk | None = None
-        self._followed = _NO_ANSWER
+        self._followed = NO_ANSWER
         self._choices: list[Choice] = []
         self.refusal: str | None = None
         self.state = State()

@@ -78,7 +78,7 @@ class Figures:
         self._previous = tick
         for stage, durations in self.stages.items():
             durations.add(getattr(tick.stages, stage))
-        self.whole.add(sum(getattr(tick.stages, stage) for stage in STAGES))
+        self.whole.add(tick.stages.total)
         self.overruns += tick.overrun > 0
         self.stale_readings += tick.inputs.readings.count(None)
         shaped = any(bits & ~limiter.EASED for bits in tick.output.limited)

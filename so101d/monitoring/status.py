@@ -45,8 +45,7 @@ def describe(
 
 
 def frame_ages(tick: Tick) -> list[float | None]:
-    """In seconds, when the tick named them."""
-    return [tick.time + tick.stages.read - frame.captured if frame else None for frame in tick.frames]
+    return [tick.age_of(frame) for frame in tick.frames]
 
 
 def _finding(finding: Finding) -> dict[str, str]:

@@ -66,10 +66,7 @@ class Rows:
                 if bits & bit
             ),
             stale=tuple(joint for joint, read in zip(JOINTS, tick.inputs.readings, strict=True) if not read),
-            frame_age_s=tuple(
-                tick.time + tick.stages.read - frame.captured if frame else None
-                for frame in self._stored.values()
-            ),
+            frame_age_s=tuple(map(tick.age_of, self._stored.values())),
             frame_repeated=tuple(camera not in seen.images for camera in named),
             frame_lost=tuple(camera in new and camera not in seen.images for camera in named),
             probability=self._probability,

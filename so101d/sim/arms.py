@@ -1,13 +1,12 @@
 """The two emulated arms, as if assembled and calibrated."""
 
 from so101d.core.calibration import FULL_TURN_SPAN, Calibration, JointCalibration
-from so101d.core.joints import JOINTS, TURN, Role, clamp
+from so101d.core.joints import HEAVY_JOINTS, JOINTS, TURN, Role, clamp
 from so101d.servos import registers as reg
 from so101d.sim.motor import Motor
 from so101d.sim.script import REST
 from so101d.sim.servo import Servo
 
-_HEAVY_JOINTS = ("shoulder_lift", "elbow_flex", "wrist_flex")
 # A hand sweeping a joint stops a little short of its hard stops.
 _PLAY = 60
 
@@ -56,7 +55,7 @@ def assemble(calibration: Calibration, role: Role) -> list[Servo]:
             )
         if role == "leader":
             servo[reg.MAX_VOLTAGE], servo.volts = 80, 5.0
-        elif name in _HEAVY_JOINTS:
+        elif name in HEAVY_JOINTS:
             servo.motor.falls_to = servo.motor.shaft
         servos.append(servo)
     return servos

@@ -32,10 +32,6 @@ def describe_rig(config: Config) -> dict[str, Any]:
     }
 
 
-def tick_seconds(tick: Tick) -> float:
-    return sum(float(getattr(tick.stages, stage)) for stage in STAGES)
-
-
 class Recent:
     """`describe` runs in another thread than `add`, so it works on copies."""
 
@@ -48,7 +44,7 @@ class Recent:
         self._ticks.append(tick)
         if tick.state.mode != Mode.DISCONNECTED:
             second = int(tick.time)
-            self._worst[second] = max(self._worst.get(second, 0), round(tick_seconds(tick) * 1e3, 2))
+            self._worst[second] = max(self._worst.get(second, 0), round(tick.stages.total * 1e3, 2))
             if len(self._worst) > _HISTORY_SECONDS:
                 del self._worst[next(iter(self._worst))]
 
@@ -57,7 +53,7 @@ class Recent:
         if not ticks:
             return None
         state, span = ticks[-1].state, ticks[-1].time - ticks[0].time
-        pose = state.positions if len(state.positions) == len(JOINTS) else ()
+        pose = state.positions
         goal = [at if goal is None else goal for at, goal in zip(pose, state.goals, strict=False)]
         return {
             "tick_age_ms": (now - ticks[-1].time) * 1e3,

@@ -13,7 +13,6 @@ from so101d.core.messages import Tick
 from so101d.core.state import Mode
 from so101d.monitoring.figures import STAGES
 from so101d.monitoring.status import frame_ages
-from so101d.web.live import tick_seconds
 
 Status = dict[str, Any]
 
@@ -45,7 +44,7 @@ class Metrics:
     def add(self, tick: Tick) -> None:
         if tick.state.mode == Mode.DISCONNECTED:
             return
-        self._tick.observe(tick_seconds(tick))
+        self._tick.observe(tick.stages.total)
         for stage in STAGES:
             self._stage.labels(stage).observe(getattr(tick.stages, stage))
         if tick.policy and tick.policy.seconds is not None:
