@@ -21,6 +21,8 @@ from so101d.servos.port import PortError
 _RETRY_SECONDS = 0.25
 _SILENCE_SECONDS = 0.5
 IDENTIFY_SECONDS = 0.015
+# The arm is at a standstill then, and a miss would lose the command that asked for it.
+_RECONNECT_SECONDS = 0.2
 
 
 class Arm:
@@ -40,7 +42,9 @@ class Arm:
         self._bus: Bus | None = None
         self._poller: Poller | None = None
         self._memories: list[bytes] = []
-        self._retry_at = self._heard_at = 0.0
+        self._retry_at = 0.0
+        # In ticks, since a stall of the host is no silence of the arm.
+        self._silent_for, self._patience = 0, _SILENCE_SECONDS * config.settings.rate_hz
         self._absent: tuple[int, ...] = ()
         self._missed_before: tuple[int, ...] = ()
 
@@ -57,7 +61,7 @@ class Arm:
             )
         return ()
 
-    def identify(self, budget: float = IDENTIFY_SECONDS) -> bool:
+    def identify(self, budget: float) -> bool:
         """Reads only. True if the right arm has just answered, and awaits `configure`."""
         if (self.connected and not self._absent) or time.monotonic() < self._retry_at:
             return False
@@ -86,12 +90,12 @@ class Arm:
         )
         self._absent, ids = _silent(self._memories), self.calibration.ids
         self._poller = Poller(self._bus, ids, [ids[joint] for joint in self._absent])
-        self._heard_at = time.monotonic()
+        self._silent_for = 0
 
     def reconnect(self) -> None:
         """A servo that has restarted may have lost registers, its homing offset among them."""
         self._poller, self._retry_at = None, 0.0
-        if self.identify():
+        if self.identify(_RECONNECT_SECONDS):
             self.configure()
 
     def request(self) -> Exchange | None:
@@ -101,11 +105,10 @@ class Arm:
         if exchange is None or self._poller is None:
             return NO_READINGS
         readings = self._poller.readings(exchange)
+        self._silent_for = 0 if any(readings) else self._silent_for + 1
         if exchange.failure:
             self._lose(exchange.failure)
-        elif any(readings):
-            self._heard_at = time.monotonic()
-        elif time.monotonic() - self._heard_at > _SILENCE_SECONDS:
+        elif self._silent_for > self._patience:
             self._lose(Error(f"{self._path}: {describe_silence(range(len(JOINTS)), self.calibration.ids)}."))
         return readings
 

@@ -71,9 +71,10 @@ class Exchange:
     def listen(self) -> None:
         self._received += self.port.take()
         heard = self._received
-        # Some adapters echo. A ping's echo is kept: it equals a real reply with the voltage bit set.
+        # Some adapters echo, and an earlier try's echo can come late. A ping's is kept: it equals a real
+        # reply with the voltage bit set.
         if self._length:
-            heard = heard.removeprefix(self.port.last_sent)
+            heard = heard.replace(self.port.last_sent, b"")
         for servo, data in find_replies(heard, self._length).items():
             if servo in self.pending:
                 self.pending.remove(servo)

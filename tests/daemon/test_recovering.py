@@ -1,6 +1,7 @@
 """Cables, servos, cameras and processes that fail under a moving arm."""
 
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,17 @@ def test_a_few_lost_replies_do_not_stop_the_arm(bench, raised):
         bench.follower.wait_for_goals(5)
     assert Client(bench.config).status()["joints"]["wrist_flex"]["lost_replies"] >= 11
     assert "Mode: hold" not in teleop.log
+
+
+def test_a_stall_of_the_host_is_not_taken_for_a_lost_arm(bench, raised):
+    teleop = raised()
+    (control := teleop.child("control")).suspend()
+    time.sleep(0.7)
+    bench.follower.chain.faults.lose_next.update(dict.fromkeys(range(1, 7), 6))
+    control.resume()
+    wait_until(lambda: not bench.follower.chain.faults.lose_next.total())
+    bench.follower.wait_for_goals(10)
+    assert "No contact" not in teleop.log
 
 
 def test_a_cut_chain_holds_the_rest_and_names_the_cable(bench, raised):

@@ -63,7 +63,7 @@ def turner(bench):
 def test_each_row_has_the_frame_that_the_policy_saw_in_its_tick(bench, root):
     add_numbered_cameras(bench)
     program = bench.run_policy(READER, "--seed", 41, "--record", "set", "--task", "read", "--duration", 2)
-    assert program.wait() == 0
+    assert program.wait() == 0, program.log
     rows = sidecar(root, 0)
     assert lengths(root) == [len(rows)]
     lags = [

@@ -149,6 +149,14 @@ def test_an_echoing_adapter_is_not_heard_as_a_servo(bench, bus):
     assert bus.ping(9) is None
 
 
+def test_the_late_echo_of_an_earlier_try_is_no_reply(peer, scripted_bus, unhurried):
+    echo = frame(1, 2, bytes([reg.POSITION.address, 2]))
+    peer.answer([echo + echo, frame(1, 0, b"\x22\x02")])
+    assert scripted_bus.read(1, reg.POSITION, LONG) == 0x222
+    peer.answer([echo + echo])
+    assert scripted_bus.read(1, reg.POSITION, 0.2) is None
+
+
 def test_error_bits_come_with_valid_data(bench, bus):
     bench.follower["gripper"].forced_status = Status.OVERLOAD
     assert [reading.status for reading in poll(Poller(bus, IDS))] == [0, 0, 0, 0, 0, 0x20]

@@ -15,7 +15,7 @@ def test_the_arm_holds_while_the_server_is_gone_and_moves_on_when_it_is_back(tmp
         return server, wait_until(lambda: server.out.endswith("\n") and server.out.strip())
 
     def pan_goals(skip):
-        return {row[1] for row in bench.follower.goals()[skip:]}
+        return {row[1] for row in bench.follower.goals()[skip:] if 1 in row}
 
     with Bench(tmp_path) as bench:
         server, url = serve(0)
