@@ -29,7 +29,10 @@ def _time_limit(seconds: float) -> float:
 @app.command()
 def rollout(
     policy: Annotated[
-        str, typer.Option(metavar="SPEC", help="What `run` takes, or `expert`, the scripted demonstrator.")
+        str,
+        typer.Option(
+            metavar="SPEC", help="What `run` takes, or a scripted demonstrator: `expert`, `clumsy-expert`."
+        ),
     ],
     trials: Annotated[int, typer.Option(metavar="N", min=1, max=100_000, help="How many trials.")] = 20,
     seed: Annotated[
@@ -38,7 +41,7 @@ def rollout(
             metavar="S",
             min=0,
             max=2**32 - 1,
-            help="Each seed gives other scenes. Default: 0 to record the expert, and otherwise 1.",
+            help="Each seed gives other scenes. Default: 0 to record a demonstrator, and otherwise 1.",
         ),
     ] = None,
     episode_seconds: Annotated[
@@ -62,10 +65,11 @@ def rollout(
     from so101d.learning.keeping import dataset_keeper, recorded_seeds, video_keeper
     from so101d.learning.progress import progress
     from so101d.learning.rollouts import Simulation, Tally, new_scenes
+    from so101d.sim.physics.expert import SCRIPTED
     from so101d.sim.physics.filming import Cameras
 
     if seed is None:
-        seed = 0 if record and policy.strip() == "expert" else 1
+        seed = 0 if record and policy.strip() in SCRIPTED else 1
     tally = Tally()
     # What a policy prints must not end up in our results.
     with redirect_stdout(sys.stderr), closing(Cameras()) as cameras, ExitStack() as stack:

@@ -16,7 +16,7 @@ from so101d.core.requests import PolicyChoice
 from so101d.learning.lockstep import RATE_HZ, LockStep, Moment
 from so101d.policies.calling import spec_of
 from so101d.policies.loading import load_policy
-from so101d.sim.physics.expert import Expert
+from so101d.sim.physics.expert import SCRIPTED
 from so101d.sim.physics.filming import Cameras
 from so101d.sim.physics.judging import Judge
 from so101d.sim.physics.world import TASK, World
@@ -43,7 +43,8 @@ class Simulation:
     def __init__(self, spec: str, cameras: Cameras, delay_s: float = 0.0, seconds: float = SECONDS) -> None:
         self.world, self._cameras = World(), cameras
         self._spec, self._delay_s, self._ticks = spec, delay_s, max(round(seconds * RATE_HZ), 1)
-        self._policy: Policy = Expert(self.world) if spec.strip() == "expert" else load_policy(spec)
+        scripted = SCRIPTED.get(spec.strip())
+        self._policy: Policy = scripted(self.world) if scripted else load_policy(spec)
         _check_needs(self._policy)
 
     def trial(self, seed: int, number: int, whole: bool = False) -> Trial:
