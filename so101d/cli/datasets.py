@@ -4,7 +4,7 @@ import dataclasses
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -31,6 +31,9 @@ def info(dataset: DatasetArgument, as_json: JsonOption = False) -> None:
     print(f"units     {summary['units'] or 'not stated'}")
     for name, camera in summary["cameras"].items():
         print(f"camera    {name}, {'x'.join(map(str, camera['size']))}, {camera['codec'] or 'unknown codec'}")
+    if any(outcomes := [each["outcome"] for each in episodes]):
+        counts = (f"{outcomes.count(kind)} {kind or 'none'}" for kind in ("success", "failure", None))
+        print(f"outcomes  {', '.join(counts)}")
     if summary["unsaved_episodes"]:
         print(f"unsaved   {summary['unsaved_episodes']}; unless recording, run `so101d dataset recover`")
     print(f"\n{'episode':>7}{'rows':>7}{'seconds':>9}  task")
@@ -60,6 +63,35 @@ def check(dataset: DatasetArgument, as_json: JsonOption = False) -> None:
     else:
         print(f"{dataset}: {errors} errors, {len(findings) - errors} warnings.")
     raise typer.Exit(1 if errors else 0)
+
+
+def _episodes_option(description: str) -> Any:
+    return typer.Option(metavar="EPISODES", help=description, show_default=False)
+
+
+@app.command()
+def label(
+    dataset: DatasetArgument,
+    success: Annotated[
+        list[str] | None, _episodes_option("Episodes that succeeded: 0,2:5 is 0, 2, 3 and 4.")
+    ] = None,
+    failure: Annotated[list[str] | None, _episodes_option("Episodes that failed.")] = None,
+    clear: Annotated[list[str] | None, _episodes_option("Episodes to leave without an outcome.")] = None,
+) -> None:
+    """Set or correct the outcomes of episodes, in anyone's dataset, and list them.
+
+    Example: so101d dataset label data/pick --success 0,2:5 --failure 1
+    """
+    from so101d.datasets import labelling
+    from so101d.datasets.spans import as_text
+
+    if success or failure or clear:
+        labelling.label(dataset, {"success": success or [], "failure": failure or [], None: clear or []})
+    outcomes = labelling.read_outcomes(dataset)
+    print(f"{'outcome':<9}{'count':>6}  episodes")
+    for kind in ("success", "failure", None):
+        episodes = [episode for episode, outcome in outcomes.items() if outcome == kind]
+        print(f"{kind or 'none':<9}{len(episodes):>6}  {as_text(episodes)}".rstrip())
 
 
 @app.command()

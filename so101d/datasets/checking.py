@@ -160,7 +160,7 @@ class _EpisodeChecker:
         except InputError as error:
             yield _unreadable(entry.index, error)
             return
-        for problem in notes.problems if notes else ():
+        for problem in (notes and notes.problems) or ():
             yield Finding("warning", entry.index, problem, "Watch the episode, and drop it if it shows.")
 
     def _row_faults(self, entry: Entry, rows: Any) -> Iterator[str]:

@@ -35,11 +35,14 @@ _SCHEMA = pa.schema(
 
 
 class Notes(msgspec.Struct, kw_only=True):
-    """An episode's JSON file. Readers ignore fields that they do not know, and `drop` keeps them."""
+    """An episode's JSON file. Readers ignore fields that they do not know; `drop` and `label` keep them.
+
+    An episode that another program recorded has at most an `outcome`, and no file of rows.
+    """
 
     started: str = ""
     cameras: list[str] = []
-    problems: list[str] = []
+    problems: list[str] | None = None
     salvaged: bool = False
     outcome: TrialOutcome | None = None
     policy: str | None = None
@@ -57,7 +60,7 @@ def rows_file(root: Path, episode: int) -> Path:
 
 
 def read_notes(root: Path, episode: int) -> Notes | None:
-    """None for an episode that another program recorded."""
+    """None for an episode that another program recorded, unless it has been labelled."""
     file = notes_file(root, episode)
     if not file.exists():
         return None

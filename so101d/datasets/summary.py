@@ -26,7 +26,7 @@ def summarize(root: Path) -> dict[str, Any]:
                 "episode": entry.index,
                 "rows": entry.length,
                 "tasks": entry.tasks,
-                "verdict": verdict(notes.problems) if notes else None,
+                "verdict": verdict(notes.problems) if notes and notes.problems is not None else None,
                 "outcome": notes.outcome if notes else None,
             }
         )

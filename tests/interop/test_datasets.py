@@ -9,6 +9,7 @@ from so101d.datasets.checking import check
 from so101d.datasets.committing import commit
 from so101d.datasets.dropping import drop
 from so101d.datasets.frames import read_frames
+from so101d.datasets.labelling import label
 from so101d.datasets.reading import read_episodes
 from so101d.datasets.recovering import recover
 from tests.datasets.making import contents, crashes, number_in, record, writable_copy, write_journal
@@ -99,6 +100,7 @@ def test_every_row_and_frame_after_appending_dropping_and_recovering(lerobot, sh
     journal.write_bytes(journal.read_bytes()[:-100])
     list(recover(recovered))
     theirs = writable_copy(shared / "datasets/numbered_v30", tmp_path / "theirs")
+    label(theirs, {"success": ["0,2"], "failure": ["1"]})
     record(theirs, third, cameras=THEIR_CAMERAS)
     drop(theirs, [1])
 
