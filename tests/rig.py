@@ -17,6 +17,7 @@ import yaml
 from so101d.core.joints import JOINTS, TICKS_PER_DEGREE
 from so101d.servos import registers as reg
 from so101d.sim.rig import Rig
+from tests.stalls import StallWatch
 
 STEP = int(300 * TICKS_PER_DEGREE / 30)
 ENGAGE_STEP = int(60 * TICKS_PER_DEGREE / 30)
@@ -178,6 +179,7 @@ class Bench:
         self.config = self.rig.config
         self.follower, self.leader = Tap(self.rig.follower), Tap(self.rig.leader)
         self._programs = []
+        self._stalls = StallWatch()
 
     def __enter__(self):
         return self
@@ -185,6 +187,7 @@ class Bench:
     def __exit__(self, *_):
         for program in self._programs:
             program.kill()
+        self._stalls.close()
         self.rig.__exit__()
 
     def configure(self, **changes):
