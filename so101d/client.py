@@ -1,4 +1,4 @@
-"""Commanding and watching a running daemon from Python."""
+"""Private, but for `so101d.Client`: commanding and watching a running daemon from Python."""
 
 import dataclasses
 import os

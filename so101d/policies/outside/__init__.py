@@ -1,1 +1,1 @@
-"""Policies from elsewhere: ONNX files, LeRobot checkpoints, and servers of the openpi protocol."""
+"""Private. Policies from elsewhere: ONNX files, LeRobot checkpoints, and servers of the openpi protocol."""

@@ -1,4 +1,4 @@
-"""An ONNX file as a policy. Its inputs are told apart by name, as docs/policies.md lays out."""
+"""An ONNX file as a policy. Its inputs are told apart by name, as docs/outside-models.md lays out."""
 
 from pathlib import Path
 from typing import Any
@@ -41,7 +41,7 @@ class OnnxPolicy:
             stated = msgspec.convert(self._session.get_modelmeta().custom_metadata_map, Facts, strict=False)
         except ValueError as error:
             raise InputError(
-                f"{path} is no policy for this arm: {error}. docs/policies.md says how to export one."
+                f"{path} is no policy for this arm: {error}. docs/outside-models.md says how to export one."
             ) from None
         facts = settle(str(path), stated, options)
         require_units(str(path), facts)
