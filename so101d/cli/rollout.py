@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from so101d.cli.options import JsonOption
+from so101d.core.errors import InputError
 
 app = typer.Typer()
 
@@ -53,6 +54,10 @@ def rollout(
     record: Annotated[
         Path | None, typer.Option(metavar="DATASET", help="Add the trials to this dataset, with outcomes.")
     ] = None,
+    no_cameras: Annotated[
+        bool,
+        typer.Option("--no-cameras", help="Record no pictures. It is quicker, and enough for `improve`."),
+    ] = False,
     video: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Film the trials into a new .mp4.")
     ] = None,
@@ -68,13 +73,17 @@ def rollout(
     from so101d.sim.physics.expert import SCRIPTED
     from so101d.sim.physics.filming import Cameras
 
+    if no_cameras and not record:
+        raise InputError("--no-cameras says what to record. Add --record DATASET, or leave it out.")
     if seed is None:
         seed = 0 if record and policy.strip() in SCRIPTED else 1
     tally = Tally()
     # What a policy prints must not end up in our results.
     with redirect_stdout(sys.stderr), closing(Cameras()) as cameras, ExitStack() as stack:
         simulation = Simulation(policy, cameras, delay, episode_seconds)
-        keepers = [stack.enter_context(dataset_keeper(record, policy, cameras))] if record else []
+        keepers = (
+            [stack.enter_context(dataset_keeper(record, policy, cameras, not no_cameras))] if record else []
+        )
         keepers += [stack.enter_context(video_keeper(video, cameras))] if video else []
         numbers = list(islice(new_scenes(seed, recorded_seeds(record) if record else ()), trials))
         if skipped := numbers[-1] + 1 - trials:

@@ -29,11 +29,22 @@ class Sample(Struct, frozen=True, tag=True):
     frames: Frames
 
 
+class Decision(Struct, frozen=True):
+    """A retrieval policy took one of these `places`, in the demonstrations whose checksum is `table`."""
+
+    table: int
+    places: tuple[int, ...]
+    distances: tuple[float, ...]
+    taken: int
+    probability: float
+
+
 class Choice(Struct, frozen=True, array_like=True):
-    """An answer that was not certain."""
+    """An answer that was not certain, or that was one of several candidates."""
 
     probability: float
     source: str | None
+    decision: Decision | None = None
 
 
 class Chunk(Struct, frozen=True, tag=True):
@@ -48,10 +59,12 @@ class Chunk(Struct, frozen=True, tag=True):
     probability: float = 1.0
     source: str | None = None
     seed: int | None = None
+    decision: Decision | None = None
 
     @property
     def choices(self) -> tuple[Choice, ...]:
-        return (Choice(self.probability, self.source),) if self.probability < 1 else ()
+        chose = self.probability < 1 or self.decision
+        return (Choice(self.probability, self.source, self.decision),) if chose else ()
 
 
 NO_ANSWER = Chunk(slot=-1, engagement=-1, rows=[], seconds=0.0)

@@ -19,6 +19,7 @@ import msgspec
 from so101d.core.calibration import Calibration
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
+from so101d.core.messages import Decision
 from so101d.files.disk import sync_folder
 
 VERSION = 1
@@ -64,6 +65,7 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     frame_lost: tuple[bool, ...] = ()
     probability: float | None = None
     source: str | None = None
+    decisions: tuple[Decision, ...] = ()
 
 
 class Slot(msgspec.Struct, frozen=True, tag=True):

@@ -16,6 +16,15 @@ from so101d.datasets.layout import read_json, reading, write_json
 
 FOLDER = "meta/so101d"
 _BATCH = 1000
+_DECISION = pa.struct(
+    {
+        "table": pa.int64(),
+        "places": pa.list_(pa.int64()),
+        "distances": pa.list_(pa.float64()),
+        "taken": pa.int64(),
+        "probability": pa.float64(),
+    }
+)
 _SCHEMA = pa.schema(
     {
         "time_s": pa.float64(),
@@ -30,6 +39,7 @@ _SCHEMA = pa.schema(
         "frame_lost": pa.list_(pa.bool_()),
         "probability": pa.float64(),
         "source": pa.string(),
+        "decisions": pa.list_(_DECISION),
     }
 )
 
@@ -89,7 +99,7 @@ def write_rows(root: Path, episode: int, rows: Iterable[Row]) -> None:
     rows = iter(rows)
     (root / FOLDER).mkdir(parents=True, exist_ok=True)
     with pq.ParquetWriter(rows_file(root, episode), _SCHEMA) as writer:
-        while batch := [msgspec.structs.asdict(row) for row in islice(rows, _BATCH)]:
+        while batch := [msgspec.to_builtins(row) for row in islice(rows, _BATCH)]:
             writer.write_table(pa.Table.from_pylist(batch, _SCHEMA))
 
 

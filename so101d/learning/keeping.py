@@ -35,9 +35,10 @@ Keeper = Callable[[Trial], None]
 
 
 @contextmanager
-def dataset_keeper(root: Path, policy: str, cameras: Cameras) -> Iterator[Keeper]:
+def dataset_keeper(root: Path, policy: str, cameras: Cameras, filmed: bool = True) -> Iterator[Keeper]:
     """Appends each trial, with its outcome."""
-    setup = Setup(TASK, RATE_HZ, "degrees", dict.fromkeys(CAMERAS, CAMERA_SIZE), calibration=FOLLOWER)
+    names = CAMERAS if filmed else ()
+    setup = Setup(TASK, RATE_HZ, "degrees", dict.fromkeys(names, CAMERA_SIZE), calibration=FOLLOWER)
 
     def keep(trial: Trial) -> None:
         if not trial.moments:
@@ -59,7 +60,7 @@ def dataset_keeper(root: Path, policy: str, cameras: Cameras) -> Iterator[Keeper
         list(commit_all(root))
 
     with ExitStack() as stack:
-        descriptors = {name: create_ring(3 * math.prod(CAMERA_SIZE)) for name in CAMERAS}
+        descriptors = {name: create_ring(3 * math.prod(CAMERA_SIZE)) for name in names}
         for descriptor in descriptors.values():
             stack.callback(os.close, descriptor)
         rings = {name: Ring(descriptor) for name, descriptor in descriptors.items()}

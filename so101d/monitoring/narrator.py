@@ -106,7 +106,7 @@ class Narrator:
                 self.say(Note(logging.INFO, _ALL_CLEAR[condition], f"ends of {condition}"), 2)
 
     def _tell_choices(self, use: PolicyUse) -> None:
-        choices = list(use.choices)
+        choices = [choice for choice in use.choices if choice.probability < 1]
         # Going on with the same demonstration, for certain, is no choice.
         if use.source not in (None, choices[-1].source if choices else self._source):
             choices.append(Choice(1.0, use.source))

@@ -11,6 +11,7 @@ import numpy as np
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import JOINTS, Units
 from so101d.core.kinematics import UnreachableError, joints_after
+from so101d.core.messages import Decision
 from so101d.core.policy import Action, Decline, Floats, Observation, Policy, Spec
 from so101d.core.settings import JointValue
 
@@ -29,6 +30,14 @@ class Answer:
     rows: Floats
     probability: float
     source: str | None
+    decision: Decision | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Retrieved(Action):
+    """A retrieval policy's answer. In the call that chooses, it tells `improve` what else was on offer."""
+
+    decision: Decision | None = None
 
 
 class _CheckedSpec(msgspec.Struct, forbid_unknown_fields=True):
@@ -93,7 +102,8 @@ def ask(policy: Policy, spec: Spec, observation: Observation) -> Answer:
     rows = np.atleast_2d(rows)
     if spec.action_space == "end_effector":
         rows = _solved(rows, origin)
-    return Answer(rows + origin * (spec.action_space == "delta"), probability, source)
+    decision = action.decision if isinstance(action, Retrieved) else None
+    return Answer(rows + origin * (spec.action_space == "delta"), probability, source, decision)
 
 
 def _solved(poses: Floats, state: Floats) -> Floats:

@@ -115,6 +115,7 @@ class Runner:
             answer.probability,
             answer.source,
             self._seed,
+            answer.decision,
         )
 
     def no_answer(self) -> Chunk:

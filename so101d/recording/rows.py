@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from so101d.core import limiter
 from so101d.core.joints import JOINTS
-from so101d.core.messages import FrameRef, Tick
+from so101d.core.messages import Decision, FrameRef, Tick
 from so101d.core.policy import Image
 from so101d.core.state import Source
 from so101d.datasets.journal import Row, Slot
@@ -29,6 +29,7 @@ class Rows:
         self._period = assignment.grid.period
         self._last: Row
         self._probability: float | None = None
+        self._decisions: list[Decision] = []
         self.begin(0.0)
 
     def begin(self, now: float) -> None:
@@ -38,10 +39,14 @@ class Rows:
     def note_choices(self, tick: Tick) -> None:
         """Those of a tick with no row, as on the ramp, go into the next row."""
         for choice in tick.policy.choices if tick.policy else ():
-            self._probability = choice.probability * (1 if self._probability is None else self._probability)
+            if choice.probability < 1:
+                so_far = 1 if self._probability is None else self._probability
+                self._probability = choice.probability * so_far
+            if choice.decision:
+                self._decisions.append(choice.decision)
 
     def forget_choices(self) -> None:
-        self._probability = None
+        self._probability, self._decisions = None, []
 
     def take(self, tick: Tick, after_pause: bool, with_pictures: bool) -> Slot:
         state, target = tick.state, tick.inputs.target
@@ -71,6 +76,7 @@ class Rows:
             frame_lost=tuple(camera in new and camera not in seen.images for camera in named),
             probability=self._probability,
             source=tick.policy.source if tick.policy and target else None,
+            decisions=tuple(self._decisions),
         )
         self.forget_choices()
         return Slot(self._last, tuple(_jpeg(seen.images.get(camera)) for camera in named))
@@ -83,6 +89,7 @@ class Rows:
             repeated=True,
             after_pause=False,
             probability=None,
+            decisions=(),
             frame_age_s=tuple(None if age is None else age + self._period for age in self._last.frame_age_s),
             frame_repeated=(True,) * cameras,
             frame_lost=(False,) * cameras,

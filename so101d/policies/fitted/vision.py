@@ -5,11 +5,12 @@ from contextlib import suppress
 import numpy as np
 
 from so101d.core.joints import JOINTS
-from so101d.core.policy import Action, Decline, Floats, Observation
-from so101d.policies.fitted.demonstrations import Demonstrations, Places
-from so101d.policies.fitted.file import Fitted, FittedPolicy
+from so101d.core.policy import Decline, Floats, Observation
+from so101d.policies.calling import Retrieved
+from so101d.policies.fitted.demonstrations import Places
+from so101d.policies.fitted.file import Fitted
 from so101d.policies.fitted.layout import Layouts
-from so101d.policies.fitted.selection import chances
+from so101d.policies.fitted.selection import Retrieval
 from so101d.policies.fitted.sight import BLOB, LOOKS, PLACE, Pixels, unlike
 from so101d.policies.fitted.watching import Watcher
 
@@ -23,13 +24,11 @@ _JUMP_COST = 6.0
 _MARGIN = 0.25
 
 
-class Vision(FittedPolicy):
+class Vision(Retrieval):
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted)
-        self._recipe, self._rate = fitted.recipe, fitted.rate_hz
-        self._shown = shown = Demonstrations(fitted)
+        shown = self.shown
         self._watcher = Watcher(fitted)
-        self._reach = float(fitted.array("reach"))
         # A phase is the same moment of the task in every demonstration.
         self._phases = fitted.array("phases", len(shown.states)).astype(np.intp)
         self._untouched_until = float(fitted.array("untouched_until"))
@@ -49,58 +48,64 @@ class Vision(FittedPolicy):
     def reset(self, rng: np.random.Generator) -> None:
         self._rng = rng
         self._place: int | None = None
+        self._last = 0
         self._refusal: str | None = None
         self._decided_tick: int | None = None
         self._time = -np.inf
 
-    def __call__(self, observation: Observation) -> Action:
-        tick, shown = round(observation.time * self._rate), self._shown
+    def __call__(self, observation: Observation) -> Retrieved:
+        tick, shown = round(observation.time * self.rate), self.shown
         # A caller with no clock gets a new choice at each call.
         timed, self._time = observation.time > self._time, observation.time
         elapsed = tick - self._decided_tick if timed and self._decided_tick is not None else None
-        probability = 1.0
-        if elapsed is None or elapsed >= self._recipe.horizon:
+        decision = None
+        if elapsed is None or elapsed >= self.recipe.horizon:
             if self._place is not None and not self._refusal:
                 self._place += elapsed or 1
                 self._place = None if self._place > self._last else self._place
             self._decided_tick, self._refusal, elapsed = tick, None, 0
             try:
-                probability = self._choose(*self._candidates(observation))
+                decision = self._decide(*self._candidates(observation))
+                self._place = decision.places[decision.taken]
+                self._last = int(shown.last[self._place])
             except Decline as reason:
                 self._refusal = str(reason)
         if self._refusal or self._place is None:
             raise Decline(self._refusal)
-        ahead = np.minimum(self._place + elapsed + np.arange(self._recipe.horizon), self._last)
+        ahead = np.minimum(self._place + elapsed + np.arange(self.recipe.horizon), self._last)
         targets = np.clip(shown.actions[ahead] + self._bend(ahead), *self._bounds)
-        return Action(targets, probability, int(shown.episode[self._place]))
+        probability = decision.probability if decision else 1.0
+        return Retrieved(targets, probability, int(shown.episode[self._place]), decision)
+
+    def candidates_at(self, place: int) -> Places:
+        """This spoils a trial that is under way."""
+        terms, watcher = self._layouts.terms, self._watcher
+        self._place, self._shifts = place, terms[self._demonstration(place)] - terms
+        return self._near(self.shown.states[place].astype(np.float64), watcher.gaps_at(place))[0]
 
     def _candidates(self, observation: Observation) -> tuple[Places, Floats]:
-        """Places to go on from, each in another demonstration, and their scores."""
+        """Places to go on from, each in another demonstration, and their distances."""
         pictures, gaps = self._watcher.look(observation.images)
         if self._place is None:
             self._locate(self._watcher.find(pictures))
         elif self._phases[self._place] < self._untouched_until:
             self._track(pictures)
+        return self._near(observation.state, gaps)
+
+    def _near(self, state: Floats, gaps: Pixels) -> tuple[Places, Floats]:
         bends = np.sqrt(np.abs(np.einsum("dt,tu,du->d", self._shifts, self._metric, self._shifts)))
         # With no things to go by, the likest pictures choose the demonstration.
-        unlikeness = bends if len(self._blobs) else np.minimum.reduceat(gaps, self._first_thumbnails)
-        nearest = np.argsort(unlikeness, kind="stable")[: self._recipe.neighbours]
-        places, distances = np.array([self._entry(each, observation.state) for each in nearest]).T
-        near = distances <= self._reach
+        unlikeness = bends if self._shifts.size else np.minimum.reduceat(gaps, self._first_thumbnails)
+        nearest = np.argsort(unlikeness, kind="stable")[: self.recipe.neighbours]
+        places, distances = np.array([self._entry(each, state) for each in nearest]).T
+        near = distances <= self.reach
         if not near.any():
             self._place = None
             raise Decline(
                 f"the arm is far from where the demonstrations would be ({distances.min():.3g}, limit "
-                f"{self._reach:.3g}). Check that nothing blocks it, and run the policy again"
+                f"{self.reach:.3g}). Check that nothing blocks it, and run the policy again"
             )
-        return places[near].astype(np.intp), -(unlikeness[nearest] + distances)[near]
-
-    def _choose(self, places: Places, q: Floats) -> float:
-        odds = chances(q, self._recipe)
-        choice = self._rng.choice(len(places), p=odds)
-        self._place = int(places[choice])
-        self._last = int(self._shown.last[self._place])
-        return float(odds[choice])
+        return places[near].astype(np.intp), (unlikeness[nearest] + distances)[near]
 
     def _locate(self, blobs: Floats) -> None:
         blobs = self._layouts.completed(blobs)
@@ -122,7 +127,7 @@ class Vision(FittedPolicy):
 
     def _entry(self, demonstration: int, state: Floats) -> tuple[int, float]:
         """The place in it, about the present phase, whose bent pose is closest, and that distance."""
-        shown, horizon = self._shown, self._recipe.horizon
+        shown, horizon = self.shown, self.recipe.horizon
         due = first = shown.firsts[demonstration]
         last = shown.last[first]
         if self._place is not None and first <= self._place <= last:
@@ -131,10 +136,12 @@ class Vision(FittedPolicy):
             due = first + np.searchsorted(self._phases[first:last], self._phases[self._place])
         places = np.arange(max(due - horizon + 1, first), min(due + horizon, last) + 1)
         distances = np.linalg.norm(shown.states[places] + self._bend(places) - state, axis=1)
-        best = np.argmin(distances + _JUMP_COST * np.abs(places - due) / self._rate)
+        best = np.argmin(distances + _JUMP_COST * np.abs(places - due) / self.rate)
         return int(places[best]), float(distances[best])
 
     def _bend(self, places: Places) -> Floats:
         """What the things' shift adds to these places, which are all in one demonstration."""
-        demonstration = np.searchsorted(self._shown.firsts, places[0], side="right") - 1
-        return np.asarray(self._shifts[demonstration] @ self._slopes[self._phases[places]])
+        return np.asarray(self._shifts[self._demonstration(places[0])] @ self._slopes[self._phases[places]])
+
+    def _demonstration(self, place: int) -> int:
+        return int(np.searchsorted(self.shown.firsts, place, side="right")) - 1

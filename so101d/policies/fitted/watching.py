@@ -73,6 +73,13 @@ class Watcher:
                 )
         return pictures, np.mean(gaps, axis=0)
 
+    def gaps_at(self, place: int) -> Pixels:
+        """The gaps that `look` gives for a demonstration's own pictures."""
+        at = np.searchsorted(self.thumbnail_places, place, side="right") - 1
+        return np.asarray(
+            np.mean([sight.thumbnail_gaps(each, each[at]) for each in self._thumbnails], axis=0)
+        )
+
     def find(self, pictures: list[Pixels]) -> Floats:
         """Each thing's blob, or NaN."""
         found = np.empty((len(self._looks), BLOB))
