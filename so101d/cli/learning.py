@@ -26,6 +26,12 @@ def fit(
     out: Annotated[Path, _option("The file to write.", metavar="PATH")],
     units: UnitsOption = None,
     episodes: Annotated[str, _option("Use episodes A to B-1 only.", metavar="A:B")] = ":",
+    takeovers: Annotated[
+        list[Path] | None,
+        _option(
+            "nearest, mlp: add what the operator drove in these trials. Repeat for more.", metavar="TRIALS"
+        ),
+    ] = None,
     horizon: Annotated[
         int | None, _option("nearest, vision, mlp: rows in a chunk. Default: 0.5 s.", metavar="TICKS")
     ] = None,
@@ -68,12 +74,18 @@ def fit(
     Example: so101d fit datasets/tape --kind nearest --units percent --out tape
     """
     from so101d.datasets.reading import dataset_units, read_episodes, read_info
-    from so101d.learning.fitting import fit_to_file
+    from so101d.learning import fitting
     from so101d.learning.seeing import dataset_footage
     from so101d.learning.splits import episodes_in
-    from so101d.policies.fitted.file import check_replaceable
+    from so101d.learning.takeovers import as_demonstrations, read_takeovers
+    from so101d.policies.fitted.file import check_replaceable, write_fitted
     from so101d.policies.fitted.recipe import recipe_for
 
+    if takeovers and kind not in ("nearest", "mlp"):
+        raise InputError(
+            f"--kind {kind} takes no --takeovers: it needs whole demonstrations, and a take-over begins "
+            "midway. Use --kind nearest or mlp, or record whole demonstrations of the cases that fail."
+        )
     check_replaceable(out)
     fps = read_info(dataset).fps
     recipe = recipe_for(
@@ -93,8 +105,14 @@ def fit(
     everything = read_episodes(dataset)
     chosen = episodes_in(everything, episodes)
     known_units = dataset_units(dataset, everything, units)
-    fit_to_file(out, chosen, known_units, fps, recipe, dataset_footage(dataset) if kind == "vision" else None)
-    print(f"Wrote {out}: {kind} in {known_units} at {fps:g} Hz. Episodes used: {len(chosen)}.")
+    taken = [each for root in takeovers or () for each in read_takeovers(root, known_units, fps)]
+    corrections = as_demonstrations(taken, chosen, fps, len(everything)) if taken else []
+    for takeover, correction in zip(taken, corrections, strict=True):
+        print(f"Demonstration {correction.index} is the take-over in {takeover.place}.", file=sys.stderr)
+    footage = dataset_footage(dataset) if kind == "vision" else None
+    write_fitted(out, fitting.fit(chosen, known_units, fps, recipe, footage, corrections))
+    added = f" Take-overs: {len(taken)}." if taken else ""
+    print(f"Wrote {out}: {kind} in {known_units} at {fps:g} Hz. Episodes used: {len(chosen)}.{added}")
 
 
 @app.command("eval")

@@ -1,6 +1,7 @@
 """From demonstrations to a fitted policy."""
 
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,12 +33,19 @@ def fit_to_file(
 
 
 def fit(
-    episodes: list[Episode], units: Units | None, fps: float, recipe: Recipe, footage: "Footage | None" = None
+    episodes: list[Episode],
+    units: Units | None,
+    fps: float,
+    recipe: Recipe,
+    footage: "Footage | None" = None,
+    corrections: Sequence[Episode] = (),
 ) -> Fitted:
-    """Only `vision` takes `footage`."""
-    used = episodes if recipe.keep_idle else without_idle(episodes, fps)
-    if not used:
+    """Only `vision` takes `footage`. `corrections` begin midway, so none of them gives the start pose."""
+    whole = episodes if recipe.keep_idle else without_idle(episodes, fps)
+    if not whole:
         raise InputError("The arm never moves in these episodes. Give demonstrations in which it does.")
+    episodes = [*episodes, *corrections]
+    used = [*whole, *(corrections if recipe.keep_idle else without_idle(list(corrections), fps))]
     arrays: dict[str, ArrayLike] = {}
     if recipe.kind in ("mean", "lookup"):
         arrays["mean"] = np.concatenate([episode.actions for episode in used]).mean(axis=0, dtype=np.float64)
@@ -46,16 +54,17 @@ def fit(
 
         assert footage
         used, arrays = seeing.train(episodes, fps, footage)
+        whole = used
     if recipe.kind in ("lookup", "nearest", "vision"):
         arrays |= _table(used)
     if recipe.kind in ("nearest", "vision"):
-        arrays |= _metric(used, recipe.scaled)
+        arrays |= metric(used, recipe.scaled)
     if recipe.kind == "mlp":
         # Imported here, since it brings in much that the other kinds do not need.
         from so101d.learning.network import train
 
         arrays = train(episodes, fps, recipe)
-    start_pose = None if recipe.kind in ("hold", "mean") else tuple(_start_pose(used).tolist())
+    start_pose = None if recipe.kind in ("hold", "mean") else tuple(_start_pose(whole).tolist())
     stored = {name: Array.of(values) for name, values in arrays.items()}
     cameras = footage.cameras if footage else {}
     return Fitted(recipe, units, fps, start_pose, stored, tuple(map(fingerprint, episodes)), cameras)
@@ -79,7 +88,7 @@ def _table(episodes: list[Episode]) -> dict[str, ArrayLike]:
     }
 
 
-def _metric(episodes: list[Episode], scaled: bool) -> dict[str, ArrayLike]:
+def metric(episodes: list[Episode], scaled: bool) -> dict[str, ArrayLike]:
     """Each joint's weight in a distance, and the distance beyond which the policy declines."""
     spread = np.concatenate([episode.states for episode in episodes]).std(axis=0, dtype=np.float64)
     # A joint that hardly moved would otherwise drown the rest in its noise.
