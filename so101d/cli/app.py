@@ -11,6 +11,7 @@ from so101d.cli import (
     commanding,
     datasets,
     emulation,
+    improving,
     learning,
     motion,
     recording,
@@ -35,6 +36,7 @@ app.add_typer(recording.app)
 app.add_typer(commanding.app)
 app.add_typer(learning.app)
 app.add_typer(rollout.app)
+app.add_typer(improving.app)
 app.add_typer(serving.app)
 app.add_typer(reporting.app)
 app.add_typer(calibration.app, name="calibration")
