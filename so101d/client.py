@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import secrets
 import select
 from collections.abc import Iterator
 from contextlib import closing
@@ -59,8 +58,7 @@ class Client:
         self._call("teleop")
 
     def policy(self, spec: AnyPath, *, task: str = "", seed: int | None = None) -> None:
-        seed = secrets.randbits(32) if seed is None else seed
-        self._call(PolicyChoice(os.fspath(spec), task, seed, folder=str(Path.cwd())))
+        self._call(PolicyChoice(os.fspath(spec), task, folder=str(Path.cwd())).seeded(seed))
 
     def replay(self, dataset: AnyPath, *, episode: int, units: Units | None = None) -> None:
         self._call(PolicyChoice(str(Path(dataset).absolute()), episode=episode, units=units))

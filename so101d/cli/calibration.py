@@ -12,13 +12,19 @@ from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, Role
 if TYPE_CHECKING:
     from so101d.core.calibration import Calibration
 
-app = typer.Typer(help="Check a calibration file, or write it into an arm.", no_args_is_help=True)
+app = typer.Typer(
+    help="Check a calibration file, or write it into an arm.\n\n"
+    "Example: so101d calibration check follower.json",
+    no_args_is_help=True,
+)
 
 ArmOption = Annotated[Role, typer.Option("--arm", case_sensitive=False, help="Which configured arm.")]
 
 
 @app.command()
-def check(file: Annotated[Path, typer.Argument(help="A calibration in LeRobot's JSON.")]) -> None:
+def check(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A calibration in LeRobot's JSON.")],
+) -> None:
     """Accept or refuse a calibration file, without touching an arm.
 
     Example: so101d calibration check calibration/follower.json

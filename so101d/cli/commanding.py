@@ -5,11 +5,12 @@ import json
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from so101d.cli.options import JsonOption, SeedOption, UnitsOption
+from so101d.cli.options import JsonOption, SeedOption
+from so101d.cli.recording import given, with_recording_flags
 from so101d.core.errors import InputError
 
 app = typer.Typer()
@@ -41,6 +42,7 @@ DaemonOption = Annotated[
 
 
 @app.command()
+@with_recording_flags
 def ctl(
     command: Annotated[Word, typer.Argument(metavar="COMMAND", case_sensitive=False)],
     target: Annotated[str | None, typer.Argument(metavar="[SPEC|DATASET]")] = None,
@@ -48,46 +50,31 @@ def ctl(
     task: Annotated[str | None, typer.Option(metavar="TEXT", help="For policy and record.")] = None,
     seed: SeedOption = None,
     episode: Annotated[int | None, typer.Option(metavar="N", min=0, help="For replay.")] = None,
-    units: UnitsOption = None,
-    episodes: Annotated[int | None, typer.Option(metavar="N", min=1, help="For record.")] = None,
-    episode_seconds: Annotated[float | None, typer.Option(metavar="S", help="For record.")] = None,
-    reset_seconds: Annotated[float | None, typer.Option(metavar="S", help="For record.")] = None,
-    codec: Annotated[
-        Literal["h264", "av1"] | None, typer.Option(case_sensitive=False, help="For record.")
-    ] = None,
+    **flags: Any,
 ) -> None:
     """Give a running daemon a command, and wait until it has taken effect.
 
     \b
-    hold, stop       Stop moving, with torque on
-    resume           Go on, with a ramp; this also clears a fault
-    park             Move slowly to rest, then turn torque off
-    release          Turn torque off at once: the arm drops
-    clear            Clear a fault, and hold
-    teleop           Follow the leader
-    policy SPEC      Run a policy
-    replay DATASET   Play an --episode
-    takeover         Follow the leader instead of the policy, until: handback
-    record DATASET   Record the policy, or else the leader, with a --task
-    next, redo       End this episode or reset; or record the episode again
-    success, failure Mark the episode
-    end              End the recording
+    hold, stop        Stop moving, with torque on
+    resume            Go on, with a ramp; this also clears a fault
+    park              Move slowly to rest, then turn torque off
+    release           Turn torque off at once: the arm drops
+    clear             Clear a fault, and hold
+    teleop            Follow the leader
+    policy SPEC       Run a policy
+    replay DATASET    Play an --episode
+    takeover          Follow the leader instead of the policy
+    handback          Let the policy go on
+    record DATASET    Record the policy, or else the leader, with a --task
+    next, redo        End this episode or reset; or record the episode again
+    success, failure  Mark the episode
+    end               End the recording
 
     Example: so101d ctl policy tape -c so101d.yaml
     """
     from so101d.client import Client
 
-    options = {
-        "task": task,
-        "seed": seed,
-        "episode": episode,
-        "units": units,
-        "episodes": episodes,
-        "episode_seconds": episode_seconds,
-        "reset_seconds": reset_seconds,
-        "codec": codec,
-    }
-    given = {name: value for name, value in options.items() if value is not None}
+    options = given({"task": task, "seed": seed, "episode": episode, **flags})
     method = getattr(Client(config), "hold" if command == "stop" else command)
     parameters = dict(inspect.signature(method).parameters)
     noun = next((name for name in ("spec", "dataset") if parameters.pop(name, None)), None)
@@ -95,12 +82,12 @@ def ctl(
         raise InputError(
             f"`{command}` needs a {noun.upper()}." if noun else f"`{command}` takes no argument."
         )
-    for name in given.keys() - parameters.keys():
+    for name in options.keys() - parameters.keys():
         raise InputError(f"`{command}` does not take --{name.replace('_', '-')}. Leave it out.")
     for name, parameter in parameters.items():
-        if parameter.default is parameter.empty and name not in given:
+        if parameter.default is parameter.empty and name not in options:
             raise InputError(f"`{command}` needs --{name}.")
-    method(*[target] if noun else [], **given)
+    method(*[target] if noun else [], **options)
 
 
 @app.command()

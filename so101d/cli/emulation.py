@@ -22,7 +22,9 @@ _PhysicsOption = Annotated[
 def emulate(
     folder: Annotated[
         Path | None,
-        typer.Option("--dir", help="Where to put the ports and files. Default: a temporary folder."),
+        typer.Option(
+            "--dir", metavar="DIR", help="Where to put the ports and files. Default: a temporary folder."
+        ),
     ] = None,
     follower_calibration: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Emulate a follower with this calibration.")

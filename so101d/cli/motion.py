@@ -1,9 +1,8 @@
 """`so101d run`, `teleop`, `replay` and `serve`: the daemon, with different first commands."""
 
-import secrets
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,13 +17,8 @@ from so101d.cli.options import (
     TaskOption,
     UnitsOption,
 )
-from so101d.cli.recording import (
-    CodecOption,
-    EpisodeSecondsOption,
-    EpisodesOption,
-    ResetSecondsOption,
-    order_for,
-)
+from so101d.cli.recording import given, order_for, with_recording_flags
+from so101d.core.errors import Error, InputError
 
 app = typer.Typer()
 
@@ -32,6 +26,7 @@ _SPECS = "A fitted policy's path, file.py:name, module:name, an .onnx file, a Le
 
 
 @app.command()
+@with_recording_flags
 def run(
     config: ConfigOption,
     policy: Annotated[str, typer.Option(metavar="SPEC", help=_SPECS)],
@@ -42,13 +37,9 @@ def run(
         bool, typer.Option("--dry-run", help="Do everything but write to the servos.")
     ] = False,
     seed: SeedOption = None,
-    record: Annotated[Path | None, typer.Option(metavar="DATASET", help="Record its trials here.")] = None,
-    episodes: EpisodesOption = None,
-    episode_seconds: EpisodeSecondsOption = None,
-    reset_seconds: ResetSecondsOption = None,
-    codec: CodecOption = None,
-    units: UnitsOption = None,
     http: HttpOption = None,
+    record: Annotated[Path | None, typer.Option(metavar="DATASET", help="Record its trials here.")] = None,
+    **flags: Any,
 ) -> None:
     """Let a policy drive the arm.
 
@@ -58,21 +49,12 @@ def run(
     from so101d.daemon.starting import foreground
     from so101d.files.config import load_config
 
-    choice = PolicyChoice(policy, task, secrets.randbits(32) if seed is None else seed, speed)
-    order = order_for(
-        record,
-        task,
-        episodes=episodes,
-        episode_seconds=episode_seconds,
-        reset_seconds=reset_seconds,
-        codec=codec,
-        units=units,
-    )
-    drive(
-        foreground(
-            "run", load_config(config), [choice, order] if order else [choice], duration, dry_run, http
-        )
-    )
+    if record is None:
+        for name in given(flags):
+            raise InputError(f"--{name.replace('_', '-')} applies to a recording. Add --record DATASET.")
+    choice = PolicyChoice(policy, task, speed=speed).seeded(seed)
+    orders = [order_for(record, task, flags)] if record else []
+    drive(foreground("run", load_config(config), [choice, *orders], duration, dry_run, http))
 
 
 @app.command()
@@ -118,7 +100,6 @@ def serve(
 
     Example: so101d serve -c so101d.yaml --http 8101
     """
-    from so101d.core.errors import Error
     from so101d.daemon.log_lines import LineFormatter
     from so101d.daemon.starting import service
     from so101d.files.config import load_config

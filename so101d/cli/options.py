@@ -43,9 +43,12 @@ HttpOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 SeedOption = Annotated[
-    int | None, typer.Option(min=0, max=2**63 - 1, help="For a stochastic policy. Default: a new one.")
+    int | None,
+    typer.Option(metavar="N", min=0, max=2**63 - 1, help="For a stochastic policy. Default: a new one."),
 ]
-SpeedOption = Annotated[float, typer.Option(callback=_speed, help="Slow the motion down, as in 0.3.")]
+SpeedOption = Annotated[
+    float, typer.Option(metavar="X", callback=_speed, help="The share of full speed, from 0.05 to 1.")
+]
 TaskOption = Annotated[
     str, typer.Option(metavar="TEXT", callback=_sentence, help="The sentence that says what is to be done.")
 ]

@@ -1,7 +1,9 @@
-"""`so101d record`, and the flags that `run --record` shares with it."""
+"""`so101d record`, and the flags that `run --record` and `ctl record` share with it."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -14,54 +16,68 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-EpisodesOption = Annotated[
-    int | None, typer.Option(metavar="N", help="Record this many more. Default: until q or Ctrl-C.")
-]
-EpisodeSecondsOption = Annotated[
-    float | None, typer.Option(metavar="S", help="End an episode after this long. Default: 60.")
-]
-ResetSecondsOption = Annotated[
-    float | None, typer.Option(metavar="S", help="The time to reset the scene, or to redo. Default: 10.")
-]
-CodecOption = Annotated[
-    Literal["h264", "av1"] | None,
-    typer.Option(case_sensitive=False, help="Default: the dataset's, or h264. LeRobot records av1."),
-]
+
+def _bounded(option: typer.CallbackParam, value: float | None) -> float | None:
+    """The bounds are the order's own."""
+    if value is not None:
+        import msgspec
+
+        from so101d.core.requests import RecordingOrder
+
+        try:
+            msgspec.convert({"dataset": "-", "task": "", option.name: value}, RecordingOrder)
+        except msgspec.ValidationError as error:
+            raise typer.BadParameter(str(error).replace("`", "").partition(" - at ")[0].lower()) from None
+    return value
 
 
-def order_for(dataset: Path | None, task: str, **flags: object) -> "RecordingOrder | None":
-    import msgspec
+def _number(kind: type, metavar: str, description: str) -> Any:
+    return Annotated[kind | None, typer.Option(metavar=metavar, callback=_bounded, help=description)]
 
+
+_FLAGS = {
+    "episodes": _number(int, "N", "Record this many more episodes. Default: until you end it."),
+    "episode_seconds": _number(float, "S", "End an episode after this long. Default: 60."),
+    "reset_seconds": _number(float, "S", "The time to reset the scene, or to redo. Default: 10."),
+    "codec": Annotated[
+        Literal["h264", "av1"] | None,
+        typer.Option(case_sensitive=False, help="Default: the dataset's, or h264. LeRobot records av1."),
+    ],
+    "units": UnitsOption,
+}
+
+
+def with_recording_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Declares to Typer the options that arrive in the command's `**flags`. One that is not given is None."""
+    *own, _ = inspect.signature(command).parameters.values()
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in _FLAGS.items()
+    ]
+    command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    return command
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def order_for(dataset: Path, task: str, flags: dict[str, Any]) -> "RecordingOrder":
     from so101d.core.requests import RecordingOrder
 
-    given = {name: value for name, value in flags.items() if value is not None}
-    if dataset is None:
-        for name in given:
-            raise InputError(f"--{name.replace('_', '-')} applies to a recording. Add --record DATASET.")
-        return None
     if not task.strip():
         raise InputError('A recording needs a task. Add one, as in --task "Pick up the tape".')
     try:
         str(dataset.absolute()).encode()
-        return msgspec.convert({"dataset": str(dataset.absolute()), "task": task, **given}, RecordingOrder)
     except UnicodeError:
         raise InputError("The dataset's path is not valid UTF-8. Give another.") from None
-    except msgspec.ValidationError as error:
-        expected, _, name = str(error).replace("`", "").partition(" - at $.")
-        raise InputError(f"Bad value for --{name.replace('_', '-')}. {expected}.") from None
+    return RecordingOrder(str(dataset.absolute()), task, **given(flags))
 
 
 @app.command()
+@with_recording_flags
 def record(
-    dataset: DatasetArgument,
-    config: ConfigOption,
-    task: TaskOption,
-    episodes: EpisodesOption = None,
-    episode_seconds: EpisodeSecondsOption = None,
-    reset_seconds: ResetSecondsOption = None,
-    codec: CodecOption = None,
-    units: UnitsOption = None,
-    http: HttpOption = None,
+    dataset: DatasetArgument, config: ConfigOption, task: TaskOption, http: HttpOption = None, **flags: Any
 ) -> None:
     """Record demonstrations with the leader arm. It adds to DATASET if that exists.
 
@@ -73,14 +89,5 @@ def record(
     from so101d.daemon.starting import foreground
     from so101d.files.config import load_config
 
-    order = order_for(
-        dataset,
-        task,
-        episodes=episodes,
-        episode_seconds=episode_seconds,
-        reset_seconds=reset_seconds,
-        codec=codec,
-        units=units,
-    )
-    assert order
+    order = order_for(dataset, task, flags)
     drive(foreground("record", load_config(config), [order], http=http))

@@ -10,7 +10,7 @@ import typer
 app = typer.Typer()
 
 
-@app.command("serve-policy")
+@app.command()
 def serve_policy(
     spec: Annotated[str, typer.Argument(metavar="SPEC", help="Anything that `run --policy` takes.")],
     host: Annotated[
@@ -22,7 +22,7 @@ def serve_policy(
 ) -> None:
     """Serve a policy by openpi's protocol, for `run --policy ws://HOST:PORT` or an openpi client.
 
-    Prints its address once it is ready. With SO101D_API_KEY set, clients must send that key.
+    It prints its address once it is ready. With SO101D_API_KEY set, clients must send that key.
 
     Example: so101d serve-policy wave.py:wave --port 8000
     """

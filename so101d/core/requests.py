@@ -3,7 +3,8 @@
 import random
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from so101d.core.joints import Units
 
@@ -21,11 +22,17 @@ class PolicyChoice(Struct, frozen=True, tag=True):
 
     spec: Place
     task: Sentence = ""
-    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = field(
+        default_factory=lambda: random.SystemRandom().getrandbits(32)
+    )
     speed: Annotated[float, Meta(ge=0.05, le=1)] = 1.0
     folder: Place | None = None
     episode: Annotated[int, Meta(ge=0, le=2**31)] | None = None
     units: Units | None = None
+
+    def seeded(self, seed: int | None) -> "PolicyChoice":
+        """None keeps the seed that was drawn."""
+        return self if seed is None else replace(self, seed=seed)
 
 
 def next_seed(seed: int) -> int:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -38,8 +37,7 @@ def request_for(command: str, body: bytes, web: WebSettings) -> Request:
         return cast(Request, command)
     if command == "policy":
         spec = _policy(given.pop("name"), web)
-        fixed = {"spec": spec, "folder": web.policy_folder}
-        return _checked({"seed": secrets.randbits(32)} | given | fixed, PolicyChoice)
+        return _checked(given | {"spec": spec, "folder": web.policy_folder}, PolicyChoice)
     dataset = str(_dataset(given.pop("dataset"), web))
     if command == "replay":
         # `episode` is sure to be there. Without it, the path would be loaded as a policy.

@@ -1,0 +1,45 @@
+from typing import get_args
+
+import pytest
+import typer
+
+from so101d import Client
+from so101d.cli import commanding
+from so101d.cli.app import app
+from so101d.core.requests import PolicyChoice
+from so101d.web.choices import COMMANDS
+
+
+def leaves(command):
+    inner = getattr(command, "commands", {})
+    return [leaf for each in inner.values() for leaf in leaves(each)] if inner else [command]
+
+
+def test_every_command_has_an_example():
+    commands = leaves(typer.main.get_command(app))
+    assert len(commands) > 20
+    assert [each.name for each in commands if "Example" not in each.help] == []
+
+
+def test_ctl_the_client_and_the_api_know_the_same_commands():
+    methods = {name for name in vars(Client) if not name.startswith("_")} - {"status", "observations"}
+    assert set(get_args(commanding.Word)) - {"stop"} == methods == set(COMMANDS)
+
+
+@pytest.mark.parametrize("command", [["record"], ["run", "--policy", "hold", "--record"], ["ctl", "record"]])
+@pytest.mark.parametrize(("flag", "value"), [("--episodes", 0), ("--reset-seconds", "nan")])
+def test_a_recordings_flags_have_the_same_bounds_in_every_command(cli, command, flag, value):
+    result = cli(*command, "set", "--task", "pick", "-c", "absent.yaml", flag, value)
+    assert result.returncode == 2
+    assert f"Invalid value for '{flag}'" in result.stderr
+
+
+def test_a_recordings_flag_is_refused_without_a_recording(cli):
+    result = cli("run", "--policy", "hold", "-c", "absent.yaml", "--reset-seconds", 0)
+    assert result.returncode == 2
+    assert "--reset-seconds applies to a recording" in result.stderr
+
+
+def test_a_seed_is_drawn_unless_one_is_given():
+    assert len({PolicyChoice("hold").seeded(None).seed for _ in range(5)}) > 1
+    assert PolicyChoice("hold").seeded(0).seed == 0
