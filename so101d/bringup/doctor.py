@@ -18,6 +18,7 @@ from so101d.core.settings import CameraSettings, LimitSettings
 from so101d.files.calibration import load_calibration
 from so101d.files.config import SNAPSHOTS, load_config, load_settings
 from so101d.files.references import load_reference, save_reference, swaps, thumbnail
+from so101d.ipc.realtime import CONTROL_PRIORITY
 from so101d.servos.identity import check_identity
 
 # In a process of its own, because neither can be handed back.
@@ -151,10 +152,10 @@ def _keep_pictures(
 def _check_privileges(report: Report) -> None:
     trial = subprocess.run([sys.executable, "-P", "-c", _TRY_PRIVILEGES], capture_output=True, text=True)
     report.realtime, report.locked_memory = trial.stdout.startswith("True"), trial.stdout.endswith("True\n")
-    needs = {"rtprio 50": report.realtime, "memlock unlimited": report.locked_memory}
+    needs = {f"rtprio {CONTROL_PRIORITY}": report.realtime, "memlock unlimited": report.locked_memory}
     if missing := [f"`USER - {limit}`" for limit, granted in needs.items() if not granted]:
         report.warn(
             "system",
             "Without real-time privileges a busy machine can delay ticks. On Linux, put your user's name in "
-            f"{' and '.join(missing)}, add that to /etc/security/limits.conf, then log in again.",
+            f"{' and '.join(missing)}, add that to /etc/security/limits.d/so101d.conf, and log in again.",
         )

@@ -38,7 +38,7 @@ class CameraReport(Struct):
 
 
 class Finding(Struct):
-    level: Literal["warning", "error"]
+    severity: Literal["warning", "error"]
     subject: str
     message: str
 
@@ -73,7 +73,7 @@ class Report(Struct):
             lines.append(f"camera {camera.name} on {camera.source}: {size}{snapshot}")
         granted = ["yes" if each else "no" for each in (self.realtime, self.locked_memory)]
         lines += ["real-time priority: {}, locked memory: {}".format(*granted), ""]
-        lines += [f"{each.level}: {each.subject}: {each.message}" for each in self.findings]
+        lines += [f"{each.severity}: {each.subject}: {each.message}" for each in self.findings]
         return "\n".join([*lines, "No errors." if self.ok else "Mend the errors, then run this again."])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from so101d.ipc.realtime import CONTROL_PRIORITY
 from so101d.monitoring.digest import Digest
 
 # Less than this share of ticks is not worth acting on.
@@ -42,12 +43,12 @@ def _on_privileges(digest: Digest) -> Iterator[str]:
     if digest.ticks_without_priority:
         yield (
             "No real-time priority. Run under systemd (`so101d service install`), or add the line "
-            "`USER - rtprio 50` to /etc/security/limits.conf and log in again."
+            f"`USER - rtprio {CONTROL_PRIORITY}` to /etc/security/limits.d/so101d.conf and log in again."
         )
     if digest.ticks_without_locking:
         yield (
             "Memory was not locked, so a tick can wait for the disk. Run under systemd, or add the line "
-            "`USER - memlock unlimited` to /etc/security/limits.conf and log in again."
+            "`USER - memlock unlimited` to /etc/security/limits.d/so101d.conf and log in again."
         )
 
 

@@ -13,6 +13,7 @@ from so101d.core.messages import Tick
 from so101d.core.state import Mode
 from so101d.monitoring.figures import STAGES
 from so101d.monitoring.status import frame_ages
+from so101d.web.pictures import STALE_SECONDS
 
 Status = dict[str, Any]
 
@@ -100,7 +101,7 @@ def _devices(status: Status) -> Iterator[Metric]:
             errors.add_metric([joint, kind], count)
     yield errors
     ages = {name: each["frame_age_ms"] for name, each in status["cameras"].items()}
-    delivering = {name: age is not None and age < 2000 for name, age in ages.items()}
+    delivering = {name: age is not None and age < STALE_SECONDS * 1e3 for name, age in ages.items()}
     yield _gauges("camera_up", "1 if the camera gave a frame in the last 2 s.", "camera", delivering)
 
 

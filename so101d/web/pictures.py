@@ -9,7 +9,7 @@ from so101d.ipc.ring import Ring
 
 _LONGEST_SIDE = 960
 _QUALITY = 75
-_STALE_SECONDS = 2.0
+STALE_SECONDS = 2.0
 
 
 class Pictures:
@@ -21,7 +21,7 @@ class Pictures:
     def newest(self) -> bytes:
         """Empty while the camera delivers nothing, since an old picture would pass for a live one."""
         frame = self._ring.newest()
-        if frame is None or time.monotonic() - frame.captured > _STALE_SECONDS:
+        if frame is None or time.monotonic() - frame.captured > STALE_SECONDS:
             return b""
         if frame.number != self._number and (copied := self._ring.copy(frame.number)):
             self._number, self._jpeg = frame.number, _encode(*copied)

@@ -23,9 +23,9 @@ def findings(bench):
     def examine():
         report = doctor.examine(bench.config)
         assert {request.instruction for request in bench.follower.requests} <= {0x01, 0x02}
-        assert report.ok == all(each.level != "error" for each in report.findings)
+        assert report.ok == all(each.severity != "error" for each in report.findings)
         assert all(each.message in report.text() for each in report.findings)
-        return "\n".join(f"{each.level}: {each.message}" for each in report.findings)
+        return "\n".join(f"{each.severity}: {each.message}" for each in report.findings)
 
     return examine
 
