@@ -23,7 +23,7 @@ from so101d.cli import (
 from so101d.core.errors import Error, InputError
 
 app = typer.Typer(
-    help="A real-time control daemon for the SO-101 robot arm. Start with `so101d demo`.",
+    help="A real-time control daemon for the SO-101 robot arm.\n\nExample: so101d demo",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

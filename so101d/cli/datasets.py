@@ -10,7 +10,9 @@ import typer
 
 from so101d.cli.options import DatasetArgument, JsonOption
 
-app = typer.Typer(help="Look after recordings.", no_args_is_help=True)
+app = typer.Typer(
+    help="Look after recordings.\n\nExample: so101d dataset info data/pick", no_args_is_help=True
+)
 
 
 @app.command()
