@@ -58,7 +58,8 @@ def _on_the_rest(digest: Digest) -> Iterator[str]:
         yield (
             f"The policy had no target for {digest.policy_misses} of its {digest.policy_ticks} ticks"
             + (f", and its calls took up to {took:.0f} ms (p99)" if digest.policy.count else "")
-            + ". Return longer chunks, or run it on a faster machine with a `ws://` policy."
+            + ". If it declined or failed, the daemon's log says why. Otherwise return longer chunks, or run "
+            "it on a faster machine with a `ws://` policy."
         )
     if digest.bus_errors.total() > _RARE * digest.ticks:
         name, count = digest.bus_errors.most_common(1)[0]
