@@ -6,7 +6,7 @@ from so101d.core.rules import make_rules
 from so101d.core.settings import FollowerSettings, Settings
 from so101d.core.state import Command, Inputs, Mode, Source, State, Verb
 from so101d.servos import registers as reg
-from so101d.servos.polling import _reading
+from so101d.servos.polling import read_block
 from so101d.sim import arms
 from so101d.sim.chain import Chain
 
@@ -57,7 +57,7 @@ class VirtualArm:
         self.now += 1 / self.rules.rate_hz
         self.chain.advance(self.now)
         readings = tuple(
-            None if joint in self.silent else _reading(servo.read(40, 26))
+            None if joint in self.silent else read_block(servo.read)
             for joint, servo in enumerate(self.servos)
         )
         commands = tuple(Command(each) if isinstance(each, Verb) else each for each in commands)

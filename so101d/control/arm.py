@@ -15,7 +15,7 @@ from so101d.servos.bus import Bus
 from so101d.servos.configuring import configure_follower, configure_leader
 from so101d.servos.exchange import Exchange
 from so101d.servos.identity import SilenceError, WrongArmError, check_identity, read_memories
-from so101d.servos.polling import Poller
+from so101d.servos.polling import FOLLOWER_BLOCK, LEADER_BLOCK, Poller
 from so101d.servos.port import PortError
 
 _RETRY_SECONDS = 0.25
@@ -35,7 +35,7 @@ class Arm:
         )
         assert settings and own
         self.role, self._path, self._other = role, settings.port, other
-        self.calibration = own
+        self.calibration, self._ids = own, own.ids
         self.trouble = "It has not answered yet."
         self.is_wrong_arm = False
         self.volt_limits = Inputs().volt_limits
@@ -56,9 +56,7 @@ class Arm:
         if not self.connected:
             return (Finding(Condition.FOLLOWER_LOST, detail=self.trouble),)
         if self._absent:
-            return (
-                Finding(Condition.SILENT, self._absent, describe_silence(self._absent, self.calibration.ids)),
-            )
+            return (Finding(Condition.SILENT, self._absent, describe_silence(self._absent, self._ids)),)
         return ()
 
     def identify(self, budget: float) -> bool:
@@ -88,8 +86,9 @@ class Arm:
         self.volt_limits = tuple(
             (reg.MIN_VOLTAGE.decode(m), reg.MAX_VOLTAGE.decode(m)) for m in self._memories
         )
-        self._absent, ids = _silent(self._memories), self.calibration.ids
-        self._poller = Poller(self._bus, ids, [ids[joint] for joint in self._absent])
+        self._absent = _silent(self._memories)
+        block = FOLLOWER_BLOCK if self.role == "follower" else LEADER_BLOCK
+        self._poller = Poller(self._bus, self._ids, [self._ids[joint] for joint in self._absent], block)
         self._silent_for = 0
 
     def reconnect(self) -> None:
@@ -109,7 +108,7 @@ class Arm:
         if exchange.failure:
             self._lose(exchange.failure)
         elif self._silent_for > self._patience:
-            self._lose(Error(f"{self._path}: {describe_silence(range(len(JOINTS)), self.calibration.ids)}."))
+            self._lose(Error(f"{self._path}: {describe_silence(range(len(JOINTS)), self._ids)}."))
         return readings
 
     def write(self, output: Output) -> None:
@@ -118,11 +117,12 @@ class Arm:
             (reg.GOAL_POSITION, output.goals),
             (reg.TORQUE_ENABLE, output.torque),
         )
-        ids = self.calibration.ids
         try:
             for register, values in writes:
                 if values and self._bus:
-                    self._bus.sync_write(register, {ids[joint]: value for joint, value in values.items()})
+                    self._bus.sync_write(
+                        register, {self._ids[joint]: value for joint, value in values.items()}
+                    )
         except PortError as error:
             self._lose(error)
 
@@ -130,7 +130,7 @@ class Arm:
         """Each joint's lost and corrupt replies since the last call, or nothing if there were none."""
         if not self._bus or not (self._bus.tally.lost or self._bus.tally.corrupt):
             return (), ()
-        ids, tally = self.calibration.ids, self._bus.tally
+        ids, tally = self._ids, self._bus.tally
         return tuple(tally.lost.pop(servo, 0) for servo in ids), tuple(
             tally.corrupt.pop(servo, 0) for servo in ids
         )
@@ -144,7 +144,7 @@ class Arm:
         """Makes do with some servos if they are under torque, for they must be held, parked or released."""
         missed_before, self._missed_before = self._missed_before, ()
         try:
-            return read_memories(bus, self.calibration.ids, budget)
+            return read_memories(bus, self._ids, budget)
         except SilenceError as error:
             self._missed_before = _silent(error.memories)
             live = self.role == "follower" and any(map(reg.TORQUE_ENABLE.decode, error.memories))

@@ -16,7 +16,8 @@ _AILMENTS = {Status.VOLTAGE: "a wrong voltage", Status.OVERHEAT: "overheating"}
 
 class LeaderFeed:
     def __init__(self, arm: Arm, config: Config, rules: Rules) -> None:
-        self.arm, self._config, self._rules = arm, config, rules
+        self.arm, self._config = arm, config
+        self._stale_after, self._patience = rules.ticks(_STALE_SECONDS), rules.ticks(_SILENT_SECONDS)
         self._following: Following | None = None
         self._engagement = -1
         self._readings: Readings = ()
@@ -25,19 +26,18 @@ class LeaderFeed:
         self._ailing_for = 0
 
     def update(self, readings: Readings) -> None:
-        self._statuses = [
-            each.status if each else last for each, last in zip(readings, self._statuses, strict=True)
-        ]
-        self._ailing_for = self._ailing_for + 1 if self.arm.connected and any(self._statuses) else 0
-        self._readings = tuple(
-            each if each and not each.status & Status.ENCODER else None for each in readings
-        )
-        self._silent_for = [
-            0 if each else age + 1 for each, age in zip(self._readings, self._silent_for, strict=True)
-        ]
+        usable = list(readings)
+        for joint, reading in enumerate(readings):
+            if reading:
+                self._statuses[joint] = reading.status
+                if reading.status and reading.status & Status.ENCODER:
+                    usable[joint] = None
+            self._silent_for[joint] = 0 if usable[joint] else self._silent_for[joint] + 1
+        self._readings = tuple(usable)
+        self._ailing_for = self._ailing_for + 1 if any(self._statuses) and self.arm.connected else 0
 
     def health(self) -> list[Finding]:
-        if self._ailing_for < self._rules.ticks(_SILENT_SECONDS):
+        if self._ailing_for < self._patience:
             return []
         ailing = {text: self._with(bit) for bit, text in _AILMENTS.items()}
         return [Finding(Condition.LEADER_UNWELL, joints, text) for text, joints in ailing.items() if joints]
@@ -45,9 +45,9 @@ class LeaderFeed:
     def findings(self) -> list[Finding]:
         if not self.arm.connected:
             return [Finding(Condition.LEADER_LOST, detail=self.arm.trouble)]
-        silent = [at for at, age in enumerate(self._silent_for) if age >= self._rules.ticks(_SILENT_SECONDS)]
-        if not silent:
+        if max(self._silent_for) < self._patience:
             return []
+        silent = [joint for joint, age in enumerate(self._silent_for) if age >= self._patience]
         if blind := self._with(Status.ENCODER):
             return [
                 Finding(
@@ -63,7 +63,7 @@ class LeaderFeed:
             units = self._config.settings.units
             self._following = Following(self.arm.calibration, self._config.follower, units, state.positions)
             self._engagement = state.engagement
-        return self._following.target(self._readings, self._rules.ticks(_STALE_SECONDS))
+        return self._following.target(self._readings, self._stale_after)
 
     def _with(self, bit: Status) -> tuple[int, ...]:
         return tuple(joint for joint, status in enumerate(self._statuses) if status & bit)

@@ -3,6 +3,7 @@
 import gc
 import time
 
+from msgspec import Raw, msgpack
 from msgspec.structs import replace
 
 from so101d.control.arm import IDENTIFY_SECONDS, Arm, DryArm
@@ -47,8 +48,7 @@ class Loop:
         planned = self._grid.slot_at(time.monotonic()) + 1
         while True:
             tick = self._tick(planned, self._wait_for(planned))
-            self.main.send(tick)
-            self._recorder.send(tick)
+            self._publish(tick)
             if tick.output.done:
                 return
             self._use_slack(tick.slot + 1)
@@ -106,10 +106,10 @@ class Loop:
         abandoned = orphaned() or time.monotonic() - self._main_heard_at > _MAIN_SILENCE_SECONDS
         if (abandoned or self.told_to_finish) and not self._state.finishing:
             commands.append(Command(Verb.FINISH))
-        energising = any(command.verb in ENERGISING for command in commands)
-        rebooted = any(watch.last and watch.last.rebooted for watch in self._state.watches)
-        if energising and rebooted and not obstacle_to_driving(self._state):
-            self._follower.reconnect()
+        if commands and any(command.verb in ENERGISING for command in commands):
+            rebooted = any(watch.last and watch.last.rebooted for watch in self._state.watches)
+            if rebooted and not obstacle_to_driving(self._state):
+                self._follower.reconnect()
         return tuple(commands)
 
     def _read(self) -> Readings:
@@ -142,6 +142,11 @@ class Loop:
         if source == Source.LEADER and self._leader:
             return (*unwell, *self._leader.findings())
         return (*unwell, *(self._policy.findings(frames, now) if source == Source.POLICY else ()))
+
+    def _publish(self, tick: Tick) -> None:
+        encoded = Raw(msgpack.encode(tick))
+        self.main.send(encoded)
+        self._recorder.send(encoded)
 
     def _use_slack(self, next_slot: int) -> None:
         def slack() -> float:

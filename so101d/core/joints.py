@@ -28,4 +28,5 @@ def short_way(ticks: int) -> int:
 
 
 def clamp(value: int, low: int, high: int) -> int:
-    return min(max(value, low), high)
+    value = low if value < low else value
+    return high if value > high else value

@@ -98,7 +98,7 @@ def _target(rules: Rules, state: State, inputs: Inputs) -> Sequence[float] | Non
         return _straight_towards(rules, state, limiter.within_range(rules, pose))
     if state.mode not in DRIVEN or None in state.goals:
         return None
-    if any(watch.silent_for > rules.ticks(_STALE_SECONDS) for watch in state.watches):
+    if max([watch.silent_for for watch in state.watches]) > rules.ticks(_STALE_SECONDS):
         return None
     if state.approach is not None:
         return _straight_towards(rules, state, limiter.within_range(rules, state.approach))

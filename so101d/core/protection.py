@@ -27,6 +27,7 @@ _PROBATION_SECONDS = 0.6
 
 # A goal would undo what the servo did to protect itself, so these withhold it from the first reading.
 TRIPS = (Condition.REBOOTED, Condition.TORQUE_LOST, Condition.OVERLOAD, Condition.OVERHEAT)
+_WITHHOLDING = frozenset((*TRIPS, Condition.ENCODER))
 _DEBOUNCE_SECONDS = dict.fromkeys((*TRIPS, Condition.RUNAWAY), 0.1)
 _DEFAULT_DEBOUNCE_SECONDS = 0.3
 
@@ -45,7 +46,7 @@ class Watch(Struct, frozen=True, array_like=True):
 
     @property
     def takes_goals(self) -> bool:
-        return not any(each in self.symptoms for each in (*TRIPS, Condition.ENCODER))
+        return self.symptoms.keys().isdisjoint(_WITHHOLDING)
 
     def ease(self, joint: int, target: float) -> float:
         """The target, held to just beyond the place where the joint stalled."""
@@ -81,13 +82,14 @@ def may_unwind(rules: Rules, watch: Watch) -> bool:
 
 def findings(rules: Rules, watches: Sequence[Watch], volt_limits: Sequence[tuple[int, int]]) -> list[Finding]:
     joints: dict[Condition, list[int]] = {}
+    patience = rules.ticks(_SILENT_SECONDS)
     for joint, watch in enumerate(watches):
         for condition in watch.symptoms:
             if _lasts(rules, watch, condition):
                 joints.setdefault(condition, []).append(joint)
         if watch.eased and joint != GRIPPER:
             joints.setdefault(Condition.BLOCKED, []).append(joint)
-        if watch.silent_for >= rules.ticks(_SILENT_SECONDS):
+        if watch.silent_for >= patience:
             joints.setdefault(Condition.SILENT, []).append(joint)
 
     def detail(condition: Condition, affected: list[int]) -> str:
@@ -107,8 +109,10 @@ def findings(rules: Rules, watches: Sequence[Watch], volt_limits: Sequence[tuple
 
 
 def _lasts(rules: Rules, watch: Watch, condition: Condition) -> bool:
+    if condition not in watch.symptoms:
+        return False
     seconds = _DEBOUNCE_SECONDS.get(condition, _DEFAULT_DEBOUNCE_SECONDS)
-    return watch.symptoms.get(condition, 0) >= max(rules.ticks(seconds), 2)
+    return watch.symptoms[condition] >= max(rules.ticks(seconds), 2)
 
 
 def _symptoms(

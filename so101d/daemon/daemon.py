@@ -105,7 +105,9 @@ class Daemon:
             raise self._failure
 
     def _turn(self, keys: terminal.Keys | None) -> None:
-        watched = [self.control.worker.channel, *(each for part in self.parts for each in part.watched())]
+        watched = [each for part in self.parts for each in part.watched()]
+        if any(part.awaits_ticks for part in self.parts):
+            watched.append(self.control.worker.channel)
         readable, _, _ = select.select(
             [*watched, *([keys] if keys and keys.is_open else [])], [], [], _POLL_SECONDS
         )

@@ -38,6 +38,10 @@ class Jobs(Part):
         # The newest attempt that would set the arm moving, and who waits for it.
         self._driving: tuple[Attempt, Outcome] | None = None
 
+    @property
+    def awaits_ticks(self) -> bool:
+        return bool(self._attempts or self.policy or self.recording)
+
     def obey(self, request: Request, reply: Outcome = log_failure, ended: Outcome = log_failure) -> None:
         """`reply` is told when the request has taken effect, and `ended` when a job that it began is over."""
         try:

@@ -23,6 +23,11 @@ class Part:
         """The arm does not engage until every part is."""
         return True
 
+    @property
+    def awaits_ticks(self) -> bool:
+        """While no part does, ticks are taken a few at a time, which saves most of this process's CPU."""
+        return False
+
     def watched(self) -> list[Any]:
         """What `select` should wake the daemon for."""
         return []

@@ -41,6 +41,10 @@ class Switchboard(Part):
         self._daemon.address = listing.owner.socket
         listing.socket.setblocking(False)
 
+    @property
+    def awaits_ticks(self) -> bool:
+        return bool(self._callers)
+
     def watched(self) -> list[Any]:
         return [self._listing.socket, *(caller.connection for caller in self._callers)]
 

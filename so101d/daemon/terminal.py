@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _BACKLOG_LINES = 1000
 _FLUSH_SECONDS = 2.0
+_REDRAW_SECONDS = 0.2
 _ARROWS = {"A": "up", "B": "down", "C": "right", "D": "left"}
 # An escape sequence, or one plain key. The start of a sequence matches neither, and waits for its end.
 _KEY = re.compile(r"\x1b[\[O][0-9;]*([^0-9;])|\x1b*([^\x1b\[O])|([\[O])")
@@ -112,7 +113,7 @@ def _show(lines: "queue.Queue[str | None]", view: "Callable[[], RenderableType] 
         )
         while True:
             with suppress(queue.Empty):
-                if (line := lines.get(timeout=0.125)) is None:
+                if (line := lines.get(timeout=_REDRAW_SECONDS)) is None:
                     return
                 console.print(line, soft_wrap=True)
             live.update(view(), refresh=True)

@@ -38,7 +38,7 @@ class Channel(Generic[Incoming]):
     def close(self) -> None:
         self._socket.close()
 
-    def send(self, message: msgspec.Struct) -> bool:
+    def send(self, message: msgspec.Struct | msgspec.Raw) -> bool:
         """False if the message was dropped, because the reader is far behind or gone."""
         try:
             self._socket.send(msgspec.msgpack.encode(message))

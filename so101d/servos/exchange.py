@@ -69,8 +69,9 @@ class Exchange:
         self.quiet_at = time.monotonic() + self.wire_seconds()
 
     def listen(self) -> None:
-        self._received += self.port.take()
-        heard = self._received
+        if not (news := self.port.take()):
+            return
+        heard = self._received = self._received + news
         # Some adapters echo, and an earlier try's echo can come late. A ping's is kept: it equals a real
         # reply with the voltage bit set.
         if self._length:
@@ -115,7 +116,9 @@ def transact(exchanges: Sequence[Exchange], budget: float) -> None:
     for exchange in waiting:
         exchange.count_failures()
     # The wire is half duplex: a write must not run into the replies to a retry that proved needless.
-    _sleep_until(max((each.quiet_at for each in exchanges if each.attempts > 1), default=0))
+    for exchange in exchanges:
+        if exchange.attempts > 1:
+            _sleep_until(exchange.quiet_at)
 
 
 def _succeeds(exchange: Exchange, action: Callable[[], None]) -> bool:

@@ -6,9 +6,9 @@ meanwhile, keeps stale input, blocks on writes, shares the port, and stays busy 
 
 import errno
 import fcntl
+import os
 import termios
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import serial
 
@@ -16,6 +16,7 @@ from so101d.core.errors import Error
 
 # termios.error is neither of the other two.
 _FAILURES = (OSError, serial.SerialException, termios.error)
+_CLOSED = 2**31 - 1
 _BUSY = "another program has it. Stop that program first."
 _REMEDIES = {
     errno.ENOENT: "there is no such port. Check the USB cable and the port's name (`so101d doctor`).",
@@ -35,41 +36,51 @@ class Port:
         self.byte_seconds = 10 / baud
         self.last_sent = b""
         try:
-            self._serial = serial.Serial(path, baud, timeout=0, write_timeout=0, exclusive=True)
+            # With an inter-byte timeout, reading nothing is an error, and only a lost port reads as empty.
+            self._serial = serial.Serial(path, baud, inter_byte_timeout=0, exclusive=True)
         except (*_FAILURES, ValueError) as error:
             other = f"{error}. Check that it is a servo adapter's port, and that it can do {baud} baud."
             remedy = _REMEDIES.get(getattr(error, "errno", None) or 0, other)
             raise PortError(f"Cannot open {path}: {remedy}") from None
-        # pyserial's lock only keeps out programs that ask for it too.
-        with self._guard():
-            fcntl.ioctl(self._serial.fileno(), termios.TIOCEXCL)
+        # Reads and writes go straight to it, since pyserial's own would take much of a tick's CPU time.
+        self._descriptor = self._serial.fileno()
+        try:
+            # pyserial's lock only keeps out programs that ask for it too.
+            fcntl.ioctl(self._descriptor, termios.TIOCEXCL)
+        except _FAILURES:
+            raise self._lost() from None
         # FTDI adapters otherwise hold a reply for 16 ms. Others have no such setting.
         with suppress(ValueError, NotImplementedError):
             self._serial.set_low_latency_mode(True)
 
     def fileno(self) -> int:
-        return self._serial.fileno()
+        return self._descriptor
 
     def take(self) -> bytes:
         """What has arrived, without waiting."""
-        with self._guard():
-            return self._serial.read(4096)
+        try:
+            data = os.read(self._descriptor, 4096)
+        except BlockingIOError:
+            return b""
+        except _FAILURES:
+            raise self._lost() from None
+        if not data:
+            raise self._lost()
+        return data
 
     def close(self) -> None:
         with suppress(*_FAILURES):
             fcntl.ioctl(self._serial.fileno(), termios.TIOCNXCL)
+        # Its number may soon be another file's.
+        self._descriptor = _CLOSED
         with suppress(*_FAILURES):
             self._serial.close()
 
-    @contextmanager
-    def _guard(self) -> Iterator[None]:
-        try:
-            yield
-        except _FAILURES:
-            # Closing would wait for output that can no longer leave.
-            with suppress(*_FAILURES):
-                self._serial.reset_output_buffer()
-            raise PortError(f"{self.path} has vanished or stalled. Check its USB cable.") from None
+    def _lost(self) -> PortError:
+        # Closing would wait for output that can no longer leave.
+        with suppress(*_FAILURES):
+            self._serial.reset_output_buffer()
+        return PortError(f"{self.path} has vanished or stalled. Check its USB cable.")
 
     # The rest is what the SDK calls.
 
@@ -82,15 +93,20 @@ class Port:
         """One thread owns the port, so the flag could only ever get stuck."""
 
     def clearPort(self) -> None:  # noqa: N802
-        with self._guard():
-            self._serial.reset_input_buffer()
+        try:
+            termios.tcflush(self._descriptor, termios.TCIFLUSH)
+        except _FAILURES:
+            raise self._lost() from None
 
     def writePort(self, packet: list[int]) -> int:  # noqa: N802
         self.last_sent = bytes(packet)
-        with self._guard():
-            if self._serial.write(self.last_sent) != len(packet):
-                raise serial.SerialTimeoutException
-        return len(packet)
+        try:
+            written = os.write(self._descriptor, self.last_sent)
+        except _FAILURES:
+            written = 0
+        if written != len(packet):
+            raise self._lost()
+        return written
 
     def setPacketTimeout(self, _: int) -> None:  # noqa: N802
         """Deadlines belong to `exchange`, which reads the replies."""

@@ -26,7 +26,9 @@ class Register(NamedTuple):
     def decode(self, block: bytes | bytearray, start: int = 0) -> int:
         """This register's value, from a block of memory that begins at address `start`."""
         at = self.address - start
-        raw = int.from_bytes(block[at : at + self.size], "little")
+        return self.signed(int.from_bytes(block[at : at + self.size], "little"))
+
+    def signed(self, raw: int) -> int:
         if self.sign_bit and raw >> self.sign_bit & 1:
             return (1 << self.sign_bit) - raw
         return raw

@@ -33,8 +33,7 @@ def run(monkeypatch):
         monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep))
         subject = loop.Loop.__new__(loop.Loop)
         subject._grid, subject._tick = GRID, tick
-        subject.main = subject._recorder = SimpleNamespace(send=lambda _: None)
-        subject._connect = subject._use_slack = lambda _: None
+        subject._connect = subject._publish = subject._use_slack = lambda _: None
         subject.run()
         return ticks
 
