@@ -1,4 +1,4 @@
-"""Rate, latency, a noisy bus, switches and recovery, at the wire: python wire.py PICK_PLACE_TAPE"""
+"""A very noisy bus, switches and recovery, at the wire: python wire.py PICK_PLACE_TAPE"""
 
 import sys
 import tempfile
@@ -39,10 +39,9 @@ def policy(bench, dataset):
     assert bench.start(*fit, config=False).wait() == 0
     run = bench.start("run", "--policy", "tape")
     run.expect("Mode: active")
-    watch(bench, "nearest, two cameras")
     faults = bench.follower.chain.faults
     faults.lose = faults.corrupt = 0.05
-    watch(bench, "the same, 5% lost and 5% corrupt")
+    watch(bench, "nearest, two cameras, 5% lost and 5% corrupt")
     faults.lose = faults.corrupt = 0
     client = Client(bench.config)
 
@@ -78,13 +77,5 @@ def recover(bench, client):
     print(f"read again after replugging, worst of 5: arm {max(arm):.2f} s, camera {max(camera):.2f} s")
 
 
-def teleoperation(bench):
-    teleop = bench.start("teleop")
-    teleop.expect("Mode: active")
-    watch(bench, "teleoperation")
-    teleop.stop()
-
-
 with tempfile.TemporaryDirectory() as folder, Bench(Path(folder)) as bench:
     policy(bench, Path(sys.argv[1]).absolute())
-    teleoperation(bench)
