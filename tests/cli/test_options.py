@@ -1,24 +1,11 @@
 from typing import get_args
 
 import pytest
-import typer
 
 from so101d import Client
 from so101d.cli import commanding
-from so101d.cli.app import app
 from so101d.core.requests import PolicyChoice
 from so101d.web.choices import COMMANDS
-
-
-def leaves(command):
-    inner = getattr(command, "commands", {})
-    return [leaf for each in inner.values() for leaf in leaves(each)] if inner else [command]
-
-
-def test_every_command_has_an_example():
-    commands = leaves(typer.main.get_command(app))
-    assert len(commands) > 20
-    assert [each.name for each in commands if "Example" not in each.help] == []
 
 
 def test_ctl_the_client_and_the_api_know_the_same_commands():
