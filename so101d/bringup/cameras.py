@@ -7,19 +7,17 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from so101d.cameras.starting import WARM_UP_SECONDS, patience_with, ring_for, spawn_camera
 from so101d.core.launch import CameraLaunch
 from so101d.core.messages import FrameRef, FromCamera, Note
 from so101d.core.settings import CameraSettings
 from so101d.files.disk import write_atomically
 from so101d.ipc.channel import Channel, socket_pair
-from so101d.ipc.child import kill, spawn
-from so101d.ipc.ring import Ring, create_ring
+from so101d.ipc.child import kill
+from so101d.ipc.ring import Ring
 
-_WARM_UP_SECONDS = 10.0
 # The camera's process judges its own rate after three.
 _MEASURE_SECONDS = 3.3
-_STALL_SECONDS = 1.5
-_LARGEST_UNSTATED = 1920 * 1080
 
 
 @dataclass
@@ -34,7 +32,7 @@ class Measurement:
 def measure(cameras: Mapping[str, CameraSettings], pause: Callable[[], None]) -> dict[str, Measurement]:
     with ExitStack() as cleanup:
         probes = {name: _Probe(name, camera, cleanup) for name, camera in cameras.items()}
-        deadline = time.monotonic() + _WARM_UP_SECONDS
+        deadline = time.monotonic() + WARM_UP_SECONDS
         while time.monotonic() < deadline and not all(probe.has_tried() for probe in probes.values()):
             pause()
         firsts = {name: probe.ring.newest() for name, probe in probes.items()}
@@ -54,15 +52,14 @@ def save_snapshot(path: Path, pixels: bytearray, width: int, height: int) -> Non
 
 class _Probe:
     def __init__(self, name: str, camera: CameraSettings, cleanup: ExitStack) -> None:
-        self._name, self._fps = name, camera.fps
-        descriptor = create_ring(3 * max((camera.width or 0) * (camera.height or 0), _LARGEST_UNSTATED))
+        self._name, self._patience = name, patience_with(camera)
+        descriptor = ring_for(camera)
         cleanup.callback(os.close, descriptor)
         self.ring = Ring(descriptor)
         ours, theirs = map(cleanup.enter_context, socket_pair())
         self._channel: Channel[FromCamera] = Channel(ours, FromCamera)
         self._messages: list[FromCamera] = []
-        launch = CameraLaunch(name, camera, theirs.fileno(), descriptor)
-        cleanup.callback(kill, spawn("so101d.cameras", launch, [launch.main, launch.ring]))
+        cleanup.callback(kill, spawn_camera(CameraLaunch(name, camera, theirs.fileno(), descriptor)))
 
     def has_tried(self) -> bool:
         self._messages += self._channel.receive()
@@ -72,7 +69,7 @@ class _Probe:
         notes = [each for each in self._messages + self._channel.receive() if isinstance(each, Note)]
         complaints = [note.text.removeprefix(f"Camera {self._name}: ") for note in notes if note.topic]
         last = self.ring.newest()
-        if not (first and last) or time.monotonic() - last.captured > _STALL_SECONDS + 1 / self._fps:
+        if not (first and last) or time.monotonic() - last.captured > self._patience:
             stalled = "It delivers no frames. Check its cable, and that no other program has it."
             return Measurement(complaints=complaints or [stalled])
         fps = (last.number - first.number) / max(last.captured - first.captured, 1e-3)

@@ -4,22 +4,13 @@ import logging
 import subprocess
 from typing import Any
 
+from so101d.cameras.starting import WARM_UP_SECONDS, patience_with, spawn_camera
 from so101d.core.launch import CameraLaunch
 from so101d.core.messages import FromCamera, Note
 from so101d.core.settings import CameraSettings
 from so101d.daemon.parts import Part, Worker, describe_exit
-from so101d.ipc.child import spawn
-from so101d.ipc.ring import RingIndex, create_ring
+from so101d.ipc.ring import RingIndex
 from so101d.monitoring.narrator import Narrator
-
-_LARGEST_UNSTATED = 1920 * 1080
-_WARM_UP_SECONDS = 10.0
-_STALL_SECONDS = 1.5
-
-
-def ring_for(camera: CameraSettings) -> int:
-    pixels = camera.width * camera.height if camera.width and camera.height else _LARGEST_UNSTATED
-    return create_ring(3 * pixels)
 
 
 class CameraHost(Part):
@@ -48,8 +39,8 @@ class CameraHost(Part):
         self._tried |= frame is not None
         opened_at = max(self._worker.started_at, self._retrying_at)
         streaming = frame is not None and frame.captured > opened_at
-        patience = _STALL_SECONDS + 1 / self._camera.fps
-        overdue_at = frame.captured + patience if frame and streaming else opened_at + _WARM_UP_SECONDS
+        patience = patience_with(self._camera)
+        overdue_at = frame.captured + patience if frame and streaming else opened_at + WARM_UP_SECONDS
         if (status := self._worker.exit_status) is not None:
             self._restart(f"its process {describe_exit(status)}", now)
         elif self._worker.running and now > overdue_at:
@@ -66,5 +57,4 @@ class CameraHost(Part):
         self._tried = True
 
     def _spawn(self, main: int) -> subprocess.Popen[bytes]:
-        launch = CameraLaunch(self._name, self._camera, main, self.ring)
-        return spawn("so101d.cameras", launch, [main, self.ring], nice=5)
+        return spawn_camera(CameraLaunch(self._name, self._camera, main, self.ring), nice=5)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, TypeVar
 
+from so101d.cameras.starting import ring_for
 from so101d.core.errors import Error
 from so101d.core.joints import Role
 from so101d.core.launch import Config
@@ -15,7 +16,7 @@ from so101d.core.messages import Privileges, Tick, WrongArm
 from so101d.core.schedule import Grid
 from so101d.core.state import Command, Mode, State, Verb
 from so101d.daemon import terminal
-from so101d.daemon.camera_host import CameraHost, ring_for
+from so101d.daemon.camera_host import CameraHost
 from so101d.daemon.control_host import ControlHost
 from so101d.daemon.ending import conclude
 from so101d.daemon.parts import Part

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from so101d.core.errors import Error, InputError
+from so101d.core.errors import Error, error_with
 from so101d.core.joints import Pose
 from so101d.core.launch import PolicyLaunch
 from so101d.core.messages import (
@@ -109,7 +109,7 @@ class PolicyHost(Part):
             case Finished():
                 self._ended(None)
             case Failed():
-                self._fail((InputError if message.exit_status == 2 else Error)(message.message), now)
+                self._fail(error_with(message.message, message.exit_status), now)
 
     def _timeout(self, deed: str, key: str) -> Error:
         seconds = getattr(self._timeouts, key)

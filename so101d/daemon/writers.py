@@ -9,7 +9,7 @@ from collections import deque
 from pathlib import Path
 from typing import Any
 
-from so101d.core.errors import Error, InputError
+from so101d.core.errors import Error, error_with
 from so101d.core.messages import Failed, Note
 from so101d.core.requests import RecordingOrder, RecordingWord
 from so101d.daemon.daemon import Daemon
@@ -185,7 +185,7 @@ class Writers(Part):
                 self._queue.popleft()
                 self._saver_is_free, self._deaths = True, 0
             case Failed():
-                self._fail((InputError if message.exit_status == 2 else Error)(message.message))
+                self._fail(error_with(message.message, message.exit_status))
 
     def _replace(self, worker: Worker[Any], name: str, status: int | None, now: float) -> bool:
         """False if they keep dying."""

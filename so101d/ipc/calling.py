@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from so101d.core.errors import Error, InputError
+from so101d.core.errors import Error, InputError, error_with
 from so101d.core.launch import Config
 from so101d.core.messages import Tick
 from so101d.core.requests import Request
@@ -57,7 +57,7 @@ def _exchange(address: str, request: Call) -> tuple[socket.socket, Any, Sequence
     try:
         answer, descriptors = _converse(connection, address, request)
         if answer.error is not None:
-            raise (InputError if answer.exit_status == InputError.exit_status else Error)(answer.error)
+            raise error_with(answer.error, answer.exit_status)
     except BaseException:
         connection.close()
         raise

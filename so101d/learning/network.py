@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.signal import lfilter
 
-from so101d.core.errors import InputError
+from so101d.core.errors import needing_extra
 from so101d.core.joints import JOINTS
 from so101d.core.policy import Floats
 from so101d.datasets.reading import Episode
@@ -32,14 +32,10 @@ RETURN_S = 0.15
 
 
 def train(episodes: list[Episode], fps: float, recipe: Recipe) -> dict[str, ArrayLike]:
-    try:
+    with needing_extra("fit", "Fitting mlp"):
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPRegressor
         from threadpoolctl import threadpool_limits
-    except ImportError:
-        raise InputError(
-            'Fitting mlp needs scikit-learn. Run pip install ".[fit]" in the checkout.'
-        ) from None
 
     lessons = _Lessons(episodes, fps, recipe)
     inputs, outputs = lessons.draw()

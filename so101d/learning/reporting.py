@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from so101d.core.errors import InputError
+from so101d.core.errors import InputError, needing_extra
 from so101d.core.joints import JOINTS, Units
 from so101d.files.disk import write_atomically
 from so101d.learning.comparing import SUBSETS, SWEPT, SweepPoint
@@ -97,10 +97,8 @@ def _table(*rows: Sequence[str]) -> Iterator[str]:
 def check_plottable(path: Path) -> None:
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"Cannot draw {path}. Give --plot a name that ends in .png, .svg or .pdf.")
-    try:
+    with needing_extra("fit", "--sweep"):
         import matplotlib  # noqa: F401
-    except ImportError:
-        raise InputError('--sweep needs matplotlib. Run pip install ".[fit]" in the checkout.') from None
 
 
 def plot_sweep(path: Path, sweep: list[SweepPoint]) -> None:

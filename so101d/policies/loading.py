@@ -1,6 +1,5 @@
 """From what `--policy` takes to a callable."""
 
-import contextlib
 import importlib
 import importlib.metadata
 import importlib.util
@@ -8,12 +7,12 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import cast
 
-from so101d.core.errors import Error, InputError
+from so101d.core.errors import Error, InputError, needing_extra
 from so101d.core.policy import Floats, Observation, Policy
 
 ENTRY_POINTS = "so101d.policies"
@@ -74,12 +73,12 @@ def _existing(text: str) -> Path | None:
 
 def _from_path(path: Path, options: str) -> Policy:
     if path.is_dir():
-        with _extra("lerobot", "A folder is loaded as a LeRobot checkpoint, which needs Python 3.12 and"):
+        with needing_extra("lerobot", "A folder is a LeRobot checkpoint, which takes Python 3.12 and"):
             from so101d.policies.outside.checkpoint import CheckpointPolicy
 
             return CheckpointPolicy(path, options)
     if path.suffix.lower() == ".onnx":
-        with _extra("onnx", "An ONNX policy needs"):
+        with needing_extra("onnx", "An ONNX policy"):
             from so101d.policies.outside.onnx_model import OnnxPolicy
 
             return OnnxPolicy(path, options)
@@ -89,16 +88,6 @@ def _from_path(path: Path, options: str) -> Policy:
     from so101d.policies.fitted import load_fitted
 
     return load_fitted(path)
-
-
-@contextlib.contextmanager
-def _extra(name: str, lead: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise InputError(
-            f'{lead} the `{name}` extra ({error}). Run `pip install ".[{name}]"` in the checkout.'
-        ) from error
 
 
 def _refuse_options(name: str, options: str) -> None:

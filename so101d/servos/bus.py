@@ -1,8 +1,7 @@
 """One chain of servos on one port. The SDK builds the packets."""
 
 import select
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from so101d.core.errors import Error
@@ -11,7 +10,6 @@ from so101d.servos.exchange import Exchange, Tally, transact
 from so101d.servos.port import Port
 from so101d.servos.registers import Register
 
-_PING = 0x01
 # For set-up, where no tick is waiting. Saving to EEPROM delays a servo's reply.
 PATIENT_SECONDS = 0.05
 _WRITE_ATTEMPTS = 5
@@ -34,16 +32,11 @@ class Bus:
     def close(self) -> None:
         self.port.close()
 
-    def ping(self, servo: int, budget: float = PATIENT_SECONDS) -> int | None:
-        """The model number, or None. A servo that reports a fault is present all the same."""
-        packet = [0, 0, servo, 2, _PING, 0]
-        if not self._ask(lambda _: self._packets.txPacket(self.port, packet), servo, 0, budget):
-            return None
-        return self.read(servo, registers.MODEL, budget)
-
     def read(self, servo: int, register: Register, budget: float = PATIENT_SECONDS) -> int | None:
-        send = partial(self._packets.readTx, self.port, servo, register.address, register.size)
-        replies = self._ask(lambda _: send(), servo, register.size, budget)
+        def send(_: list[int]) -> None:
+            self._packets.readTx(self.port, servo, register.address, register.size)
+
+        replies = _replies(Exchange(self.port, send, [servo], register.size, self.tally), budget)
         return register.decode(replies[servo], register.address) if replies else None
 
     def write(self, servo: int, register: Register, value: int) -> None:
@@ -87,11 +80,6 @@ class Bus:
         if values:
             data = [byte for servo, value in values.items() for byte in (servo, *register.encode(value))]
             self._packets.syncWriteTxOnly(self.port, register.address, register.size, data, len(data))
-
-    def _ask(
-        self, send: Callable[[list[int]], object], servo: int, length: int, budget: float
-    ) -> dict[int, bytes]:
-        return _replies(Exchange(self.port, send, [servo], length, self.tally), budget)
 
 
 def _replies(exchange: Exchange, budget: float) -> dict[int, bytes]:

@@ -71,11 +71,9 @@ class Exchange:
     def listen(self) -> None:
         if not (news := self.port.take()):
             return
-        heard = self._received = self._received + news
-        # Some adapters echo, and an earlier try's echo can come late. A ping's is kept: it equals a real
-        # reply with the voltage bit set.
-        if self._length:
-            heard = heard.replace(self.port.last_sent, b"")
+        self._received += news
+        # Some adapters echo, and an earlier try's echo can come late.
+        heard = self._received.replace(self.port.last_sent, b"")
         for servo, data in find_replies(heard, self._length).items():
             if servo in self.pending:
                 self.pending.remove(servo)

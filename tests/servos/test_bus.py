@@ -63,8 +63,10 @@ def test_our_packets_are_those_of_a_real_arm(shared, peer, scripted_bus, unhurri
             replies.append([])
         else:
             replies[-1].append(bytes.fromhex(line[2:]))
+    # The recording opens with a ping, which the bus has no use for.
+    del sent[0], replies[0]
     peer.answer(*replies)
-    assert scripted_bus.ping(1, LONG) == 777
+    assert scripted_bus.read(1, reg.MODEL, LONG) == 777
     pose = positions(scripted_bus)
     assert list(pose.values()) == [1885, 2323, 2107, 2740, 3008, 2041]
     scripted_bus.sync_write(reg.GOAL_POSITION, pose)
@@ -146,7 +148,7 @@ def test_a_leftover_acknowledgement_is_no_data(peer, scripted_bus, unhurried, re
 def test_an_echoing_adapter_is_not_heard_as_a_servo(bench, bus):
     bench.follower.chain.faults.echo = True
     assert bus.read(1, reg.POSITION, LONG) == bench.follower.positions()[0]
-    assert bus.ping(9) is None
+    assert bus.read(9, reg.MODEL) is None
 
 
 def test_the_late_echo_of_an_earlier_try_is_no_reply(peer, scripted_bus, unhurried):
@@ -160,7 +162,7 @@ def test_the_late_echo_of_an_earlier_try_is_no_reply(peer, scripted_bus, unhurri
 def test_error_bits_come_with_valid_data(bench, bus):
     bench.follower["gripper"].forced_status = Status.OVERLOAD
     assert [reading.status for reading in poll(Poller(bus, IDS))] == [0, 0, 0, 0, 0, 0x20]
-    assert bus.ping(6, LONG) == 777
+    assert bus.read(6, reg.MODEL, LONG) == 777
 
 
 def test_a_silent_servo_is_stale_and_the_later_ones_are_fresh(bench, bus):
@@ -238,7 +240,7 @@ def test_a_port_that_takes_nothing_does_not_block_a_write(scripted_bus):
 def test_the_baud_rate_that_the_sdk_refuses_works(bench):
     bench.follower["shoulder_pan"][reg.BAUD_RATE] = 5
     with Bus(str(bench.rig.follower.port), 76_800) as bus:
-        assert bus.ping(1, LONG) == 777
+        assert bus.read(1, reg.MODEL, LONG) == 777
 
 
 def test_a_clashing_package_is_named(peer, monkeypatch):
