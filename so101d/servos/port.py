@@ -30,6 +30,16 @@ class PortError(Error):
     """The port cannot be opened, or has vanished."""
 
 
+class _Serial(serial.Serial):
+    def _set_special_baudrate(self, baudrate: int) -> None:
+        try:
+            super()._set_special_baudrate(baudrate)  # type: ignore[misc]
+        except OSError as error:
+            # macOS cannot set such a speed on a pseudo-terminal, which needs none.
+            if error.errno != errno.ENOTTY:
+                raise
+
+
 class Port:
     def __init__(self, path: str, baud: int) -> None:
         self.path = path
@@ -37,7 +47,7 @@ class Port:
         self.last_sent = b""
         try:
             # With an inter-byte timeout, reading nothing is an error, and only a lost port reads as empty.
-            self._serial = serial.Serial(path, baud, inter_byte_timeout=0, exclusive=True)
+            self._serial = _Serial(path, baud, inter_byte_timeout=0, exclusive=True)
         except (*_FAILURES, ValueError) as error:
             other = f"{error}. Check that it is a servo adapter's port, and that it can do {baud} baud."
             remedy = _REMEDIES.get(getattr(error, "errno", None) or 0, other)
