@@ -21,7 +21,7 @@ from so101d.policies.fitted.file import write_fitted
 # Seed 1 was used while choosing the constants and the default.
 DEMONSTRATION_SEED, EXPLORATION_SEED, FINAL_SEED = 0, 3, 2
 DEMONSTRATIONS, EXPLORATIONS, TRIALS = 80, 200, 200
-ESTIMATES = ("reinforce+softmax", "monte-carlo+softmax")
+ESTIMATES = ("reinforce+softmax", "value-iteration+softmax")
 
 
 def so101d(*arguments):

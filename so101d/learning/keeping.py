@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
@@ -14,13 +15,13 @@ from msgspec.structs import replace
 from so101d.core.errors import Error, InputError
 from so101d.core.requests import RecordingOrder
 from so101d.datasets.appending import admit
-from so101d.datasets.committing import commit_all, finish_commits
-from so101d.datasets.journal import JournalWriter, Setup, next_journal
+from so101d.datasets.committing import commit_all
+from so101d.datasets.journal import JournalWriter, Setup, damage_reports, next_journal
 from so101d.datasets.layout import INFO
 from so101d.datasets.locking import locked
+from so101d.datasets.opening import open_for_writing
 from so101d.datasets.reading import read_info
 from so101d.datasets.sidecar import read_notes
-from so101d.datasets.swapping import clear_leftovers, restore
 from so101d.ipc.ring import Ring, create_ring
 from so101d.learning.lockstep import GRID, RATE_HZ
 from so101d.learning.rollouts import Trial
@@ -66,13 +67,11 @@ def dataset_keeper(root: Path, policy: str, cameras: Cameras, filmed: bool = Tru
         rings = {name: Ring(descriptor) for name, descriptor in descriptors.items()}
         rows = Rows(Assignment(RecordingOrder(str(root), TASK), setup, "policy", GRID, descriptors, -1))
         with _writing(root, InputError):
-            restore(root)
-            root.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(locked(root))
-            clear_leftovers(root)
-            finish_commits(root)
+            open_for_writing(root, lambda: stack.enter_context(locked(root)))
             codec = admit(root, setup, None, None)
         yield keep
+        for report in damage_reports(root):
+            print(f"{report}.", file=sys.stderr)
 
 
 def recorded_seeds(root: Path) -> set[int | None]:

@@ -14,12 +14,12 @@ os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 from so101d.core.errors import Error, InputError
 from so101d.core.messages import Failed, Note
 from so101d.datasets.appending import admit
-from so101d.datasets.committing import commit, finish_commits
+from so101d.datasets.committing import commit
 from so101d.datasets.journal import WORK_FOLDER, damage_reports
 from so101d.datasets.layout import INFO
 from so101d.datasets.locking import lock_into
+from so101d.datasets.opening import open_for_writing
 from so101d.datasets.reading import read_info
-from so101d.datasets.swapping import clear_leftovers, restore
 from so101d.ipc.channel import Channel
 from so101d.recording.messages import Admitted, Committed, Kept, SaverLaunch
 from so101d.recording.space import megabytes, reserve_bytes
@@ -46,11 +46,7 @@ def serve(launch: SaverLaunch) -> None:
 
 def _open(root: Path, launch: SaverLaunch) -> Admitted:
     try:
-        restore(root)
-        root.mkdir(parents=True, exist_ok=True)
-        lock_into(root, *launch.lock)
-        clear_leftovers(root)
-        finish_commits(root)
+        open_for_writing(root, lambda: lock_into(root, *launch.lock))
         codec = admit(root, launch.setup, launch.order.codec, launch.order.units)
         tempfile.TemporaryFile(dir=root).close()
         free, needed = shutil.disk_usage(root).free, 2 * reserve_bytes(launch.setup)

@@ -147,6 +147,20 @@ def test_no_scene_is_recorded_twice_or_tested_on_by_default(cli):
     assert len(set(bricks)) == 3 and skipped == (False, True, False)
 
 
+def test_the_clumsy_expert_fails_often_and_in_several_ways(cameras):
+    simulation = Simulation("clumsy-expert", cameras, seconds=8)
+    outcomes = [simulation.trial(0, number).outcome for number in (0, 2, 10, 11, 16)]
+    assert outcomes[0] == "success" and len(set(outcomes[1:]) - {"success"}) > 1
+
+
+def test_trials_are_recorded_without_pictures_and_a_damaged_journal_is_named(cli, tmp_path):
+    (work := tmp_path / "set/.so101d").mkdir(parents=True)
+    (work / "1.damaged").touch()
+    options = ("--trials", 1, "--episode-seconds", 1, "--record", "set", "--no-cameras")
+    assert "1.damaged" in cli("rollout", "--policy", "hold", *options).stderr
+    assert read_notes(tmp_path / "set", 0).cameras == []
+
+
 def test_a_video_is_not_overwritten(cameras, tmp_path):
     from so101d.learning.keeping import video_keeper
 

@@ -10,7 +10,7 @@ from so101d.policies.fitted.selection import Retrieval
 
 MIN_EFFECTIVE = 10
 # The weights average 1 if the trials cover what the new policy does.
-MIN_COVERAGE = 0.5
+MIN_COVERAGE, _WIDE_COVERAGE = 0.5, 0.9
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,14 @@ class Estimate:
     def __str__(self) -> str:
         if self.objection:
             return f"The {self.trials} trials cannot support an estimate of its success: {self.objection}."
+        unseen = (
+            f" They cover {self.coverage:.0%} of what it would do. The weighted figure assumes that the rest "
+            "goes as well, and the ordinary one that it fails."
+        )
         return (
             f"Its success, estimated from {self.trials} trials: {self.weighted:.0%} by weighted importance "
             f"sampling, {self.ordinary:.0%} by ordinary. Effective sample size: {self.effective:.0f}."
-        )
+        ) + (unseen if self.coverage < _WIDE_COVERAGE else "")
 
 
 def estimate(pairs: Iterable[tuple[Retrieval, Trial]]) -> Estimate:

@@ -32,7 +32,7 @@ LEARNERS = {
 # The graph is known in full, and can be fine. Trials are few, so their table must be small.
 _PLANNED_S, _LEARNED_S = 0.5, 2.0
 # The distance that the policy would go for a certain success over a certain failure, in units of its reach.
-_PLANNED_WORTH, _LEARNED_WORTH = 10.0, 2.0
+_WORTH = 10.0
 _FOLDS = 5
 _EXPLORE = "Fit with `--select softmax`, and record trials with `rollout --record` or `run --record`"
 
@@ -92,14 +92,14 @@ class Improver:
     def _plan(self, method: str, base: Fitted) -> Improved:
         stretches = Stretches(self.policy, _PLANNED_S)
         values = PLANNERS[method](stretches.graph(self._failures()))
-        fitted = _with_merits(base, _PLANNED_WORTH * self.policy.reach * (values - 1)[stretches.of_place])
+        fitted = _with_merits(base, _WORTH * self.policy.reach * (values - 1)[stretches.of_place])
         new, trials = _retrieval(fitted), self.evidence.trials
         return Improved(fitted, self._labels(), estimate((new, each) for each in trials) if trials else None)
 
     def _learn(self, method: str, base: Fitted) -> Improved:
         trials, old = self._trials_for(method), self.policy
         stretches, merits = Stretches(old, _LEARNED_S), old.merits.astype(np.float64)
-        scale = old.recipe.temperature if method == "reinforce" else _LEARNED_WORTH * old.reach
+        scale = old.recipe.temperature if method == "reinforce" else _WORTH * old.reach
 
         def learned(some: list[Trial]) -> Fitted:
             if not some:

@@ -14,8 +14,9 @@ def report(improver: Improver, method: str, improved: Improved) -> Iterator[str]
     evidence = improver.evidence
     yield f"Method: {method}, on {improved.basis}."
     preferred, avoided = _kept(improver) if method == BASELINE else _ranked(improver, improved)
-    yield f"Prefers demonstrations: {_listed(preferred)}."
-    yield f"{'Leaves out' if method == BASELINE else 'Avoids'}: {_listed(avoided)}."
+    verbs = ("Keeps", "Leaves out") if method == BASELINE else ("Prefers", "Avoids")
+    yield f"{verbs[0]} demonstrations: {_listed(preferred)}."
+    yield f"{verbs[1]}: {_listed(avoided)}."
     if evidence.unlabelled:
         yield f"Trials left out, as they have no outcome: {len(evidence.unlabelled)}."
     if evidence.foreign:

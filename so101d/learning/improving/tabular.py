@@ -18,7 +18,7 @@ Actions = NDArray[np.intp]
 _SETTLED = 1e-9
 # An entry's starting value counts as this many visits, so that one trial cannot decide it.
 _PRIOR_VISITS = 2.0
-_STEP_SIZE = 2.0
+_STEP_SIZE = 4.0
 
 
 def offers(states: Sequence[ArrayLike]) -> Actions:

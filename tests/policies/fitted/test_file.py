@@ -27,6 +27,8 @@ def path(tmp_path):
     ("kind", "rows"),
     [
         ("nearest", [pose(12, 2), pose(13, 2)]),
+        # The closest demonstration, with a lift of 2, failed.
+        ("improved", [pose(12, 0), pose(13, 0)]),
         ("mlp", [pose(12.342, 2), pose(13.375, 1.999)]),
         ("lookup", [pose(12, 2)]),
         ("mean", [pose(11.5, 1)]),
