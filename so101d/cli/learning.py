@@ -25,7 +25,7 @@ def fit(
     ],
     out: Annotated[Path, _option("The file to write.", metavar="PATH")],
     units: UnitsOption = None,
-    episodes: Annotated[str, _option("Use episodes A to B-1 only.", metavar="A:B")] = ":",
+    episodes: Annotated[str, _option("Use only these: 0,2:5 is 0, 2, 3 and 4.", metavar="EPISODES")] = ":",
     takeovers: Annotated[
         list[Path] | None,
         _option(

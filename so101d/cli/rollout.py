@@ -39,7 +39,7 @@ def rollout(
     seed: Annotated[
         int | None,
         typer.Option(
-            metavar="S",
+            metavar="N",
             min=0,
             max=2**32 - 1,
             help="Each seed gives other scenes. Default: 0 to record a demonstrator, and otherwise 1.",

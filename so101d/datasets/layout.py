@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from so101d.core.errors import InputError
-from so101d.datasets.reading import Info
+from so101d.datasets.reading import PARQUET, Info
 
 INFO = "meta/info.json"
 STATS = "meta/stats.json"
@@ -105,17 +105,17 @@ def video_keys(info: Info) -> list[str]:
 
 
 def episode_files(root: Path) -> list[Path]:
-    return sorted(root.glob("meta/episodes/*/*.parquet"))
+    return sorted(root.glob(f"meta/episodes/*/{PARQUET}"))
 
 
 def last_episode_file(root: Path) -> Path | None:
-    chunks = (path for path in (root / "meta" / "episodes").glob("chunk-*") if any(path.glob("*.parquet")))
+    chunks = (path for path in (root / "meta" / "episodes").glob("chunk-*") if any(path.glob(PARQUET)))
     chunk = max(chunks, default=None)
-    return chunk and chunk / max(path.name for path in chunk.glob("*.parquet"))
+    return chunk and chunk / max(path.name for path in chunk.glob(PARQUET))
 
 
 def data_files(root: Path) -> list[Path]:
-    return sorted(root.glob("data/*/*.parquet"))
+    return sorted(root.glob(f"data/*/{PARQUET}"))
 
 
 def list_entries(root: Path, info: Info) -> list[Entry]:

@@ -20,6 +20,8 @@ VERSIONS = ("v3.0", "v2.1", "v2.0")
 SIDECAR = "meta/so101d.json"
 SIDECAR_VERSION = 1
 _MAX_INFO_BYTES = 4 * 1024 * 1024
+# macOS leaves a ._ file beside each one that it copies to another file system.
+PARQUET = "[!.]*.parquet"
 _STATE, _ACTION = "observation.state", "action"
 _Document = TypeVar("_Document")
 
@@ -106,8 +108,7 @@ def read_episodes(root: Path) -> list[Episode]:
     if info.total_episodes == 0:
         raise InputError(f"{root} holds no episode yet. Record one, or run `so101d dataset recover`.")
     orders = [_joint_order(root, info, column) for column in (_STATE, _ACTION)]
-    # macOS leaves a ._ file beside each one that it copies to another file system.
-    files = sorted(root.glob("data/*/[!.]*.parquet"))
+    files = sorted(root.glob(f"data/*/{PARQUET}"))
     tables = [_read_columns(file) for file in files]
     rows = sum(len(table[0]) for table in tables)
     if rows == 0 or rows < info.total_frames:

@@ -7,7 +7,7 @@ from itertools import groupby
 from so101d.core.errors import InputError
 
 
-def span(text: str, count: int) -> range:
+def _span(text: str, count: int) -> range:
     """`A:B`, where either end may be left out. Empty unless it is a range of `count` episodes."""
     match = re.fullmatch(r"\s*(\d{0,9})\s*:\s*(\d{0,9})\s*", text)
     if not match or int(match[2] or count) > count:
@@ -19,7 +19,7 @@ def numbers_in(text: str, count: int, option: str) -> set[int]:
     numbers: set[int] = set()
     for part in set(text.split(",")):
         single = re.fullmatch(r"\s*\d{1,9}\s*", part)
-        if not (named := span(f"{part}:{int(part) + 1}" if single else part, count)):
+        if not (named := _span(f"{part}:{int(part) + 1}" if single else part, count)):
             raise InputError(
                 f"{option}: `{part.strip()}` is no episode or range within 0:{count}. "
                 "Give numbers and ranges, as in 0,2:5 for 0, 2, 3 and 4."

@@ -6,7 +6,7 @@ import numpy as np
 
 from so101d.core.errors import InputError
 from so101d.datasets.reading import Episode
-from so101d.datasets.spans import span
+from so101d.datasets.spans import numbers_in
 
 
 class Split(NamedTuple):
@@ -15,14 +15,16 @@ class Split(NamedTuple):
 
 
 def episodes_in(episodes: list[Episode], text: str) -> list[Episode]:
-    """The episodes numbered from A up to, but not including, B, for the text `A:B`."""
-    end = episodes[-1].index + 1
-    wanted = span(text, end)
+    wanted = numbers_in(text, episodes[-1].index + 1, "--episodes")
+    # To `record`, a lone number is a count.
+    if text.strip().isdigit():
+        number = int(text)
+        raise InputError(
+            f"--episodes {number} could be a count or one episode. Give 0:{number}, or {number}:{number + 1}."
+        )
     if chosen := [episode for episode in episodes if episode.index in wanted]:
         return chosen
-    raise InputError(
-        f"--episodes {text} is no range of these episodes. Give A:B, within {episodes[0].index}:{end}."
-    )
+    raise InputError(f"--episodes {text} names none of these episodes. `so101d dataset info` lists them.")
 
 
 def split_episodes(episodes: list[Episode], holdout: int | None) -> Split:

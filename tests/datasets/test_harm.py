@@ -58,6 +58,16 @@ def test_a_linked_folder_refuses_a_drop_and_takes_episodes(root, tmp_path, monke
     assert contents(record(root, C)) == [A, B, C] and not errors(root)
 
 
+def test_the_companion_files_of_macos_are_not_data(root):
+    for file in files(root):
+        file.with_name(f"._{file.name}").write_bytes(b"\0\5\26\7")
+    assert not errors(root)
+    record(root, C)
+    drop(root, [0])
+    assert [len(each.states) for each in read_episodes(root)] == [len(B), len(C)]
+    assert [each["rows"] for each in summarize(root)["episodes"]] == [len(B), len(C)]
+
+
 def test_what_linked_files_point_to_is_never_changed(root, tmp_path):
     (blobs := tmp_path / "blobs").mkdir()
     for number, file in enumerate(files(root)):

@@ -63,11 +63,13 @@ def test_an_option_that_is_useless_or_out_of_range_is_refused(kind, options, mes
 
 def test_ranges_of_episodes():
     episodes = [line(index) for index in range(4)]
-    for span, wanted in {":": [0, 1, 2, 3], " 1 : 3 ": [1, 2], "3:": [3]}.items():
+    for span, wanted in {":": [0, 1, 2, 3], " 1 : 3 ": [1, 2], "3:": [3], "0, 2:": [0, 2, 3]}.items():
         assert [each.index for each in episodes_in(episodes, span)] == wanted
-    for span in ("2", "2:2", "0:5", "-1:", "a:b"):
+    for span in ("2:2", "0:5", "-1:", "a:b"):
         with pytest.raises(InputError, match="within 0:4"):
             episodes_in(episodes, span)
+    with pytest.raises(InputError, match="Give 0:2, or 2:3"):
+        episodes_in(episodes, "2")
 
 
 def test_waiting_is_trimmed_and_motion_is_kept():

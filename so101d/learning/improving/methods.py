@@ -52,8 +52,8 @@ class Improver:
         if not isinstance(policy, Retrieval):
             raise InputError(
                 f"{path} is of the kind {self._fitted.recipe.kind}, which does not choose among "
-                "demonstrations. Give a policy of the kind nearest or vision, or fit it again without the "
-                "episodes that failed (`so101d dataset drop`)."
+                "demonstrations. Give a policy of the kind nearest or vision, or fit it again with "
+                "--episodes and the successes that `so101d dataset label` lists."
             )
         self._path: Path = path
         self.policy: Retrieval = policy
