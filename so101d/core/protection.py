@@ -118,7 +118,28 @@ def _lasts(rules: Rules, watch: Watch, condition: Condition) -> bool:
 def _symptoms(
     rules: Rules, joint: int, watch: Watch, reading: Reading, goal: int | None
 ) -> Iterator[Condition]:
-    status = Status(reading.status) if reading.status else ()
+    status = reading.status
+    if status or reading.celsius >= rules.warm_celsius:
+        yield from _complaints(rules, joint, watch, reading, goal)
+    if goal is None:
+        if _across_seam(rules, joint, reading.position):
+            yield Condition.ACROSS_SEAM
+    elif reading.rebooted:
+        yield Condition.REBOOTED
+    elif not reading.torque:
+        # Right after the first goal it only means that the write was lost, and a second is no harm.
+        if watch.driven_for or status & Status.OVERCURRENT:
+            yield Condition.TORQUE_LOST
+    elif status and status & Status.OVERHEAT:
+        yield Condition.OVERHEAT
+    elif joint == WRIST_ROLL and _unwinding(rules, watch, reading, goal):
+        yield Condition.RUNAWAY
+
+
+def _complaints(
+    rules: Rules, joint: int, watch: Watch, reading: Reading, goal: int | None
+) -> Iterator[Condition]:
+    status = Status(reading.status)
     too_hot = rules.warm_celsius if _lasts(rules, watch, Condition.HOT) else rules.hot_celsius
     if reading.celsius >= too_hot or Status.OVERHEAT in status:
         yield Condition.HOT
@@ -131,19 +152,6 @@ def _symptoms(
     if Status.OVERLOAD in status:
         # A gripper squeezing an object is expected to overload, and easing its goal is the cure.
         yield Condition.STRAINED if goal is None or joint == GRIPPER else Condition.OVERLOAD
-    if goal is None:
-        if _across_seam(rules, joint, reading.position):
-            yield Condition.ACROSS_SEAM
-    elif reading.rebooted:
-        yield Condition.REBOOTED
-    elif not reading.torque:
-        # Right after the first goal it only means that the write was lost, and a second is no harm.
-        if watch.driven_for or Status.OVERCURRENT in status:
-            yield Condition.TORQUE_LOST
-    elif Status.OVERHEAT in status:
-        yield Condition.OVERHEAT
-    elif joint == WRIST_ROLL and _unwinding(rules, watch, reading, goal):
-        yield Condition.RUNAWAY
 
 
 def _across_seam(rules: Rules, joint: int, position: int) -> bool:

@@ -56,16 +56,24 @@ class Servo:
         self.forced_status = 0
         self.eeprom_writes = 0
         self._memory = bytearray(_MEMORY_BYTES)
+        # Decoded registers, by address. Decoding at each use would make replies late on a slow host.
+        self._values: dict[int, int] = {}
         self._eeprom = bytearray(reg.TORQUE_ENABLE.address)
         for register, value in (_FACTORY | dict(saved)).items():
             self[register] = value
         self.reboot()
 
     def __getitem__(self, register: Register) -> int:
-        return register.decode(self._memory)
+        try:
+            return self._values[register.address]
+        except KeyError:
+            return self._values.setdefault(register.address, register.decode(self._memory))
 
     def __setitem__(self, register: Register, value: int) -> None:
+        if register.address >= len(self._eeprom) and self._values.get(register.address) == value:
+            return
         self._memory[register.address : register.end] = register.encode(value)
+        self._values[register.address] = int(value)
         if register.end <= len(self._eeprom):
             self._eeprom[register.address : register.end] = register.encode(value)
 
@@ -89,6 +97,7 @@ class Servo:
     def reboot(self) -> None:
         """As after a power cut or a brown-out."""
         self._memory[:] = self._eeprom.ljust(_MEMORY_BYTES, b"\0")
+        self._values.clear()
         self[reg.TORQUE_LIMIT], self[reg.LOCK] = self[reg.MAX_TORQUE], 1
         self._tripped = 0
         self._duty = self._overloaded_for = self._overcurrent_for = 0.0
@@ -127,6 +136,8 @@ class Servo:
         self.eeprom_writes += saving
         for at in written:
             self._memory[at] = data[at - address]
+            self._values.pop(at, None)
+            self._values.pop(at - 1, None)
             if saving and at < len(self._eeprom):
                 self._eeprom[at] = data[at - address]
         if self[reg.TORQUE_ENABLE] == _RECENTRE:

@@ -18,7 +18,7 @@ class Tap:
     """A tick is the time of its first read request, that of its goal write, and the read's wire time."""
 
     def __init__(self, chain):
-        self.ticks, self._chain, self._read = [], chain, None
+        self.ticks, self._read = [], None
         chain.on_request = self._hear
 
     def _hear(self, request):
