@@ -2,9 +2,9 @@
 
 Usage: python scripts/measure/improvement.py FOLDER [ROW...]
 
-A row is `unimproved`, `explorer` or a method, which is made greedy. `METHOD+softmax` goes on exploring, and
-checks the estimate. Datasets, policies and results stay in FOLDER, so that a second run takes up where the
-first ended.
+A row is `unimproved`, `explorer` or a method, which is made greedy. `METHOD@N` learns from the first N trials
+only. `METHOD+softmax` goes on exploring, and checks the estimate. Datasets, policies and results stay in
+FOLDER, so that a second run takes up where the first ended.
 """
 
 import json
@@ -51,10 +51,13 @@ def prepare(folder):
 
 
 def measure(folder, datasets, row):
-    method, _, softmax = row.partition("+")
+    learner, _, softmax = row.partition("+")
+    method, _, trials = learner.partition("@")
     estimate = None
     if method in get_args(Method):
-        improved = Improver(folder / "explorer", datasets).improve(method, greedy=not softmax)
+        improver = Improver(folder / "explorer", datasets)
+        del improver.evidence.trials[int(trials or EXPLORATIONS) :]
+        improved = improver.improve(method, greedy=not softmax)
         write_fitted(folder / row, improved.fitted)
         estimate = improved.estimate and asdict(improved.estimate)
     return rollout(folder / row, TRIALS, FINAL_SEED) | {"estimate": estimate}
