@@ -116,12 +116,12 @@ def test_servos_with_the_wrong_id_or_baud_rate_are_found(bench, findings):
     ("rejected", "explanation"), [(76_800, "rejects 76800 baud"), (1_000_000, "that it can do 1000000 baud")]
 )
 def test_a_baud_rate_that_the_adapter_rejects(bench, findings, monkeypatch, rejected, explanation):
-    def adapter(path, baud, real=serial.Serial, **options):
-        if baud == rejected:
+    def open_port(adapter, real=serial.Serial.open):
+        if adapter.baudrate == rejected:
             raise termios.error(22, "Invalid argument")
-        return real(path, baud, **options)
+        real(adapter)
 
-    monkeypatch.setattr(serial, "Serial", adapter)
+    monkeypatch.setattr(serial.Serial, "open", open_port)
     bench.follower["gripper"][reg.BAUD_RATE] = 5
     assert explanation in findings()
 
