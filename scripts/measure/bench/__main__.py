@@ -68,7 +68,7 @@ def contenders(scenario, privileged, lerobot, fitted):
         "so101d": lambda rig: allow(commands.so101d(scenario, rig, fitted)),
         "bare": lambda rig: allow(commands.bare_loop(scenario, rig)),
     }
-    if lerobot and scenario.job != "nearest":
+    if lerobot and scenario.with_lerobot:
         entered["lerobot"] = partial(commands.lerobot, scenario, python=lerobot)
     return entered
 

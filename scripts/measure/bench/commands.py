@@ -19,6 +19,7 @@ class Scenario:
     hogs: int = 0
     lost: float = 0.0
     terminal: bool = False
+    with_lerobot: bool = True
     # Of the time that a run is given.
     share: float = 1.0
 
@@ -34,8 +35,8 @@ SCENARIOS = {
     "record": Scenario("Recording two cameras", "record"),
     "slow": Scenario("A policy of 100 ms", "slow"),
     "terminal": Scenario("Idle, in a terminal", terminal=True, share=1 / 3),
-    "nearest": Scenario("`nearest`", "nearest", share=1 / 3),
-    **{f"{rate}hz": Scenario(f"{rate} Hz", rate=rate, share=1 / 3) for rate in (60, 100, 200)},
+    "nearest": Scenario("`nearest`", "nearest", with_lerobot=False, share=1 / 3),
+    **{f"{hz}hz": Scenario(f"{hz} Hz", rate=hz, with_lerobot=False, share=1 / 3) for hz in (60, 100, 200)},
 }
 
 
