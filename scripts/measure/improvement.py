@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import get_args
 
 from so101d.cli.improving import Method
-from so101d.learning.improving.methods import Improver
+from so101d.learning.improving.methods import LEARNERS, Improver
 from so101d.policies.fitted.file import write_fitted
 
 # Seed 1 was used while choosing the constants and the default.
 DEMONSTRATION_SEED, EXPLORATION_SEED, FINAL_SEED = 0, 3, 2
 DEMONSTRATIONS, EXPLORATIONS, TRIALS = 80, 200, 200
+FEWER_TRIALS = [f"{method}@{trials}" for method in LEARNERS for trials in (50, 100)]
 ESTIMATES = ("reinforce+softmax", "value-iteration+softmax")
 
 
@@ -65,7 +66,7 @@ def measure(folder, datasets, row):
 
 def main(folder, *rows):
     datasets = prepare(Path(folder))
-    for row in rows or ("unimproved", *get_args(Method), "explorer", *ESTIMATES):
+    for row in rows or ("unimproved", *get_args(Method), *FEWER_TRIALS, *ESTIMATES):
         file = Path(folder) / f"{row}.json"
         if not file.exists():
             file.write_text(json.dumps(measure(Path(folder), datasets, row)))
