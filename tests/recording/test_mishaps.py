@@ -1,7 +1,9 @@
-"""Kills, and disks that stall or fill, under a real recording."""
+"""Kills, greedy encoders, and disks that stall or fill, under a real recording."""
 
+import os
 import resource
 import signal
+import sys
 
 import pytest
 
@@ -79,6 +81,18 @@ def test_motion_and_recording_go_on_when_the_recorder_and_the_saver_are_killed(b
     assert "Mode: hold" not in program.log
     assert program.stop() == 0
     assert lengths(root)[0] >= rows and len(lengths(root)) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs real-time priority")
+def test_the_av1_encoder_does_not_outrank_the_loop(bench, root):
+    add_numbered_cameras(bench)
+    program = start(bench, "--codec", "av1", *timers(1000, 1, 0))
+    wait_until(lambda: list(root.glob("videos/**/*.mp4")), 60)
+    threads = program.child("recording.saver").threads()
+    assert {os.sched_getscheduler(thread.id) for thread in threads} == {os.SCHED_OTHER}
+    assert program.stop() == 0
+    assert "Svt" not in program.log
+    assert lengths(root)[0] == 30
 
 
 def test_the_folder_stays_locked_while_the_saver_is_dead(bench, root):

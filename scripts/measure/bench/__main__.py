@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import commands
@@ -62,14 +61,14 @@ def fit(dataset, out):
 
 
 def contenders(scenario, privileged, lerobot, fitted):
-    """The bare loop has the privilege that so101d has. LeRobot never asks for it."""
+    """The bare loop has so101d's privilege. LeRobot has none, since only its encoder would take it."""
     allow = list if privileged else commands.unprivileged
     entered = {
         "so101d": lambda rig: allow(commands.so101d(scenario, rig, fitted)),
         "bare": lambda rig: allow(commands.bare_loop(scenario, rig)),
     }
     if lerobot and scenario.with_lerobot:
-        entered["lerobot"] = partial(commands.lerobot, scenario, python=lerobot)
+        entered["lerobot"] = lambda rig: commands.unprivileged(commands.lerobot(scenario, rig, lerobot))
     return entered
 
 
