@@ -24,8 +24,12 @@ def label(root: Path, typed: Mapping[TrialOutcome | None, Sequence[str]]) -> Non
     # For its message about a dataset that a drop has left elsewhere.
     read_info(root)
     with locked(root):
-        changed = {}
-        for episode, outcome in _by_episode(typed, _count(root)).items():
+        count, changed = _count(root), {}
+        wanted = _by_episode(typed, count)
+        # Damage elsewhere would otherwise show only in the listing, once the labels are written.
+        for episode in set(range(count)) - wanted.keys():
+            sidecar.read_notes(root, episode)
+        for episode, outcome in wanted.items():
             file = sidecar.notes_file(root, episode)
             notes = layout.read_json(file) if file.exists() else {}
             if notes.get("outcome") != outcome:

@@ -28,7 +28,7 @@ class Estimate:
     def objection(self) -> str | None:
         """Why the figures mean nothing, if so."""
         if self.greedy:
-            return "they were greedy, so they never tried what the new policy would choose"
+            return "they were greedy, so they never tried another choice"
         if self.effective < MIN_EFFECTIVE:
             return (
                 f"too few went as the new policy would (effective sample size {self.effective:.1f}, "
@@ -53,11 +53,11 @@ class Estimate:
 
 def estimate(pairs: Iterable[tuple[Retrieval, Trial]]) -> Estimate:
     """Each trial comes with the new policy, which must not have learned from it."""
-    weights, successes, greedy = [], [], False
+    weights, successes, greedy = [], [], True
     for policy, trial in pairs:
         old = np.array([decision.probability for decision in trial.decisions])
         new = np.array([odds(policy, decision)[decision.taken] for decision in trial.decisions])
-        greedy |= bool((old == 1).all() and (new < 1).any())
+        greedy &= bool((old == 1).all())
         weights.append(np.prod(new / old))
         successes.append(trial.succeeded)
     total, won = float(np.sum(weights)), float(np.dot(weights, successes))

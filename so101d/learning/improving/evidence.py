@@ -20,6 +20,8 @@ from so101d.policies.fitted.selection import Retrieval
 
 @dataclass(frozen=True)
 class Trial:
+    """It has no decisions if the policy declined throughout."""
+
     decisions: list[Decision]
     succeeded: bool
 
@@ -44,6 +46,7 @@ class Evidence:
 
 class _Row(msgspec.Struct):
     driver: str
+    requested: list[float] | None = None
     decisions: list[Decision] = []
 
 
@@ -63,15 +66,17 @@ def gather(policy: Retrieval, roots: list[Path]) -> Evidence:
     evidence = Evidence()
     for root in {root.resolve(): root for root in roots}.values():
         episodes, outcomes = read_episodes(root), read_outcomes(root)
-        found = _demonstrations(policy, episodes)
-        if len(found) > len(evidence.demonstrations):
-            evidence.home = root
-            evidence.demonstrations = {
-                at: Demonstration(each, outcomes[each.index]) for at, each in found.items()
-            }
+        matches = _demonstrations(policy, episodes).items()
+        found = {at: Demonstration(each, outcomes[each.index]) for at, each in matches}
+        if _completeness(found) > _completeness(evidence.demonstrations):
+            evidence.home, evidence.demonstrations = root, found
         for episode, outcome in outcomes.items():
             _add_trial(evidence, policy, root, episode, outcome)
     return evidence
+
+
+def _completeness(found: dict[int, Demonstration]) -> tuple[int, int]:
+    return len(found), sum(each.outcome is not None for each in found.values())
 
 
 def _demonstrations(policy: Retrieval, episodes: list[Episode]) -> dict[int, Episode]:
@@ -98,13 +103,14 @@ def _add_trial(
         rows = msgspec.convert(table.select(columns).to_pylist(), list[_Row])
         unaided = list(takewhile(lambda row: row.driver == "policy", rows))
         decisions = [decision for row in unaided for decision in row.decisions]
+        declined = bool(unaided) and not any(row.requested for row in unaided)
         if any(decision.table != policy.table for decision in decisions):
             evidence.foreign.append(root)
         elif not all(_is_possible(decision, len(policy.merits)) for decision in decisions):
             raise ValueError("it holds an impossible decision")
-        elif decisions and outcome is None:
+        elif (decisions or declined) and outcome is None:
             evidence.unlabelled.append(root)
-        elif decisions:
+        elif decisions or declined:
             # A success that needed the operator is not the policy's.
             evidence.trials.append(Trial(decisions, outcome == "success" and len(unaided) == len(rows)))
 

@@ -75,14 +75,13 @@ class Improver:
     def _drop(self, base: Fitted) -> Improved:
         failed, found, shown = self._failures(), self.evidence.demonstrations, self.policy.shown
         kept = [each.episode for at, each in sorted(found.items()) if at not in failed]
-        if not kept:
-            raise InputError("Every demonstration failed, so none would be left. Record some that succeed.")
         # Take-overs are in no dataset as they were fitted, so they come from the policy itself.
         rows = np.split(np.arange(len(shown.states)), shown.firsts[1:])
+        absent = (own for at, own in enumerate(rows) if at not in found)
+        # After `dataset drop`, another episode may have one's number.
         others = [
-            Episode(int(shown.episode[own[0]]), shown.states[own], shown.actions[own])
-            for at, own in enumerate(rows)
-            if at not in found
+            Episode(max(int(shown.episode[own[0]]), unused), shown.states[own], shown.actions[own])
+            for unused, own in enumerate(absent, 1 + max(each.episode.index for each in found.values()))
         ]
         home, vision = cast(Path, self.evidence.home), base.recipe.kind == "vision"
         # `vision` cannot use an episode without its video: one that has left the dataset leaves the policy.
@@ -102,7 +101,7 @@ class Improver:
         scale = old.recipe.temperature if method == "reinforce" else _WORTH * old.reach
 
         def learned(some: list[Trial]) -> Fitted:
-            if not some:
+            if not (some := [trial for trial in some if trial.decisions]):
                 return base
             experience = stretches.experience(some)
             start = stretches.means(merits - merits.mean()) / scale + experience.returns.mean()
@@ -122,7 +121,12 @@ class Improver:
             )
         if not any(each.outcome for each in evidence.demonstrations.values()):
             raise no_outcomes(evidence.home, "demonstrations")
-        if failed := {at for at, each in evidence.demonstrations.items() if each.outcome == "failure"}:
+        failed = {at for at, each in evidence.demonstrations.items() if each.outcome == "failure"}
+        if len(failed) == len(evidence.demonstrations):
+            raise InputError(
+                "Every demonstration failed, so none can be preferred. Record some that succeed."
+            )
+        if failed:
             return failed
         raise InputError(
             f"No demonstration of {self._path} is marked as a failure, so this method has nothing to learn. "
@@ -130,10 +134,9 @@ class Improver:
         )
 
     def _labels(self) -> str:
-        count = len(self.policy.shown.firsts)
-        outcomes = [each.outcome for each in self.evidence.demonstrations.values() if each.outcome]
-        unknown = f" and {count - len(outcomes)} have no outcome" if len(outcomes) < count else ""
-        return f"{count} demonstrations, of which {outcomes.count('failure')} failed{unknown}"
+        outcomes = [each.outcome for each in self.evidence.demonstrations.values()]
+        unknown = f" and {outcomes.count(None)} had no outcome" if None in outcomes else ""
+        return f"{len(outcomes)} demonstrations, of which {outcomes.count('failure')} failed{unknown}"
 
     def _trials_for(self, method: str) -> list[Trial]:
         evidence, path = self.evidence, self._path

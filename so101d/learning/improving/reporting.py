@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from so101d.learning.improving.methods import BASELINE, Improved, Improver
+from so101d.learning.improving.methods import BASELINE, LEARNERS, Improved, Improver
 from so101d.policies.fitted.selection import MERITS
 
 _LISTED = 40
@@ -17,6 +17,11 @@ def report(improver: Improver, method: str, improved: Improved) -> Iterator[str]
     verbs = ("Keeps", "Leaves out") if method == BASELINE else ("Prefers", "Avoids")
     yield f"{verbs[0]} demonstrations: {_listed(preferred)}."
     yield f"{verbs[1]}: {_listed(avoided)}."
+    if evidence.home and (absent := len(improver.policy.shown.firsts) - len(evidence.demonstrations)):
+        fate = "left out" if method == BASELINE and improver.policy.recipe.kind == "vision" else "kept"
+        yield f"Demonstrations that are not in {evidence.home}, and are {fate}: {absent}."
+    if method not in LEARNERS and improver.policy.merits.any():
+        yield "This method starts afresh: what the old policy had learned from `improve` is not kept."
     if evidence.unlabelled:
         yield f"Trials left out, as they have no outcome: {len(evidence.unlabelled)}."
     if evidence.foreign:
@@ -44,11 +49,9 @@ def _ranked(improver: Improver, improved: Improved) -> tuple[list[int], list[int
         [each.mean() for each in np.split(improved.fitted.array(MERITS, None), shown.firsts[1:])]
     )
     merits -= merits.mean()
-    numbers = [
-        found[at].episode.index if at in found else int(shown.episode[first])
-        for at, first in enumerate(shown.firsts)
-    ]
-    order, clear = np.argsort(-merits, kind="stable"), merits.std() / 2
+    as_fitted = dict(enumerate(shown.episode[shown.firsts].tolist()))
+    numbers = {at: each.episode.index for at, each in found.items()} or as_fitted
+    order, clear = sorted(numbers, key=lambda at: (-merits[at], at)), merits.std() / 2
     return (
         [numbers[at] for at in order if merits[at] > clear],
         [numbers[at] for at in order[::-1] if merits[at] < -clear],

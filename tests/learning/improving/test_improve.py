@@ -81,8 +81,38 @@ def test_vision_avoids_the_nearest_demonstration_if_that_failed():
 def test_demonstrations_are_known_under_new_numbers(home, tmp_path, method):
     moved = forks.write_demonstrations(tmp_path / "moved", order=[3, 1, 0])
     lines = told(home / "greedy", [moved], method).splitlines()
-    assert "4 demonstrations, of which 1 failed and 1 have no outcome" in lines[0]
-    assert lines[2].endswith(": 2.")
+    assert "3 demonstrations, of which 1 failed." in lines[0]
+    assert lines[1].endswith((": 0, 1.", ": 1, 0.")) and lines[2].endswith(": 2.")
+    assert lines[3] == f"Demonstrations that are not in {moved}, and are kept: 1."
+
+
+def test_a_demonstration_that_left_the_dataset_gets_an_unused_number(home, tmp_path):
+    moved = forks.write_demonstrations(tmp_path / "moved", order=[3, 2, 0])
+    new = policy_of(Improver(home / "greedy", [moved]).improve(BASELINE).fitted)
+    assert set(new.shown.episode) == {0, 3}
+
+
+def test_a_labelled_copy_is_used_in_either_order(home, tmp_path):
+    bare = forks.write_demonstrations(tmp_path / "bare", labelled=False)
+    assert "of which 2 failed" in told(home / "greedy", [bare, home / "demos"], BASELINE)
+
+
+def test_it_says_when_earlier_learning_is_not_kept(home, tmp_path):
+    write_fitted(tmp_path / "new", Improver(home / "soft", [home / "trials"]).improve("sarsa").fitted)
+    assert "starts afresh" in told(tmp_path / "new", [home / "demos"], BASELINE)
+    assert "starts afresh" not in told(tmp_path / "new", [home / "trials"], "q-learning")
+
+
+def test_a_trial_that_the_policy_declined_counts_against_it(home, tmp_path):
+    rows, _ = forks.attempt(load_policy(home / "soft"), np.random.default_rng(0))
+    forks.append(tmp_path, [replace(row, requested=None, decisions=()) for row in rows], False)
+    without, counted = (
+        Improver(home / "soft", [home / "demos", home / "trials", *more]).improve("value-iteration").estimate
+        for more in ([], [tmp_path])
+    )
+    assert (without.trials, counted.trials) == (40, 41)
+    assert counted.weighted < without.weighted
+    assert "on 41 trials" in told(home / "soft", [home / "trials", tmp_path], "sarsa")
 
 
 def test_the_baseline_keeps_take_overs(home, tmp_path):
@@ -119,6 +149,7 @@ def test_an_on_policy_method_refuses_another_policys_trials(home, tmp_path, meth
         ({}, "trials", BASELINE, "Add the dataset it was fitted on, or .* monte-carlo"),
         ({"episodes": SHOWN[:3]}, "trials", "q-learning", "other demonstrations"),
         ({"episodes": SHOWN[::2]}, "demos", BASELINE, "Every demonstration failed"),
+        ({"episodes": SHOWN[::2]}, "demos", "value-iteration", "Every demonstration failed"),
         ({"episodes": SHOWN[1::2]}, "demos", BASELINE, "nothing to learn"),
     ],
 )
@@ -141,9 +172,8 @@ def test_a_damaged_decision_is_refused(home, tmp_path):
 
 def test_greedy_trials_give_no_estimate_and_no_gradient(home, tmp_path):
     datasets = [home / "demos", forks.write_trials(tmp_path, load_policy(home / "greedy"), 2)]
-    assert "cannot support an estimate of its success: they were greedy" in told(
-        home / "greedy", datasets, "value-iteration"
-    )
+    for method in ("value-iteration", "monte-carlo"):
+        assert "estimate of its success: they were greedy" in told(home / "greedy", datasets, method)
     with pytest.raises(InputError, match="needs a softmax policy"):
         told(home / "greedy", datasets, "reinforce")
 
