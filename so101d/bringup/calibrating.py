@@ -116,7 +116,7 @@ class _Session:
             self._watch(instruction)
             short = [joint for joint in self._joints if joint != WRIST_ROLL and self._is_short(joint)]
             if unmoved := [joint for joint in short if self._sweeps[joint].span < MIN_SPAN]:
-                instruction = f"{names(unmoved)} has hardly moved. Move it to both stops, then press Enter."
+                instruction = f"Hardly moved: {names(unmoved)}. Move to both stops, then press Enter."
             elif set(short) <= set(doubted):
                 return
             else:

@@ -43,7 +43,9 @@ def users_of(port: str) -> list[str]:
             opened = _targets((process / "fd").iterdir())
             # Whoever provides a pseudo-terminal has it open too.
             if device in opened and not any(each.name == "ptmx" for each in opened):
-                users.append(f"{(process / 'comm').read_text().strip()} (process {process.name})")
+                ours = b"so101d.control" in (process / "cmdline").read_bytes().split(b"\0")
+                name = "so101d" if ours else (process / "comm").read_text().strip()
+                users.append(f"{name} (process {process.name})")
     return users
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -42,6 +43,23 @@ app.add_typer(reporting.app)
 app.add_typer(calibration.app, name="calibration")
 app.add_typer(datasets.app, name="dataset")
 app.add_typer(service.app, name="service")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"so101d {version('so101d')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _require_working_folder() -> None:

@@ -2,6 +2,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,11 @@ def test_the_help_has_an_example_that_parses(words, command, tmp_path, monkeypat
         while hasattr(called, "commands"):
             called = called.commands[arguments.pop(0)]
         called.make_context(program, arguments)
+
+
+def test_the_version_is_the_packages(cli):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert cli("--version").stdout == f"so101d {project['version']}\n"
 
 
 def test_the_help_imports_nothing_heavy():

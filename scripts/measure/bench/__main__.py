@@ -1,6 +1,8 @@
 """Times so101d, LeRobot and a bare loop at the same moment, each at the wire of its own emulated rig.
 
 LeRobot's interpreter is LEROBOT_PYTHON, or the one that scripts/interop made. Linux only.
+
+Example: scripts/bench --only hogs --repeats 1
 """
 
 import argparse
@@ -109,5 +111,7 @@ try:
     main()
 except KeyboardInterrupt:
     sys.exit(130)
+except json.JSONDecodeError:
+    sys.exit("error: --load takes a file that --save wrote.")
 except OSError as error:
     sys.exit(f"error: {error}")

@@ -40,6 +40,9 @@ def wire_seconds(read):
 
 gc.disable()
 with Rig(Path(sys.argv[1]), cameras=sys.argv[2:]) as rig:
+    # Or every run would lose the same replies.
+    for wire in (rig.follower, rig.leader):
+        wire.chain._random.seed()
     tap = Tap(rig.follower.chain)
     print("ready", flush=True)
     for line in sys.stdin:
