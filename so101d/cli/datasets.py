@@ -103,9 +103,7 @@ def recover(dataset: DatasetArgument) -> None:
     Example: so101d dataset recover data/pick
     """
     from so101d.datasets import recovering
-    from so101d.ipc.realtime import renounce_priority
 
-    renounce_priority()
     line = None
     for line in recovering.recover(dataset):
         print(line, flush=True)

@@ -11,6 +11,7 @@ from av.video.reformatter import ColorRange, VideoReformatter
 
 from so101d.datasets import stats
 from so101d.datasets.journal import Codec
+from so101d.datasets.priority import without_realtime_rights
 
 PIXEL_FORMAT = "yuv420p"
 # A key frame every second frame keeps training's random access quick. AV1 has LeRobot's own settings.
@@ -60,7 +61,7 @@ def encode(
     histogram = np.zeros((3, 256), np.int64)
     written = 0
     file.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(file), "w") as container:
+    with without_realtime_rights(), av.open(str(file), "w") as container:
         options = options | {"g": str(_GOP), "crf": str(quality), "preset": str(preset)}
         stream = cast(av.VideoStream, container.add_stream(encoder, fps, options))
         stream.width, stream.height, stream.pix_fmt = *size, PIXEL_FORMAT

@@ -21,7 +21,6 @@ from so101d.datasets.locking import lock_into
 from so101d.datasets.opening import open_for_writing
 from so101d.datasets.reading import read_info
 from so101d.ipc.channel import Channel
-from so101d.ipc.realtime import renounce_priority
 from so101d.recording.messages import Admitted, Committed, Kept, SaverLaunch
 from so101d.recording.space import megabytes, reserve_bytes
 from so101d.recording.starting import take_launch
@@ -37,7 +36,6 @@ def serve(launch: SaverLaunch) -> None:
         _report_damage(root, "*", main)
         # Not before, since the arm waits for the checks.
         os.nice(_NICENESS)
-        renounce_priority()
         while select.select([main], [], []):
             for kept in main.receive():
                 _save(root, root / WORK_FOLDER / kept.journal, main)
