@@ -145,12 +145,13 @@ class Improver:
                 f"{evidence.foreign[0]} holds trials of a policy with other demonstrations than {path}, and "
                 f"no method can learn from those. Leave it out, and record trials of {path} in a new dataset."
             )
-        if not evidence.trials and evidence.unlabelled:
+        chose = any(trial.decisions for trial in evidence.trials)
+        if not chose and evidence.unlabelled:
             raise no_outcomes(evidence.unlabelled[0], "trials")
-        if not evidence.trials:
+        if not chose:
             raise InputError(
-                f"{method} learns from trials of {path}, and no episode is one. {_EXPLORE}. "
-                f"Demonstrations alone are enough for {BASELINE}, {' and '.join(PLANNERS)}."
+                f"{method} learns from trials of {path}, and no episode is one in which it made a choice. "
+                f"{_EXPLORE}. Demonstrations alone are enough for {BASELINE}, {' and '.join(PLANNERS)}."
             )
         if method != "q-learning" and (others := sum(not self._made(each) for each in evidence.trials)):
             raise InputError(

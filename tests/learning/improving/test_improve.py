@@ -113,6 +113,8 @@ def test_a_trial_that_the_policy_declined_counts_against_it(home, tmp_path):
     assert (without.trials, counted.trials) == (40, 41)
     assert counted.weighted < without.weighted
     assert "on 41 trials" in told(home / "soft", [home / "trials", tmp_path], "sarsa")
+    with pytest.raises(InputError, match="no episode is one in which it made a choice"):
+        told(home / "soft", [tmp_path], "sarsa")
 
 
 def test_the_baseline_keeps_take_overs(home, tmp_path):
@@ -173,7 +175,8 @@ def test_a_damaged_decision_is_refused(home, tmp_path):
 def test_greedy_trials_give_no_estimate_and_no_gradient(home, tmp_path):
     datasets = [home / "demos", forks.write_trials(tmp_path, load_policy(home / "greedy"), 2)]
     for method in ("value-iteration", "monte-carlo"):
-        assert "estimate of its success: they were greedy" in told(home / "greedy", datasets, method)
+        text = told(home / "greedy", datasets, method)
+        assert "cannot support an estimate of its success: they were greedy" in text
     with pytest.raises(InputError, match="needs a softmax policy"):
         told(home / "greedy", datasets, "reinforce")
 
