@@ -126,6 +126,13 @@ def test_a_baud_rate_that_the_adapter_rejects(bench, findings, monkeypatch, reje
     assert explanation in findings()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_daemon_that_has_the_port_is_named(bench, cli):
+    daemon = bench.start("teleop")
+    daemon.expect("Mode: engaging")
+    assert f"so101d (process {daemon.child('control').pid})" in cli("doctor", "-c", bench.config).stdout
+
+
 def test_swapped_arms(bench, cli):
     bench.configure(
         follower={"port": str(bench.leader.wire.port)}, leader={"port": str(bench.follower.wire.port)}

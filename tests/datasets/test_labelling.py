@@ -81,6 +81,14 @@ def test_a_correction_keeps_the_other_notes_and_mends_a_mistyped_outcome(ours):
     assert layout.read_json(notes_file(ours, 1)) == notes | {"outcome": "failure"}
 
 
+def test_another_episodes_damaged_notes_are_found_before_anything_is_written(ours):
+    notes_file(ours, 2).write_text("{")
+    before = files(ours)
+    with pytest.raises(InputError, match=r"episode-000002\.json is truncated or damaged"):
+        label(ours, {"success": ["0"]})
+    assert files(ours) == before
+
+
 def test_refusals_change_nothing(ours):
     before = files(ours)
     with pytest.raises(InputError, match="Episode 1 is under both --success and --clear"):
