@@ -1,19 +1,25 @@
 """One websocket to a policy server, on which nothing waits past a deadline."""
 
+import asyncio
 import contextlib
+import functools
 import logging
-import socket
+import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
+from typing import TypeVar
 from urllib.parse import urlsplit
 
+from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.frames import CloseCode
-from websockets.sync.client import ClientConnection, connect
 
 from so101d.core.errors import Error, InputError
 from so101d.policies.outside.protocol import API_KEY_VARIABLE, MIB, api_key, is_loopback, library_log
+
+T = TypeVar("T")
+_CLOSE_S = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +45,6 @@ class Link:
         if self._key and parts.scheme == "ws" and not self._is_local:
             log.warning("The API key travels unencrypted to %s. Prefer wss:// or an SSH tunnel.", self.name)
         self._connection: ClientConnection | None = None
-        self._closer = contextlib.ExitStack()
 
     @property
     def is_open(self) -> bool:
@@ -48,46 +53,42 @@ class Link:
     def open(self, deadline: float) -> bytes:
         """Connects, and returns the metadata with which the server opens."""
         with self._explained():
-            opening = connect(
-                self._url,
-                additional_headers={"Authorization": f"Api-Key {self._key}"} if self._key else None,
-                compression=None,
-                proxy=None if self._is_local else True,
-                open_timeout=deadline - time.monotonic(),
-                close_timeout=0.1,
-                # openpi's server answers no ping while it computes.
-                ping_interval=None,
-                max_size=self._max_reply_mib * MIB,
-                max_queue=1,
-                logger=library_log,
-            )
-            self._connection = self._closer.enter_context(opening)
-            return self._receive(self._connection, deadline)
+            return _finish(self._open(), deadline)
 
     def exchange(self, request: bytes, deadline: float) -> bytes:
-        connection = self._connection
-        assert connection
-        # Sending has no timeout of its own, and blocks when the server stops reading.
-        watchdog = threading.Timer(deadline - time.monotonic(), _cut, [connection])
-        watchdog.daemon = True
-        watchdog.start()
         with self._explained():
-            try:
-                connection.send(request)
-                return self._receive(connection, deadline)
-            except ConnectionClosed:
-                if time.monotonic() >= deadline:
-                    raise TimeoutError from None
-                raise
-            finally:
-                watchdog.cancel()
+            return _finish(self._exchange(request), deadline)
 
     def close(self) -> None:
-        self._connection = None
-        self._closer.close()
+        connection, self._connection = self._connection, None
+        if connection:
+            with contextlib.suppress(TimeoutError):
+                _finish(connection.close(), time.monotonic() + _CLOSE_S)
+            _loop().call_soon_threadsafe(connection.transport.abort)
 
-    def _receive(self, connection: ClientConnection, deadline: float) -> bytes:
-        reply = connection.recv(deadline - time.monotonic())
+    async def _open(self) -> bytes:
+        self._connection = await connect(
+            self._url,
+            additional_headers={"Authorization": f"Api-Key {self._key}"} if self._key else None,
+            compression=None,
+            proxy=None if self._is_local else True,
+            open_timeout=None,
+            close_timeout=_CLOSE_S,
+            # openpi's server answers no ping while it computes.
+            ping_interval=None,
+            max_size=self._max_reply_mib * MIB,
+            max_queue=1,
+            logger=library_log,
+        )
+        return await self._receive(self._connection)
+
+    async def _exchange(self, request: bytes) -> bytes:
+        assert self._connection
+        await self._connection.send(request)
+        return await self._receive(self._connection)
+
+    async def _receive(self, connection: ClientConnection) -> bytes:
+        reply = await connection.recv()
         if isinstance(reply, bytes):
             return reply
         last_line = reply.strip().rpartition("\n")[2]
@@ -119,7 +120,20 @@ class Link:
         return "".join(filter(str.isprintable, text[:300]))
 
 
-def _cut(connection: ClientConnection) -> None:
-    with contextlib.suppress(OSError):
-        # A TLS socket's own method would drop the encryption under the sending thread.
-        socket.socket.shutdown(connection.socket, socket.SHUT_RDWR)
+def _finish(work: Coroutine[None, None, T], deadline: float) -> T:
+    limited = asyncio.wait_for(work, deadline - time.monotonic())
+    return asyncio.run_coroutine_threadsafe(limited, _loop()).result()
+
+
+@functools.cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """The one thread that touches the sockets. It also answers a server's pings between calls.
+
+    websockets' blocking client reads and writes from two threads, which now and then breaks a TLS session.
+    """
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="policy link", daemon=True).start()
+    return loop
+
+
+os.register_at_fork(after_in_child=_loop.cache_clear)

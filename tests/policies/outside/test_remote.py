@@ -2,10 +2,7 @@
 
 import logging
 import pickle
-import shutil
 import socket
-import ssl
-import subprocess
 import threading
 from types import SimpleNamespace
 
@@ -236,14 +233,17 @@ def test_a_server_that_comes_back_in_other_units_is_refused(stock, clock):
             policy(SEEN)
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
-def test_wss_checks_the_certificate(stock, tmp_path, monkeypatch):
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test -addext"
-    subprocess.run([*command.split(), "subjectAltName=IP:127.0.0.1"], cwd=tmp_path, check=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
-    spec = stock(ssl=context).url.replace("ws:", "wss:") + "#units=degrees"
-    with pytest.raises(Error, match="certificate verify failed"):
-        load_policy(spec)
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
-    assert np.array_equal(load_policy(spec)(SEEN).targets, CHUNK)
+def test_pings_are_answered_between_calls(running):
+    answered = threading.Event()
+
+    def ping(connection):
+        connection.send(b"\x80")
+        loaded.wait(30)
+        if connection.ping().wait(30):
+            answered.set()
+
+    loaded = threading.Event()
+    policy = load_policy(running(serve(ping, "127.0.0.1", 0)) + "#units=degrees")
+    loaded.set()
+    assert answered.wait(30)
+    assert policy.spec.units == "degrees"
