@@ -69,6 +69,11 @@ class Tap:
     def goals(self, since=0.0):
         return [row for moment, row in self.timed_goals() if moment >= since]
 
+    def last_goals(self):
+        """By servo. The last write may lack one, since a servo whose reply is late gets no goal."""
+        latest = {servo: goal for row in self.goals() for servo, goal in row.items()}
+        return [latest[servo] for servo in sorted(latest)]
+
     def wait_for_goals(self, count):
         """Until so many more goal writes have come."""
         wanted = len(self.goals()) + count

@@ -3,8 +3,10 @@
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
 
+import psutil
 import pytest
 
 from so101d import Client, Error
@@ -140,7 +142,9 @@ def test_ending_a_recording_that_has_not_begun_moves_nothing(bench, served):
     recording = bench.start("ctl", "record", "data", "--task", "Nothing")
     (saver := bench.daemon.child("recording.saver")).suspend()
     served.end()
-    saver.resume()
+    # The daemon may have ended it already, since it has nothing to save.
+    with suppress(psutil.NoSuchProcess):
+        saver.resume()
     recording.expect("ended before the arm engaged")
     assert not bench.follower.goals()
 

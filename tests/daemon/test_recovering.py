@@ -158,7 +158,7 @@ def test_without_the_main_process_the_arm_parks_and_nothing_is_left(camera_bench
     assert len(run.children()) >= 4
     run.process.kill()
     wait_until(lambda: not run.children())
-    assert (arm.torque(), list(arm.goals()[-1].values())) == ([0] * 6, lying)
+    assert (arm.torque(), arm.last_goals()) == ([0] * 6, lying)
     assert set(Path("/dev/shm").glob("*so101d*")) == shared_before
 
 

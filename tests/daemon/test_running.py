@@ -70,8 +70,8 @@ def test_goals_go_on_whatever_the_policy_does(bench, deed, said):
     if "answered in" in said:
         assert len(bench.follower.goals()) > written + 10
     bench.follower.wait_for_goals(12)
-    held = bench.follower.goals()[-1]
-    wait_until(lambda: bench.follower.goals()[-1] != held)
+    held = bench.follower.last_goals()
+    wait_until(lambda: bench.follower.last_goals() != held)
     assert run.child("control") == control
     assert largest_step(bench.follower.goals()) <= STEP
     assert run.stop() == 0
