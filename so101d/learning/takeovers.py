@@ -35,6 +35,12 @@ class _Row(msgspec.Struct):
     requested: list[float] | None
     after_pause: bool
     clamps: list[str]
+    stale: list[str]
+
+    @property
+    def caught_up(self) -> bool:
+        """The ramp holds some joint to the engaging speed. One that did not answer may be that joint."""
+        return not self.stale and not any(clamp.endswith(":speed") for clamp in self.clamps)
 
 
 def read_takeovers(root: Path, units: Units, fps: float) -> list[Takeover]:
@@ -65,9 +71,7 @@ def _in_trial(root: Path, trial: Episode, fps: float) -> Iterator[Takeover]:
     if notes.policy is None and all(row.driver == "leader" for row in rows):
         return
     for stretch in _stretches(rows):
-        # The ramp holds some joint to the engaging speed until it has caught up with the leader.
-        free = (at for at in stretch if not any(clamp.endswith(":speed") for clamp in rows[at].clamps))
-        driven = range(next(free, stretch.stop), stretch.stop)
+        driven = range(next((at for at in stretch if rows[at].caught_up), stretch.stop), stretch.stop)
         if driven and len(moving := moving_rows(_part(trial, driven), fps)) >= SHORTEST_S * fps:
             kept = driven[moving[0] : moving[-1] + 1]
             place = f"{root}, episode {trial.index}, rows {kept.start}:{kept.stop}"

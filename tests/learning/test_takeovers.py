@@ -131,6 +131,13 @@ def test_trials_that_cannot_be_used_are_refused(lines, trials, tape, tmp_path):
         read_takeovers(tmp_path, "degrees", 30)
 
 
+def test_a_lost_reply_does_not_end_the_ramp(tmp_path):
+    rows = pans("leader", range(5), **RAMP) + pans("leader", [4], stale=("shoulder_lift",))
+    write_trial(tmp_path, rows + pans("leader", range(5, 20), **RAMP) + pans("leader", range(20, 40)))
+    [found] = read_takeovers(tmp_path, "degrees", 30)
+    assert found.motion.states[:, 0].tolist() == [*range(20, 40)]
+
+
 def test_the_ramp_of_a_recorded_take_over_is_left_out(bench):
     pan, *others = bench.rig.degrees()
     bench.hold_leader(pan + 40, *others)
