@@ -86,7 +86,9 @@ def test_motion_and_recording_go_on_when_the_recorder_and_the_saver_are_killed(b
 @pytest.mark.skipif(sys.platform != "linux", reason="needs real-time priority")
 def test_the_av1_encoder_does_not_outrank_the_loop(bench, root):
     add_numbered_cameras(bench)
-    program = start(bench, "--codec", "av1", *timers(1000, 1, 0))
+    program = start(bench, "--codec", "av1", *timers(2, 1, 1000))
+    wait_for(bench, phase="resetting")
+    Client(bench.config).next()
     wait_until(lambda: list(root.glob("videos/**/*.mp4")), 60)
     threads = program.child("recording.saver").threads()
     assert {os.sched_getscheduler(thread.id) for thread in threads} == {os.SCHED_OTHER}
