@@ -77,7 +77,7 @@ def test_the_watchdog_is_not_fed_while_control_is_frozen(bench, manager):
         time.sleep(0.05)
     assert watched > 0
     manager.expect("WATCHDOG=1", 2)
-    assert client.status()["ticks"] > ticks
+    wait_until(lambda: client.status()["ticks"] > ticks)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has abstract sockets")
