@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -27,12 +26,12 @@ from so101d.web.live import Recent, describe_rig
 from so101d.web.metrics import Metrics
 from so101d.web.pictures import Pictures
 from so101d.web.sharing import Shared
+from so101d.web.stops import Stops
 
 MAX_STREAMS = 64
 MAX_COMMANDS = 8
 _PATIENCE_SECONDS = 10.0
 _INTERVAL = 1 / 15
-_STALL_SECONDS = 0.25
 _SUBPROTOCOL = "so101d.v1"
 _SECRETS_OF_URL = re.compile(r"(?<=://)[^/]*@|\?.*", re.DOTALL)
 _MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -47,7 +46,7 @@ class Api:
         self._stop = Shared(lambda: call(daemon, "hold"))
         self._callers = ThreadPoolExecutor(MAX_COMMANDS)
         self._streams = self._commands = 0
-        self._awake_at = self._stalled_at = self._stopped_at = 0.0
+        self._stops = Stops(feed.config.settings.rate_hz)
         routes = [
             *_page(),
             _view("/api/v1/status", Shared(lambda: msgspec.json.encode(self._status()), _INTERVAL)),
@@ -61,21 +60,11 @@ class Api:
         self.app = Starlette(routes=routes, exception_handlers={HTTPException: _refuse})
 
     def take_ticks(self) -> None:
-        now = self._wake()
-        for tick in self._feed.ticks.receive():
-            if now - self._stalled_at < _STALL_SECONDS and any(
-                each.verb == Verb.HOLD for each in tick.inputs.commands
-            ):
-                self._stopped_at = now
+        ticks = self._feed.ticks.receive()
+        self._stops.note_ticks(any(each.verb == Verb.HOLD for tick in ticks for each in tick.inputs.commands))
+        for tick in ticks:
             self._recent.add(tick)
             self._metrics.add(tick)
-
-    def _wake(self) -> float:
-        now = time.monotonic()
-        if now - self._awake_at > max(_STALL_SECONDS, 2 / self._feed.config.settings.rate_hz):
-            self._stalled_at = now
-        self._awake_at = now
-        return now
 
     def _status(self) -> dict[str, Any]:
         status: dict[str, Any] = call(self._daemon, "status")
@@ -92,7 +81,7 @@ class Api:
         name = request.path_params["name"]
         with _as_http():
             if name in ("hold", "stop"):
-                self._stopped_at = self._wake()
+                self._stops.note_stop()
                 await self._stop.fresh()
             elif name in COMMANDS:
                 await self._pass_on(name, request)
@@ -101,13 +90,9 @@ class Api:
         return JSONResponse({})
 
     async def _pass_on(self, name: str, request: Request) -> None:
-        arrived = self._wake()
-        # What waited through a stall comes in any order, so a stop among it counts as the later.
-        if arrived - self._stalled_at < _STALL_SECONDS:
-            arrived = self._stalled_at
-            await asyncio.sleep(_STALL_SECONDS)
+        arrived = await self._stops.arrival()
         wanted = request_for(name, await _body(request), self._feed.config.settings.web)
-        if self._stopped_at >= arrived:
+        if self._stops.came_since(arrived):
             raise Error("A stop came while this command was still arriving. Send it again.")
         if self._commands >= MAX_COMMANDS:
             raise HTTPException(429, f"{MAX_COMMANDS} commands are under way. Wait for them, or send `hold`.")

@@ -65,7 +65,10 @@ class Site:
         return response.status, json.loads(response.body).get("error")
 
     def do(self, command, /, **body):
-        assert self.command(command, **body) == (200, None)
+        """After a stall the server cannot tell a command from one that came before the last stop."""
+        while (answer := self.command(command, **body))[0] == 409 and "Send it again" in answer[1]:
+            pass
+        assert answer == (200, None)
 
     def reach(self, mode):
         wait_until(lambda: self.status()["mode"] == mode)
