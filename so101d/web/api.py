@@ -38,15 +38,14 @@ _MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".
 
 
 class Api:
-    def __init__(self, daemon: str, feed: Subscription) -> None:
-        self._daemon, self._feed = daemon, feed
+    def __init__(self, daemon: str, feed: Subscription, stops: Stops) -> None:
+        self._daemon, self._feed, self._stops = daemon, feed, stops
         self._recent, self._metrics = Recent(feed.config), Metrics(feed.config, self._status)
         self._cameras = {name: Shared(Pictures(ring).newest, _INTERVAL) for name, ring in feed.rings.items()}
         self._live = Shared(self._state, _INTERVAL)
         self._stop = Shared(lambda: call(daemon, "hold"))
         self._callers = ThreadPoolExecutor(MAX_COMMANDS)
         self._streams = self._commands = 0
-        self._stops = Stops(feed.config.settings.rate_hz)
         routes = [
             *_page(),
             _view("/api/v1/status", Shared(lambda: msgspec.json.encode(self._status()), _INTERVAL)),
@@ -60,9 +59,9 @@ class Api:
         self.app = Starlette(routes=routes, exception_handlers={HTTPException: _refuse})
 
     def take_ticks(self) -> None:
-        ticks = self._feed.ticks.receive()
-        self._stops.note_ticks(any(each.verb == Verb.HOLD for tick in ticks for each in tick.inputs.commands))
-        for tick in ticks:
+        for tick in self._feed.ticks.receive():
+            if any(each.verb == Verb.HOLD for each in tick.inputs.commands):
+                self._stops.note_tick()
             self._recent.add(tick)
             self._metrics.add(tick)
 
@@ -81,7 +80,7 @@ class Api:
         name = request.path_params["name"]
         with _as_http():
             if name in ("hold", "stop"):
-                self._stops.note_stop()
+                self._stops.note_request()
                 await self._stop.fresh()
             elif name in COMMANDS:
                 await self._pass_on(name, request)

@@ -15,6 +15,7 @@ from so101d.ipc.channel import Channel
 from so101d.web.api import Api
 from so101d.web.connections import BACKLOG, MAX_ASK_BYTES, HttpConnection, StreamConnection
 from so101d.web.guard import Guard
+from so101d.web.stops import Stops
 
 _HEARTBEAT_SECONDS = 0.5
 
@@ -36,7 +37,9 @@ async def serve(launch: WebLaunch) -> None:
     except Error as error:
         logging.error("%s", error)
         return
-    api = Api(launch.daemon, feed)
+    stops = Stops()
+    counting = asyncio.create_task(stops.count_turns())
+    api = Api(launch.daemon, feed, stops)
     asyncio.get_running_loop().add_reader(feed.ticks, api.take_ticks)
     config = uvicorn.Config(
         Guard(api.app, launch.hosts, launch.token),
@@ -59,6 +62,7 @@ async def serve(launch: WebLaunch) -> None:
     while not serving.done():
         main.send(Heartbeat())
         await asyncio.wait([serving], timeout=_HEARTBEAT_SECONDS)
+    counting.cancel()
     serving.result()
 
 

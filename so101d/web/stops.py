@@ -11,44 +11,51 @@ from collections.abc import Callable
 _STALL_SECONDS = 0.25
 # A waiting request takes several turns of the event loop to reach its handler, however slow they are.
 _TURNS = 8
+_TURN_SECONDS = _STALL_SECONDS / _TURNS
 
 
 class Stops:
-    def __init__(self, rate_hz: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock, self._longest_gap = clock, max(_STALL_SECONDS, 2 / rate_hz)
-        self._awake_at = self._stalled_at = self._stopped_at = -math.inf
-        self._behind_since: float | None = None
-        self._turns = 0
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._awake_at = self._stopped_at = -math.inf
+        self._turns_behind = self._turns_outranked = 0
 
-    def note_ticks(self, with_stop: bool) -> None:
-        """For each batch, which is one turn of the event loop. It shows the stops that came by other ways."""
-        now = self._wake()
-        self._turns += 1
-        if with_stop and self._behind_since is not None:
-            self._stopped_at = now
+    async def count_turns(self) -> None:
+        while True:
+            self.turn()
+            await asyncio.sleep(_TURN_SECONDS)
 
-    def note_stop(self) -> None:
+    def turn(self) -> None:
+        self._wake()
+        self._turns_behind = max(self._turns_behind - 1, 0)
+        self._turns_outranked = max(self._turns_outranked - 1, 0)
+
+    def note_request(self) -> None:
         self._stopped_at = self._wake()
+        if self._turns_behind:
+            self._turns_outranked = _TURNS
+
+    def note_tick(self) -> None:
+        """For a stop that a tick shows, which may have come by another way than this process."""
+        self._wake()
+        if self._turns_behind:
+            self.note_request()
 
     async def arrival(self) -> float:
         """From when on a stop outranks the command in hand. After a stall, it first lets the others in."""
-        now, since = self._wake(), self._behind_since
-        if since is None:
-            return now
-        for _ in range(_TURNS):
-            await asyncio.sleep(_STALL_SECONDS / _TURNS)
-        return since
+        now = self._wake()
+        if self._turns_outranked:
+            return self._stopped_at
+        for _ in range(self._turns_behind):
+            await asyncio.sleep(_TURN_SECONDS)
+        return now
 
     def came_since(self, moment: float) -> bool:
         return self._stopped_at >= moment
 
     def _wake(self) -> float:
         now = self._clock()
-        if now - self._awake_at > self._longest_gap:
-            self._stalled_at, self._turns = now, 0
-            if self._behind_since is None:
-                self._behind_since = now
-        elif self._turns >= _TURNS and now - self._stalled_at >= _STALL_SECONDS:
-            self._behind_since = None
+        if now - self._awake_at > _STALL_SECONDS:
+            self._turns_behind = _TURNS
         self._awake_at = now
         return now

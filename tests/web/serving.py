@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import socket
+import time
 from contextlib import closing
 
 import pytest
@@ -66,8 +67,10 @@ class Site:
 
     def do(self, command, /, **body):
         """After a stall the server cannot tell a command from one that came before the last stop."""
-        while (answer := self.command(command, **body))[0] == 409 and "Send it again" in answer[1]:
-            pass
+        answer = self.command(command, **body)
+        if answer[0] == 409 and "Send it again" in answer[1]:
+            time.sleep(2)
+            answer = self.command(command, **body)
         assert answer == (200, None)
 
     def reach(self, mode):
