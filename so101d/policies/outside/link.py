@@ -48,7 +48,8 @@ class Link:
 
     @property
     def is_open(self) -> bool:
-        return self._connection is not None
+        """A forked child inherits the connection, but not the thread that tends it."""
+        return self._connection is not None and self._connection.loop is _loop()
 
     def open(self, deadline: float) -> bytes:
         """Connects, and returns the metadata with which the server opens."""
@@ -60,7 +61,7 @@ class Link:
             return _finish(self._exchange(request), deadline)
 
     def close(self) -> None:
-        connection, self._connection = self._connection, None
+        connection, self._connection = self._connection if self.is_open else None, None
         if connection:
             with contextlib.suppress(TimeoutError):
                 _finish(connection.close(), time.monotonic() + _CLOSE_S)
@@ -110,7 +111,10 @@ class Link:
             if error.sent and error.sent.code == CloseCode.MESSAGE_TOO_BIG and not error.rcvd_then_sent:
                 return f"sent over {self._max_reply_mib} MiB. If that is right, raise max_reply_mib."
             return f"closed the connection ({self._safe(str(error))}). Check its log."
-        return f"cannot be reached: {self._safe(str(error))}. Check that it runs, and the address."
+        if isinstance(error, ConnectionResetError) and self.name.startswith("wss:"):
+            return "hung up before it answered. If it has no TLS, write ws:// for wss://."
+        reason = "connection refused" if isinstance(error, ConnectionRefusedError) else self._safe(str(error))
+        return f"cannot be reached: {reason}. Check that it runs, and the address."
 
     def _safe(self, text: str) -> str:
         """A server's words, without our secrets or anything that would steer a terminal."""

@@ -3,6 +3,8 @@
 import logging
 import pickle
 import socket
+import subprocess
+import sys
 import threading
 from types import SimpleNamespace
 
@@ -196,7 +198,7 @@ def test_a_port_that_refuses_or_says_nothing_is_named():
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
         spec = f"ws://127.0.0.1:{port.getsockname()[1]}#units=degrees&timeout_s=0.3"
-        with pytest.raises(Error, match="cannot be reached"):
+        with pytest.raises(Error, match="cannot be reached: connection refused"):
             load_policy(spec)
         port.listen()
         with pytest.raises(Error, match="did not answer in time"):
@@ -231,6 +233,25 @@ def test_a_server_that_comes_back_in_other_units_is_refused(stock, clock):
         clock.now += 10
         with pytest.raises(Error, match=message):
             policy(SEEN)
+
+
+def test_wss_to_a_server_without_tls_is_explained(stock):
+    with pytest.raises(Error, match="write ws://"):
+        load_policy(stock().url.replace("ws:", "wss:"))
+
+
+def test_a_forked_child_makes_a_connection_of_its_own(stock):
+    script = """
+import os, sys, numpy, so101d
+policy, seen = so101d.load_policy(sys.argv[1]), so101d.Observation(numpy.zeros(6), {})
+if os.fork():
+    os.wait()
+print(policy(seen).targets.sum(), flush=True)
+"""
+    server = stock()
+    printed = subprocess.check_output([sys.executable, "-c", script, f"{server.url}#units=degrees"])
+    assert [float(each) for each in printed.split()] == [CHUNK.sum()] * 2
+    assert len(server.headers) == 2
 
 
 def test_pings_are_answered_between_calls(running):
