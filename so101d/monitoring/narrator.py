@@ -17,6 +17,7 @@ _LINES_PER_WINDOW = 10
 # `nearest` chooses twice a second by default, and each choice gets its line. More share one.
 _CHOICES_PER_WINDOW = 20
 _CHOICES = "choices of the policy"
+_FOLLOWER_LOST = (Condition.FOLLOWER_LOST, ())
 _NOWHERE_SECONDS = 4.0
 _NOWHERE_TICKS = 2 * TICKS_PER_DEGREE
 
@@ -35,6 +36,7 @@ class Narrator:
         self._grid = grid
         self._windows: dict[str, _Window] = {}
         self._state = State()
+        self._findings = _by_identity(())
         self._now = 0.0
         self._met_arm = False
         self._caught_up_in: int | None = None
@@ -93,7 +95,11 @@ class Narrator:
         self._state = state
 
     def _tell_findings(self, state: State) -> None:
-        before, after = _by_identity(self._state.findings), _by_identity(state.findings)
+        before, after = self._findings, _by_identity(state.findings)
+        # The finding goes when the follower is identified, which can be some ticks before it is read.
+        if state.mode == Mode.DISCONNECTED and _FOLLOWER_LOST in before:
+            after[_FOLLOWER_LOST] = before[_FOLLOWER_LOST]
+        self._findings = after
         for key in after.keys() - before.keys():
             finding = after[key]
             level = logging.WARNING if finding.severity < Severity.DISENGAGE else logging.ERROR

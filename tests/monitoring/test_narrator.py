@@ -2,7 +2,9 @@ import logging
 import re
 
 import pytest
+from msgspec.structs import replace
 
+from so101d.core.conditions import Condition, Finding
 from so101d.core.messages import Choice, PolicyUse, Stages, Tick
 from so101d.core.protection import Watch
 from so101d.core.readings import Reading
@@ -35,6 +37,17 @@ def told(caplog):
         return [record.message for record in caplog.records if record.levelno >= logging.WARNING]
 
     return tell
+
+
+@pytest.mark.parametrize("unread_ticks", [0, 2])
+def test_the_return_of_the_follower_is_told_once(caplog, unread_ticks):
+    lost = State(findings=(Finding(Condition.FOLLOWER_LOST),))
+    states = [State(Mode.HOLD), lost, *[State()] * unread_ticks, State(Mode.HOLD), State(Mode.HOLD)]
+    narrator = Narrator(GRID)
+    with caplog.at_level(logging.INFO, "so101d"):
+        for slot, state in enumerate(states):
+            narrator.tell(replace(tick(slot), state=state))
+    assert caplog.text.count("The follower answers again") == 1
 
 
 @pytest.mark.parametrize("stage", ["wake", "step", "write"])
