@@ -40,6 +40,12 @@ def largest_step(goals):
     return max(abs(b - a) for each in series for a, b in pairwise(each))
 
 
+def _last_of_each(goals):
+    """Any one write may lack a servo, since one whose reply is late gets no goal."""
+    latest = {servo: goal for row in goals for servo, goal in row.items()}
+    return [latest[servo] for servo in sorted(latest)]
+
+
 class Tap:
     """One arm of the rig: its servos, its faults, and every request that reached it."""
 
@@ -70,9 +76,10 @@ class Tap:
         return [row for moment, row in self.timed_goals() if moment >= since]
 
     def last_goals(self):
-        """By servo. The last write may lack one, since a servo whose reply is late gets no goal."""
-        latest = {servo: goal for row in self.goals() for servo, goal in row.items()}
-        return [latest[servo] for servo in sorted(latest)]
+        return _last_of_each(self.goals())
+
+    def first_goals(self):
+        return _last_of_each(reversed(self.goals()))
 
     def wait_for_goals(self, count):
         """Until so many more goal writes have come."""
@@ -163,12 +170,13 @@ class Program:
         return self.wait()
 
     def kill(self):
-        children = self.children()
-        self.process.kill()
-        self.process.wait()
-        for child in children:
+        """All at once: an orphaned control process would begin to park."""
+        self.process.send_signal(signal.SIGSTOP)
+        for child in self.children():
             with suppress(psutil.NoSuchProcess):
                 child.kill()
+        self.process.kill()
+        self.process.wait()
 
 
 def _alive(process):

@@ -28,7 +28,7 @@ def test_a_policy_moves_the_arm_without_a_lunge_and_it_is_parked(bench):
     energising = [(at, data) for _, at, data in arm.writes() if at in (40, 42)]
     assert energising[0][0] == reg.GOAL_POSITION.address
     goals = arm.goals()
-    assert list(goals[0].values()) == lying
+    assert arm.first_goals() == lying
     assert largest_step(goals[:10]) == ENGAGE_STEP
     assert largest_step(goals) <= STEP
     assert max(row.get(2, 0) for row in goals) == round(bench.rig.calibration.to_tick(1, -70, "degrees"))
