@@ -8,6 +8,8 @@ from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
 from so101d.servos.port import PortError
 
+_READ_ATTEMPTS = 5
+
 
 def number_servos(port: str, ids: tuple[int, ...], only: str | None) -> list[str]:
     """The joints whose servos were seen with the right ID."""
@@ -87,7 +89,7 @@ class _Numbering:
         with Bus(self._port, found.baud) as bus:
             bus.write(found.id, reg.LOCK, 0)
             bus.write_unverified(found.id, reg.ID, servo)
-            if bus.read(servo, reg.ID) is None:
+            if all(bus.read(servo, reg.ID) is None for _ in range(_READ_ATTEMPTS)):
                 raise Error(f"The servo did not take ID {servo}. Check its power, and run this again.")
             bus.write_unverified(servo, reg.BAUD_RATE, 0)
         with Bus(self._port) as bus:

@@ -1,10 +1,12 @@
 import re
+import time
 
 import pytest
 
 from so101d.bringup.scanning import Found, survey
 from so101d.core.joints import JOINTS
 from so101d.servos import registers as reg
+from so101d.servos.bus import PATIENT_SECONDS
 from so101d.sim import chain
 from so101d.sim.motor import Motor
 from so101d.sim.servo import Servo
@@ -55,6 +57,20 @@ def test_a_finished_arm_is_left_alone(bench):
     program = Operator(bench, "-c", bench.config).program
     assert (program.wait(), program.log.count("already has ID")) == (0, 6)
     assert not bench.follower.writes()
+
+
+def test_a_slow_reply_is_not_taken_for_a_refused_id(bench):
+    servo, pauses = new_servo(), [1.4 * PATIENT_SECONDS]
+
+    def delay_the_first_proof(request):
+        if request.instruction == chain.Instruction.READ and servo[reg.ID] == 6 and pauses:
+            time.sleep(pauses.pop())
+
+    bench.follower.chain.on_request = delay_the_first_proof
+    operator = Operator(bench, "-c", bench.config, "--joint", "gripper")
+    operator.connect("gripper", servo)
+    assert operator.program.wait() == 0
+    assert saved([servo], IDENTITY) == [(6, 0)]
 
 
 def test_a_cable_left_in_the_last_servo_does_not_renumber_it(bench):
