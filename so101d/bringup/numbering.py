@@ -5,10 +5,10 @@ from so101d.bringup.scanning import BAUD, FACTORY_ID, Found, Survey, survey
 from so101d.core.errors import Error
 from so101d.core.joints import JOINTS
 from so101d.servos import registers as reg
-from so101d.servos.bus import Bus
+from so101d.servos.bus import PATIENT_SECONDS, Bus
 from so101d.servos.port import PortError
 
-_READ_ATTEMPTS = 5
+_PROOF_SECONDS = 5 * PATIENT_SECONDS
 
 
 def number_servos(port: str, ids: tuple[int, ...], only: str | None) -> list[str]:
@@ -89,7 +89,7 @@ class _Numbering:
         with Bus(self._port, found.baud) as bus:
             bus.write(found.id, reg.LOCK, 0)
             bus.write_unverified(found.id, reg.ID, servo)
-            if all(bus.read(servo, reg.ID) is None for _ in range(_READ_ATTEMPTS)):
+            if bus.read(servo, reg.ID, _PROOF_SECONDS) is None:
                 raise Error(f"The servo did not take ID {servo}. Check its power, and run this again.")
             bus.write_unverified(servo, reg.BAUD_RATE, 0)
         with Bus(self._port) as bus:

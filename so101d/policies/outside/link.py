@@ -61,7 +61,8 @@ class Link:
             return _finish(self._exchange(request), deadline)
 
     def close(self) -> None:
-        connection, self._connection = self._connection if self.is_open else None, None
+        connection = self._connection if self.is_open else None
+        self._connection = None
         if connection:
             with contextlib.suppress(TimeoutError):
                 _finish(connection.close(), time.monotonic() + _CLOSE_S)
