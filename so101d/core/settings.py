@@ -1,6 +1,6 @@
 """The configuration's keys, defaults and bounds. NaN fails every bound."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -33,6 +33,12 @@ class CameraSettings(Section, frozen=True):
     fps: Annotated[float, Meta(ge=1, le=240)] = 30
     # Left empty, it is filled in when the configuration is loaded.
     reference: str = ""
+    # Clockwise. LeRobot writes 270 as -90.
+    rotation: Literal[0, 90, 180, 270, -90] = 0
+    # In the device's own units. Left out, each is the device's to choose.
+    exposure: Annotated[float, Meta(ge=-100_000, le=100_000)] | None = None
+    white_balance: Annotated[int, Meta(ge=1000, le=20_000)] | None = None
+    focus: Annotated[int, Meta(ge=0, le=100_000)] | None = None
 
     def __post_init__(self) -> None:
         if (self.width is None) != (self.height is None):
