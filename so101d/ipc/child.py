@@ -19,13 +19,19 @@ _PR_SET_PDEATHSIG = 1
 Launch = TypeVar("Launch")
 
 
-def spawn(module: str, launch: msgspec.Struct, fds: Sequence[int], nice: int = 0) -> subprocess.Popen[bytes]:
-    """Runs `module` in its own process group, where the terminal's Ctrl-C does not reach it."""
+def spawn(
+    module: str, launch: msgspec.Struct, fds: Sequence[int], nice: int = 0, output: int | None = None
+) -> subprocess.Popen[bytes]:
+    """Runs `module` in its own process group, where the terminal's Ctrl-C does not reach it.
+
+    `output` is the descriptor that takes its standard output and error, in place of our standard error.
+    """
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", module, str(os.getpid())],
         stdin=subprocess.PIPE,
         # Standard output is for results, so what a policy prints goes with the logs.
-        stdout=sys.__stderr__,
+        stdout=sys.__stderr__ if output is None else output,
+        stderr=output,
         pass_fds=fds,
         process_group=0,
         env=_ONE_THREAD | dict(os.environ),
@@ -38,11 +44,21 @@ def spawn(module: str, launch: msgspec.Struct, fds: Sequence[int], nice: int = 0
 
 
 def kill(process: subprocess.Popen[bytes]) -> None:
-    """Ends a child and whatever it started. One stuck inside a driver is not waited for."""
+    """Ends a child and whatever it started, and never waits. It is reaped whenever it has gone."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
+    threading.Thread(target=process.wait, name="reaping", daemon=True).start()
+
+
+def kill_and_wait(process: subprocess.Popen[bytes], seconds: float = 1.0) -> bool:
+    """For a caller that needs the child's port or lock. False if it is still stuck inside a driver.
+
+    A caller that may not block uses `kill`, and then `process.poll()` until that is not None.
+    """
+    kill(process)
     with suppress(subprocess.TimeoutExpired):
-        process.wait(timeout=1)
+        process.wait(seconds)
+    return process.returncode is not None
 
 
 def read_launch(kind: type[Launch]) -> Launch:
