@@ -11,6 +11,7 @@ from operator import and_
 
 from so101d.servos import registers as reg
 from so101d.servos.exchange import checksum
+from so101d.sim.arms import TWELVE_VOLT, Build
 from so101d.sim.servo import Servo
 
 BROADCAST = 0xFE
@@ -61,6 +62,8 @@ class Faults:
     # The cable is cut after this many servos.
     cut_after: int | None = None
     echo: bool = False
+    # Added to every reply, beyond the adapter's own delay.
+    delay_seconds: float = 0.0
 
 
 def frame(servo: int, code: int, data: bytes = b"") -> bytes:
@@ -69,8 +72,10 @@ def frame(servo: int, code: int, data: bytes = b"") -> bytes:
 
 
 class Chain:
-    def __init__(self, servos: Sequence[Servo], now: float = 0.0, seed: int = 0) -> None:
-        self.servos = list(servos)
+    def __init__(
+        self, servos: Sequence[Servo], now: float = 0.0, seed: int = 0, build: Build = TWELVE_VOLT
+    ) -> None:
+        self.servos, self.build = list(servos), build
         self.faults = Faults()
         # A hand: the position of each servo at a time. It cannot move one whose torque is on.
         self.script: Callable[[float], Sequence[float]] | None = None
@@ -82,9 +87,7 @@ class Chain:
 
     def advance(self, now: float) -> None:
         while (seconds := min(now - self._now, _STEP_SECONDS)) > 1e-6:
-            self._now += seconds
-            for servo in self.servos:
-                servo.advance(seconds)
+            self._step(seconds)
         if self.script:
             for servo, position in zip(self.servos, self.script(now), strict=False):
                 if not servo[reg.TORQUE_ENABLE]:
@@ -106,7 +109,16 @@ class Chain:
             for reply in self._answer(request, listening):
                 self._free_at += (len(reply) + _GAP_BYTES) * byte_seconds
                 outgoing += self._deliver(reply, self._free_at)
-        return outgoing
+        delay = self.build.adapter_seconds + self.faults.delay_seconds
+        return [(due + delay, reply) for due, reply in outgoing]
+
+    def _step(self, seconds: float) -> None:
+        self._now += seconds
+        ohms = self.build.supply_ohms
+        dip = ohms and ohms * sum(servo.motor.amps for servo in self.servos)
+        for servo in self.servos:
+            servo.dip = dip
+            servo.advance(seconds)
 
     def _catch_up(self, now: float) -> None:
         self.advance(now)

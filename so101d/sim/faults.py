@@ -10,9 +10,11 @@ from so101d.sim.servo import Servo
 from so101d.sim.wire import Wire
 
 USAGE = """\
-  follower|leader  unplug | plug | mend | lose P | corrupt P | late P | cut N | volts V
-  JOINT            block | free | brownout | trip | heat CELSIUS
+  follower|leader  unplug | plug | mend | lose P | corrupt P | late P | cut N | volts V | delay MS
+  JOINT            block | free | brownout | trip | heat CELSIUS | turn [N]
   up|side          unplug | plug | stall"""
+# What the position register can hold.
+_MOST_TURNS = 7
 
 
 def inject(rig: Rig, line: str) -> None:
@@ -47,6 +49,8 @@ def _arm_fault(wire: Wire, words: list[str]) -> None:
             setattr(wire.chain.faults, fate, _number(chance, 1))
         case ["cut", count]:
             wire.chain.faults.cut_after = int(_number(count, len(JOINTS)))
+        case ["delay", milliseconds]:
+            wire.chain.faults.delay_seconds = _number(milliseconds, 1000) / 1000
         case ["volts", volts]:
             for servo in wire.chain.servos:
                 servo.volts = _number(volts, 25)
@@ -64,6 +68,10 @@ def _joint_fault(servo: Servo, words: list[str]) -> None:
             servo.reboot()
         case ["trip"]:
             servo.trip_overcurrent()
+        case ["turn"]:
+            servo.hidden_turns = 1
+        case ["turn", turns] if abs(int(turns)) <= _MOST_TURNS:
+            servo.hidden_turns = int(turns)
         case ["heat", celsius]:
             servo.motor.celsius = _number(celsius, 150)
         case _:

@@ -30,6 +30,8 @@ class Motor:
     celsius: float = AMBIENT_CELSIUS
     speed: float = 0.0
     amps: float = 0.0
+    top_speed: float = TOP_SPEED
+    stall_amps: float = STALL_AMPS
 
     def advance(self, seconds: float, duty: float | None) -> None:
         """`duty` is -1..1, or None for a limp motor."""
@@ -37,8 +39,8 @@ class Motor:
         if duty is None:
             travel = math.copysign(min(abs(fall), _FALL_SPEED * seconds), fall)
         else:
-            pull = math.copysign(min(abs(fall), self.weight * TOP_SPEED * seconds), fall)
-            travel = duty * TOP_SPEED * seconds + pull
+            pull = math.copysign(min(abs(fall), self.weight * self.top_speed * seconds), fall)
+            travel = duty * self.top_speed * seconds + pull
         low, high = max(self.stops[0], self.obstacle[0]), min(self.stops[1], self.obstacle[1])
         moved = min(max(self.shaft + travel, min(low, self.shaft)), max(high, self.shaft)) - self.shaft
         self.shaft += moved
@@ -46,7 +48,7 @@ class Motor:
         self.draw_current(seconds, duty)
 
     def draw_current(self, seconds: float, duty: float | None) -> None:
-        effort = 0.0 if duty is None else min(abs(duty - self.speed / TOP_SPEED), 1)
-        self.amps = effort * STALL_AMPS
-        settled = AMBIENT_CELSIUS + _STALL_RISE_CELSIUS * effort**2
+        effort = 0.0 if duty is None else min(abs(duty - self.speed / self.top_speed), 1)
+        self.amps = effort * self.stall_amps
+        settled = AMBIENT_CELSIUS + _STALL_RISE_CELSIUS * (self.amps / STALL_AMPS) ** 2
         self.celsius += (settled - self.celsius) * seconds / _COOLING_SECONDS

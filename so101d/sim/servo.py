@@ -52,6 +52,8 @@ class Servo:
     def __init__(self, saved: Mapping[Register, int] = {}, motor: Motor | None = None) -> None:
         self.motor = motor or Motor()
         self.volts = 12.0
+        # The volts that the supply loses under the whole arm's current.
+        self.dip = 0.0
         self.powered = True
         self.forced_status = 0
         self.eeprom_writes = 0
@@ -82,6 +84,15 @@ class Servo:
         """In the scale of goals. It leaves 0..4095 when the shaft is turned across the seam."""
         return self.motor.shaft - self[reg.HOMING_OFFSET] - self._turns * TURN
 
+    @property
+    def _counted(self) -> float:
+        """Where the position loop believes that it is."""
+        return self.position + self.hidden_turns * TURN
+
+    @property
+    def _decivolts(self) -> float:
+        return (self.volts - self.dip) * 10
+
     def shaft_at(self, position: float) -> float:
         return self.motor.shaft + position - self.position
 
@@ -91,7 +102,7 @@ class Servo:
 
     @property
     def status(self) -> int:
-        in_range = self[reg.MIN_VOLTAGE] <= self.volts * 10 <= self[reg.MAX_VOLTAGE]
+        in_range = self[reg.MIN_VOLTAGE] <= self._decivolts <= self[reg.MAX_VOLTAGE]
         return int(self._tripped | self.forced_status | (0 if in_range else Status.VOLTAGE))
 
     def reboot(self) -> None:
@@ -107,6 +118,7 @@ class Servo:
     def forget_turns(self) -> None:
         multi_turn = self[reg.PHASE] & reg.PHASE_MULTI_TURN
         self._turns = 0 if multi_turn else round(self.motor.shaft - self[reg.HOMING_OFFSET]) // TURN
+        self.hidden_turns = 0
 
     def restore_factory(self) -> None:
         self._eeprom[reg.ID.address :] = Servo()._eeprom[reg.ID.address :]
@@ -117,12 +129,12 @@ class Servo:
         self[reg.TORQUE_ENABLE] = 0
 
     def read(self, address: int, count: int) -> bytes:
-        position = round(self.position)
+        position = round(self._counted)
         multi_turn = self[reg.PHASE] & reg.PHASE_MULTI_TURN
         self[reg.POSITION] = clamp(position, -32767, 32767) if multi_turn else position % TURN
         self[reg.VELOCITY] = round(self.motor.speed)
         self[reg.LOAD] = round(self._duty * 1000)
-        self[reg.VOLTAGE] = clamp(round(self.volts * 10), 0, 255)
+        self[reg.VOLTAGE] = clamp(round(self._decivolts), 0, 255)
         self[reg.TEMPERATURE] = clamp(round(self.motor.celsius), 0, 255)
         self[reg.STATUS] = self.status
         self[reg.MOVING] = abs(self.motor.speed) > 20
@@ -161,13 +173,13 @@ class Servo:
             self.motor.advance(seconds, self._duty)
         else:
             self.motor.advance(seconds, None)
-            self._duty, self._target = 0.0, self.position
+            self._duty, self._target = 0.0, self._counted
         self._protect(seconds)
 
     def _take_goal(self) -> None:
         goal, low, high = self[reg.GOAL_POSITION], self[reg.MIN_POSITION], self[reg.MAX_POSITION]
         # The limits pull in a joint that is outside them, and do not stop one from leaving.
-        if low < high and not low <= self.position <= high:
+        if low < high and not low <= self._counted <= high:
             goal = clamp(goal, low, high)
         if not self[reg.TORQUE_ENABLE] or (goal - self._aim) * self._duty < 0:
             self._tripped &= ~int(Status.OVERLOAD)
@@ -180,7 +192,7 @@ class Servo:
             return self[reg.GOAL_VELOCITY] / TOP_SPEED
         reach = min(abs(self[reg.GOAL_VELOCITY]) or math.inf, TOP_SPEED) * seconds
         self._target += min(max(self._aim - self._target, -reach), reach)
-        return (self._target - self.position) * self[reg.P_GAIN] * DUTY_PER_TICK
+        return (self._target - self._counted) * self[reg.P_GAIN] * DUTY_PER_TICK
 
     def _protect(self, seconds: float) -> None:
         stalled = abs(self._duty) * 100 > self[reg.OVERLOAD_TORQUE] and abs(self.motor.speed) < 20

@@ -31,9 +31,15 @@ class PhysicalChain(Chain):
     """A follower that lies limp at `pose`, in degrees."""
 
     def __init__(
-        self, world: World, calibration: Calibration, now: float = 0.0, pose: Sequence[float] = REST
+        self,
+        world: World,
+        calibration: Calibration,
+        now: float = 0.0,
+        pose: Sequence[float] = REST,
+        build: arms.Build = arms.TWELVE_VOLT,
     ) -> None:
-        super().__init__(arms.assemble(calibration, "follower"), now)
+        super().__init__(arms.assemble(calibration, "follower", build), now, build=build)
+        world.fit_motors(build.stall_nm, build.top_speed / TICKS_PER_RADIAN)
         self._world = world
         self._friction = world.model.dof_frictionloss.copy()
         zeros = [joint.middle for joint in calibration.joints]
@@ -41,7 +47,9 @@ class PhysicalChain(Chain):
         self._zeros = [servo.shaft_at(zero) for servo, zero in zip(self.servos, zeros, strict=True)]
         ticks = calibration.to_ticks(pose, "degrees")
         world.pose_arm([(tick - zero) / TICKS_PER_RADIAN for tick, zero in zip(ticks, zeros, strict=True)])
-        self._motors = [_JointMotor() for _ in self.servos]
+        self._motors = [
+            _JointMotor(top_speed=build.top_speed, stall_amps=build.stall_amps) for _ in self.servos
+        ]
         for servo, motor in zip(self.servos, self._motors, strict=True):
             servo.motor = motor
         self._read_joints()
@@ -53,9 +61,7 @@ class PhysicalChain(Chain):
             blocked = motor.obstacle[0] == motor.obstacle[1]
             model.dof_frictionloss[joint] = _BLOCKING_NM if blocked else self._friction[joint]
         while now - self._now > seconds / 2:
-            self._now += seconds
-            for servo in self.servos:
-                servo.advance(seconds)
+            self._step(seconds)
             data.ctrl = [motor.duty for motor in self._motors]
             mujoco.mj_step(model, data)
             self._read_joints()

@@ -8,6 +8,7 @@ import numpy as np
 from so101d.core.calibration import Calibration
 from so101d.core.policy import Decline, Observation
 from so101d.servos import registers as reg
+from so101d.sim.arms import TWELVE_VOLT, Build
 from so101d.sim.physics.coupling import PhysicalChain
 from so101d.sim.physics.expert import Expert
 from so101d.sim.physics.judging import Judge
@@ -21,10 +22,10 @@ _AWAY, _HOME = np.radians((-60, -85))
 class Tabletop(PhysicalChain):
     """Other threads may read `qpos`, the leader's pose `hand` in degrees, and the lines in `news`."""
 
-    def __init__(self, calibration: Calibration, now: float) -> None:
+    def __init__(self, calibration: Calibration, now: float, build: Build = TWELVE_VOLT) -> None:
         world, self._rng = World(), np.random.default_rng()
         world.lay_brick(self._rng)
-        super().__init__(world, calibration, now)
+        super().__init__(world, calibration, now, build=build)
         self._expert = Expert(world)
         self._expert.reset(self._rng)
         self._judge: Judge | None = None

@@ -33,6 +33,11 @@ class World:
     def reset(self) -> None:
         mujoco.mj_resetData(self.model, self.data)
 
+    def fit_motors(self, stall_nm: float, top_rad_s: float) -> None:
+        """The damping is the motor's back EMF: full duty balances it at the top speed."""
+        self.model.actuator_gear[:, 0] = stall_nm
+        self.model.dof_damping[:_JOINTS] = round(stall_nm / top_rad_s, 2)
+
     def pose_arm(self, radians: Sequence[float]) -> None:
         self.data.qpos[:_JOINTS] = radians
         mujoco.mj_forward(self.model, self.data)
