@@ -1,0 +1,276 @@
+"""Observes all that docs/compatibility.md calls public, as a user meets it.
+
+Each part gives facts, as `comparison.py` reads them. The one private import is the command line's tree.
+"""
+
+import dataclasses
+import http.client
+import inspect
+import json
+import os
+import re
+import shutil
+import sys
+import threading
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+from unittest.mock import patch
+
+import typer
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+from websockets.sync.client import connect
+from websockets.sync.server import serve
+
+import so101d
+from so101d.cli.app import app
+from tests.compatibility import examples
+from tests.rig import Program, wait_until
+
+DATA = Path(__file__).parent / "data"
+_DATASET = DATA / "b0a5332" / "dataset"
+_SECRET = "a-secret-of-some-length"
+
+
+def command_facts(command, name="so101d"):
+    yield f"{name}: exists"
+    arguments = [each for each in command.params if each.param_type_name == "argument"]
+    for each in command.params:
+        names = (
+            [f"argument {arguments.index(each) + 1}"]
+            if each in arguments
+            else each.opts + each.secondary_opts
+        )
+        for spelling in names:
+            yield f"{name}: {spelling} {'is a flag' if getattr(each, 'is_flag', False) else 'takes a value'}"
+        if each.multiple or each.nargs == -1:
+            yield f"{name}: {names[0]} repeats"
+        if each.required:
+            yield f"{name}: requires {names[0]}"
+        yield from (
+            f"{name}: {names[0]} may be {choice}" for choice in _choices(each.type_descriptor.annotation)
+        )
+    for word, child in getattr(command, "commands", {}).items():
+        yield from command_facts(child, f"{name} {word}")
+
+
+def _choices(annotation):
+    parts = get_args(annotation)
+    return parts if get_origin(annotation) is Literal else [each for part in parts for each in _choices(part)]
+
+
+def python_facts(thing, name):
+    yield f"{name}: exists"
+    if inspect.isclass(thing) and issubclass(thing, BaseException):
+        yield f"{name}: is an exception"
+        return
+    parameters = [each for each in inspect.signature(thing).parameters.values() if each.name != "self"]
+    for place, each in enumerate(parameters, 1):
+        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+            continue
+        if each.kind != each.KEYWORD_ONLY:
+            yield f"{name}: argument {place} is {each.name}"
+        if each.kind != each.POSITIONAL_ONLY:
+            yield f"{name}: keyword {each.name}"
+        if each.default is each.empty:
+            yield f"{name}: requires {each.name}"
+    if dataclasses.is_dataclass(thing):
+        yield from (f"{name}: field {each.name}" for each in dataclasses.fields(thing))
+    for word, method in inspect.getmembers(thing, inspect.isfunction) if inspect.isclass(thing) else ():
+        if not word.startswith("_"):
+            yield from python_facts(method, f"{name}.{word}")
+
+
+def key_facts(document, name, path=""):
+    if isinstance(document, dict):
+        for key, value in document.items():
+            yield f"{name}: key {path}.{key}"
+            yield from key_facts(value, name, f"{path}.{key}")
+    elif isinstance(document, list):
+        for value in document:
+            yield from key_facts(value, name, f"{path}[]")
+
+
+def commands(folder):
+    return command_facts(typer.main.get_command(app))
+
+
+def python(folder):
+    for name in so101d.__all__:
+        yield from python_facts(getattr(so101d, name), f"so101d.{name}")
+    info = folder / "pinned-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: pinned\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[so101d.policies]\npinned = pinned_kind:load\n")
+    (folder / "pinned_kind.py").write_text("def load(argument):\n    return lambda obs: obs.state\n")
+    with patch.object(sys, "path", [str(folder), *sys.path]):
+        if not _refusal(so101d.load_policy, "pinned://x"):
+            yield "entry points: group so101d.policies"
+
+
+def configuration(folder):
+    def refusal(keys):
+        (folder / "so101d.yaml").write_text(yaml.safe_dump(examples.LEAST_CONFIGURATION | keys))
+        return _refusal(so101d.Client, folder / "so101d.yaml")
+
+    assert refusal({"limits": {"nonsense": 1}}), "an unknown key passes, so passing proves nothing"
+    return [
+        f"configuration: takes {json.dumps(keys)}" for keys in examples.CONFIGURATIONS if not refusal(keys)
+    ]
+
+
+def policy_options(folder):
+    """None of these models loads. An option is known if the refusal is the same as without it."""
+    (folder / "model.onnx").write_bytes(b"no model")
+    (folder / "checkpoint").mkdir()
+    (folder / "checkpoint/config.json").write_text("{}")
+    headers = []
+
+    def refuse(connection, request):
+        headers.append(str(request.headers))
+        return connection.respond(403, "")
+
+    with serve(None, "127.0.0.1", 0, process_request=refuse) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        remote = f"ws://127.0.0.1:{server.socket.getsockname()[1]}"
+        specs = {"onnx": folder / "model.onnx", "checkpoint": folder / "checkpoint", "remote": remote}
+        for kind, spec in specs.items():
+            plain = _refusal(so101d.load_policy, spec)
+            assert _refusal(so101d.load_policy, f"{spec}#nonsense=1") != plain, f"{kind} ignores its options"
+            for option in examples.POLICY_OPTIONS[kind]:
+                if _refusal(so101d.load_policy, f"{spec}#{option}") == plain:
+                    yield f"{kind} policy: takes #{option}"
+        with patch.dict(os.environ, SO101D_API_KEY=_SECRET):
+            _refusal(so101d.load_policy, remote)
+    if _SECRET in headers[-1]:
+        yield "environment: SO101D_API_KEY"
+
+
+def reports(folder):
+    shutil.copytree(_DATASET, folder / "whole")
+    shutil.copytree(_DATASET, folder / "damaged")
+    next((folder / "damaged/videos").rglob("*.mp4")).unlink()
+    yield from _printed(folder, "dataset info", "whole")
+    yield from _printed(folder, "dataset check", "damaged")
+    yield from _printed(folder, "eval", "whole", "--holdout", 1, "--sweep", "--policy", "hold")
+    yield from _printed(folder, "rollout", "--policy", "hold", "--trials", 1, "--episode-seconds", 1)
+
+
+def rig(folder):
+    """One emulator and one daemon, taken through the states in which every key has a value."""
+    with ExitStack() as stack:
+        emulator = stack.enter_context(running(folder, "emulate", "--dir", "."))
+        wait_until(lambda: "follower" in emulator.out and (folder / "faults").exists())
+        (folder / "faults").write_text("gripper heat 60\n")
+        yield from _printed(folder, "doctor", "-c", "so101d.yaml")
+        (folder / "faults").write_text("gripper heat 30\n")
+        shutil.copytree(_DATASET, folder / "data/stored")
+        with (folder / "so101d.yaml").open("a") as file:
+            file.write("web: {policies: {still: hold}, datasets: {data: data}}\n")
+        with patch.dict(os.environ, SO101D_TOKEN=_SECRET):
+            daemon = stack.enter_context(running(folder, "serve", "-c", "so101d.yaml", "--http", 0))
+        yield from _daemon(folder, int(daemon.expect(r"http://127.0.0.1:(\d+)/")[1]))
+        daemon.kill()
+        yield from _fault_lines(folder, emulator)
+
+
+PARTS = {each.__name__: each for each in (commands, python, configuration, policy_options, reports, rig)}
+
+
+@contextmanager
+def running(folder, *arguments):
+    program = Program(arguments, folder)
+    try:
+        yield program
+    finally:
+        program.kill()
+
+
+def output(folder, *arguments):
+    with running(folder, *arguments) as program:
+        program.wait(120)
+        assert program.out, program.log
+        return program.out
+
+
+def _printed(folder, command, *arguments):
+    document = json.loads(output(folder, *command.split(), *arguments, "--json"))
+    return key_facts(document, f"so101d {command} --json")
+
+
+def _refusal(function, argument):
+    try:
+        function(argument)
+    except so101d.Error as error:
+        return str(error)
+    return None
+
+
+def _daemon(folder, port):
+    token = {"Authorization": f"Bearer {_SECRET}"}
+
+    def ask(method, path, body=None, headers=token):
+        with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+            connection.request(method, path, body, headers)
+            response = connection.getresponse()
+            return response.status, response.read()
+
+    client = so101d.Client(folder / "so101d.yaml")
+    wait_until(lambda: client.status()["mode"] == "idle")
+    client.policy("hold")
+    client.record(folder / "data/trials", task="Stay")
+    wait_until(lambda: client.status()["recording"]["phase"] == "recording")
+    # The histograms have a series only once the web process has seen such a tick.
+    wait_until(lambda: re.search(rb'frame_age_seconds_count{.*"side"', ask("GET", "/metrics")[1]))
+    (folder / "faults").write_text("gripper heat 60\nelbow_flex brownout\n")
+    wait_until(lambda: (status := client.status())["fault"] and status["findings"])
+    yield from _printed(folder, "status", "-c", "so101d.yaml")
+    yield from key_facts(client.status(), "so101d.Client.status()")
+    for path in ("/api/v1/status", "/api/v1/rig"):
+        yield from key_facts(json.loads(ask("GET", path)[1]), f"GET {path}")
+    if ask("GET", "/api/v1/cameras/up")[1].startswith(b"\xff\xd8"):
+        yield "GET /api/v1/cameras/NAME: gives a JPEG"
+    yield from _metrics(ask("GET", "/metrics")[1].decode())
+    offered = ["so101d.v1", f"bearer.{_SECRET}"]
+    with connect(f"ws://127.0.0.1:{port}/api/v1/live", subprotocols=offered, proxy=None) as stream:
+        yield f"WebSocket /api/v1/live: subprotocol {stream.subprotocol}"
+        yield from key_facts(json.loads(stream.recv(30)), "WebSocket /api/v1/live")
+    with connect(f"ws://127.0.0.1:{port}/api/v1/cameras/up", additional_headers=token, proxy=None) as stream:
+        if stream.recv(30).startswith(b"\xff\xd8"):
+            yield "WebSocket /api/v1/cameras/NAME: gives a JPEG"
+    status, body = ask("GET", "/api/v1/status", headers={})
+    yield from ["environment: SO101D_TOKEN"] * (status == 401)
+    yield from key_facts(json.loads(body), "HTTP error")
+
+    def known(command, body):
+        # 409 is "understood, but not now".
+        return ask("POST", f"/api/v1/commands/{command}", json.dumps(body))[0] in (200, 409)
+
+    assert not known("nonsense", {}) and not known("policy", {"name": "still", "nonsense": 1})
+    for command, body in examples.HTTP_COMMANDS:
+        if known(command, body):
+            yield f"POST /api/v1/commands/{command}: takes {json.dumps(body)}"
+
+
+def _metrics(text):
+    for family in text_string_to_metric_families(text):
+        for sample in family.samples:
+            yield f"metric {sample.name}: is a {family.type}"
+            for label, value in sample.labels.items():
+                yield f"metric {sample.name}: label {label}" + ("" if label == "le" else f"={value}")
+
+
+def _fault_lines(folder, emulator):
+    """A line is known if the emulator does not answer it as it answers nonsense."""
+
+    def answer(line, mark):
+        start = len(emulator.log)
+        (folder / "faults").write_text(f"{line}\n{mark}\n")
+        emulator.expect(f"{mark}.*\n")
+        return emulator.log[start:]
+
+    complaint = re.search("nonsense(.*)", answer("nonsense", "mark-first"))[1]
+    for number, line in enumerate(examples.FAULT_LINES):
+        if line + complaint not in answer(line, f"mark-{number}-"):
+            yield f"fault line: {line}"
