@@ -15,6 +15,9 @@ leader: # Only for teleoperation and recording.
 cameras: # Any names. A policy must be given the ones that it was trained with.
   up: {source: /dev/video0, width: 640, height: 480}
   side: {source: /dev/video2, width: 640, height: 480}
+  # docs/cameras.md explains these two.
+  # wrist: {source: /dev/video4, width: 480, height: 640, rotation: 90, exposure: 150, focus: 0}
+  # phone: {source: "http://192.168.1.20:8080/video"}
 
 #limits:
 #  speed_deg_s: 300    # The fastest that a goal may move.

@@ -7,6 +7,7 @@ from typing import cast
 
 import cv2
 
+from so101d.cameras.controls import fix_controls, unavailable_controls
 from so101d.core.errors import Error
 from so101d.core.policy import Image
 from so101d.core.settings import CameraSettings
@@ -20,7 +21,9 @@ class CameraError(Error):
 
 
 class Capture:
-    """`fps` is the rate to expect, and `fourcc` the encoding that a device claims to send."""
+    """`fps` is the rate to expect, `fourcc` the claimed encoding, and `ignored` a warning about settings."""
+
+    slow_advice = "Add light, as auto-exposure slows a camera, or move it off a USB hub that it shares."
 
     def __init__(self, camera: CameraSettings) -> None:
         self._source = source = camera.source
@@ -34,13 +37,19 @@ class Capture:
         else:
             self._video = cv2.VideoCapture(source, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
         if not self._video.isOpened():
+            permission = (
+                "the `video` group"
+                if sys.platform == "linux"
+                else "your terminal's permission in System Settings > Privacy & Security > Camera"
+            )
             raise CameraError(
                 f"{source} does not open as a camera or video. Check that no other program has it, and that "
-                "you may read it (the `video` group)."
+                f"you may read it ({permission})."
             )
         self.fps = (self._video.get(cv2.CAP_PROP_FPS) if self._is_file else 0) or camera.fps
         if self._is_device:
             self._request(camera)
+        self.ignored = fix_controls(self._video, camera) if self._is_device else unavailable_controls(camera)
         code = int(self._video.get(cv2.CAP_PROP_FOURCC)) & 0xFFFFFFFF
         self.fourcc = code.to_bytes(4, "little").decode("ascii", "replace").strip("\0")
         self._due = time.monotonic()
@@ -76,6 +85,10 @@ class Capture:
         """The order matters, and the driver's answers do not: only the frames tell what it does."""
         # Two uncompressed streams do not fit on one USB 2 link.
         self._video.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
-        self._video.set(cv2.CAP_PROP_FRAME_WIDTH, camera.width or _DEFAULT_SIZE[0])
-        self._video.set(cv2.CAP_PROP_FRAME_HEIGHT, camera.height or _DEFAULT_SIZE[1])
+        # As in LeRobot, the configured size is that of the rotated picture.
+        width, height = (
+            (camera.height, camera.width) if camera.rotation % 180 else (camera.width, camera.height)
+        )
+        self._video.set(cv2.CAP_PROP_FRAME_WIDTH, width or _DEFAULT_SIZE[0])
+        self._video.set(cv2.CAP_PROP_FRAME_HEIGHT, height or _DEFAULT_SIZE[1])
         self._video.set(cv2.CAP_PROP_FPS, camera.fps)

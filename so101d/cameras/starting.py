@@ -2,6 +2,9 @@
 
 import subprocess
 
+from msgspec.structs import replace
+
+from so101d.core.camera_url import revealed
 from so101d.core.launch import CameraLaunch
 from so101d.core.settings import CameraSettings
 from so101d.ipc.child import spawn
@@ -18,7 +21,8 @@ def ring_for(camera: CameraSettings) -> int:
 
 
 def spawn_camera(launch: CameraLaunch, nice: int = 0) -> subprocess.Popen[bytes]:
-    return spawn("so101d.cameras", launch, [launch.main, launch.ring], nice)
+    whole = replace(launch, camera=revealed(launch.camera))
+    return spawn("so101d.cameras", whole, [launch.main, launch.ring], nice)
 
 
 def patience_with(camera: CameraSettings) -> float:

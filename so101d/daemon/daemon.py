@@ -17,10 +17,10 @@ from so101d.core.schedule import Grid
 from so101d.core.state import Command, Mode, State, Verb
 from so101d.daemon import terminal
 from so101d.daemon.camera_host import CameraHost
+from so101d.daemon.camera_swap_check import Viewpoints
 from so101d.daemon.control_host import ControlHost
 from so101d.daemon.ending import conclude
 from so101d.daemon.parts import Part
-from so101d.daemon.viewpoints import Viewpoints
 from so101d.monitoring.figures import Figures
 from so101d.monitoring.narrator import Narrator
 from so101d.monitoring.ranges import Ranges

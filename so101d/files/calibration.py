@@ -11,6 +11,8 @@ from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS
 from so101d.files.disk import folded, read_small, write_atomically
 
+# Of a configuration or a calibration. Neither needs more than three levels.
+MAX_DEPTH = 16
 _REMEDY = "Recalibrate the arm with `so101d calibrate`."
 _FOREIGN_FORMATS = {
     "calib_mode": "LeRobot's old format from before June 2025, whose zero points differ",
@@ -21,8 +23,16 @@ _FOREIGN_FORMATS = {
 def load_calibration(path: Path) -> Calibration:
     try:
         document = json.loads(read_small(path, "calibration file"), object_pairs_hook=folded)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}. Mend it, or recalibrate the arm.") from None
+        too_deep = _is_too_deep(document)
+    except RecursionError:
+        too_deep = True
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Fix it, or recalibrate the arm.") from None
+    if too_deep:
+        raise InputError(
+            f"{path} is nested too deeply for a calibration: more than {MAX_DEPTH} levels. Check the path, "
+            "or recalibrate the arm."
+        )
     if not isinstance(document, dict):
         raise InputError(f"{path} is no calibration: it must map joint names to their ranges. {_REMEDY}")
     for key, foreign_format in _FOREIGN_FORMATS.items():
@@ -38,12 +48,19 @@ def load_calibration(path: Path) -> Calibration:
     raise InputError("\n".join([f"{path} is refused:", *(f"  {fault}" for fault in faults), _REMEDY]))
 
 
+def _is_too_deep(value: Any, levels: int = MAX_DEPTH) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_too_deep(child, levels - 1) for child in children)
+
+
 def _joint(path: Path, name: str, entry: Any) -> JointCalibration:
     try:
         return msgspec.convert(entry, JointCalibration, strict=False)
     except msgspec.ValidationError as error:
         cause = str(error).replace("$.", "")
-        raise InputError(f"{path}: {name}: {cause}. Mend the entry, or recalibrate the arm.") from None
+        raise InputError(f"{path}: {name}: {cause}. Fix the entry, or recalibrate the arm.") from None
 
 
 def save_calibration(path: Path, calibration: Calibration) -> None:

@@ -2,6 +2,8 @@
 
 import difflib
 import re
+from collections.abc import Callable
+from itertools import chain
 from os.path import realpath
 from pathlib import Path
 from typing import Any
@@ -11,20 +13,64 @@ import yaml
 from msgspec import inspect
 from msgspec.structs import replace
 
+from so101d.core.addresses import without_secrets
 from so101d.core.calibration import Calibration
+from so101d.core.camera_url import checked_url, concealed, is_url
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, Pose
 from so101d.core.launch import Config
 from so101d.core.settings import CameraSettings, Settings
-from so101d.files.calibration import load_calibration
-from so101d.files.disk import folded, read_small
+from so101d.files.calibration import MAX_DEPTH, load_calibration
+from so101d.files.disk import MAX_EDITED_BYTES, folded, read_small
 
-CAMERA_NAME = re.compile(r"\w[\w-]{0,63}")
+CAMERA_NAME = re.compile(r"\w[\w.-]{0,63}")
 SNAPSHOTS = "snapshots"
 _MAX_CAMERAS = 16
+_MAX_EXPANDED = 2 * MAX_EDITED_BYTES
+_QUOTE_URLS = "Put a URL in quotes, after a colon and a space"
+
+
+class _NestingError(Exception):
+    pass
 
 
 class _Loader(yaml.SafeLoader):
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self._depth = 0
+        # Each finished node's levels and characters, with its aliases expanded.
+        self._extents: dict[yaml.Node, tuple[int, int]] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        line = event.start_mark.line + 1
+        too_deep = f"is nested too deeply: more than {MAX_DEPTH} levels at line {line}. Remove that nesting."
+        if self._depth > MAX_DEPTH:
+            raise _NestingError(too_deep)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if isinstance(event, yaml.AliasEvent) and node not in self._extents:
+            raise _NestingError(
+                f"is nested without end: the alias at line {line} is inside itself. Remove it."
+            )
+        levels, size = self._extents[node] = self._extents.get(node) or self._extent(node)
+        if self._depth + levels > MAX_DEPTH:
+            raise _NestingError(too_deep)
+        if size > _MAX_EXPANDED:
+            raise _NestingError(
+                f"has nested aliases (*name) that expand to more than {_MAX_EXPANDED // 1024} KiB, from line "
+                f"{line}. Write the values without aliases."
+            )
+        return node
+
+    def _extent(self, node: Any) -> tuple[int, int]:
+        if isinstance(node, yaml.ScalarNode):
+            return 0, 1 + len(node.value)
+        children = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
+        extents = [self._extents[child] for child in children]
+        return 1 + max((levels for levels, _ in extents), default=0), 1 + sum(size for _, size in extents)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         # PyYAML would keep the last of two equal keys, and read a camera called `on` as True.
         keys = [key for key, _ in node.value if key.tag != "tag:yaml.org,2002:merge"]
@@ -69,22 +115,36 @@ def parse_settings(content: bytes, path: Path) -> Settings:
         )
         settings = _anchored(settings, path.absolute().parent)
         _check(settings)
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply to be a configuration. Check the path.") from None
+    except _NestingError as error:
+        raise InputError(f"{path} {error}") from None
     except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML. Mend it:\n{error}") from None
+        raise InputError(f"{path} is not valid YAML. Fix it:\n{_without_excerpts(error)}") from None
     except ValueError as error:
-        cause = str(error).replace("$.", "")
+        cause = without_secrets(str(error)).replace("$.", "")
         raise InputError(f"{path}: {cause}. docs/configuration.md lists the keys and their bounds.") from None
     return settings
+
+
+def _without_excerpts(error: yaml.YAMLError) -> str:
+    """PyYAML would show a part of the line, which may be a part of a password."""
+    if not isinstance(error, yaml.MarkedYAMLError):
+        return str(error)
+    places = ((error.context, error.context_mark), (error.problem, error.problem_mark))
+    lines = [f"  line {at.line + 1}, column {at.column + 1}: {text}" for text, at in places if text and at]
+    return "\n".join([*lines, *[f"{_QUOTE_URLS}."] * ("'?'" in str(error.problem))])
 
 
 def _tidy(value: Any, kind: inspect.Type, where: str) -> Any:
     """Forgive letter case, outer spaces and empty sections, and name an unknown key."""
     if isinstance(kind, inspect.UnionType):
         kind = kind.types[0]
+    if isinstance(kind, inspect.LiteralType):
+        choices = {str(choice): choice for choice in kind.values}
+        if (text := str(value).strip().lower()) not in choices:
+            raise ValueError(f"`{where[:-1]}` must be one of {', '.join(choices)}")
+        return choices[text]
     if isinstance(value, str):
-        return value.strip().lower() if isinstance(kind, inspect.LiteralType) else value.strip()
+        return value.strip()
     if isinstance(value, dict) and isinstance(kind, inspect.DictType):
         return {key.strip(): _named(item, kind.value_type, where + key) for key, item in value.items()}
     if not (isinstance(value, dict) and isinstance(kind, inspect.StructType)):
@@ -93,6 +153,10 @@ def _tidy(value: Any, kind: inspect.Type, where: str) -> Any:
     section = {}
     for key, item in folded(value.items()).items():
         if key not in fields:
+            if re.search("[@/]", key):
+                raise ValueError(
+                    f"a key of `{where[:-1] or 'the file'}` looks like a part of a URL. {_QUOTE_URLS}"
+                )
             close = difflib.get_close_matches(key, fields, n=1)
             hint = f"did you mean `{close[0]}`" if close else f"known here: {', '.join(fields)}"
             raise ValueError(f"unknown key `{where}{key}` ({hint})")
@@ -113,6 +177,13 @@ def _named(value: Any, kind: inspect.Type, where: str) -> Any:
         raise ValueError(f"{cause} - at `{where}{key or '`'}") from None
 
 
+def camera_source(text: str, absolute: Callable[[str], str]) -> str | int:
+    """An index, a URL or a path. A malformed URL is a `ValueError`."""
+    if text.isdecimal():
+        return int(text)
+    return checked_url(text) if is_url(text) else absolute(text)
+
+
 def _anchored(settings: Settings, folder: Path) -> Settings:
     def absolute(path: str) -> str:
         if "\0" in path:
@@ -123,12 +194,12 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
         return replace(section, port=absolute(section.port), calibration=absolute(section.calibration))
 
     def camera(name: str, section: CameraSettings) -> CameraSettings:
-        source = section.source
-        return replace(
-            section,
-            source=int(source) if isinstance(source, int) or source.isdecimal() else absolute(source),
-            reference=absolute(section.reference or f"{SNAPSHOTS}/{name}.reference.ppm"),
-        )
+        try:
+            source = camera_source(str(section.source), absolute)
+        except ValueError as error:
+            raise ValueError(f"`cameras.{name}.source`: {error}") from None
+        reference = absolute(section.reference or f"{SNAPSHOTS}/{name}.reference.ppm")
+        return concealed(replace(section, source=source, reference=reference))
 
     web = replace(
         settings.web,
@@ -154,7 +225,7 @@ def _check(settings: Settings) -> None:
     devices = set()
     for name, camera in settings.cameras.items():
         if not CAMERA_NAME.fullmatch(name):
-            raise ValueError(f"`cameras.{name}`: name a camera with letters, digits, _ and - only")
+            raise ValueError(f"`cameras.{name}`: name a camera with up to 64 letters, digits, _, - and dots")
         device = f"/dev/video{camera.source}" if isinstance(camera.source, int) else realpath(camera.source)
         if device in devices and device.startswith("/dev/video"):
             raise ValueError(f"`cameras.{name}.source` is the same device as another camera's")

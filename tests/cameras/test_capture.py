@@ -13,16 +13,27 @@ from so101d.cameras.streaming import Streamer
 from so101d.core.launch import CameraLaunch
 from so101d.core.messages import FromCamera
 from so101d.core.settings import CameraSettings
+from so101d.files.references import save_reference, thumbnail
 from so101d.ipc.channel import Channel, socket_pair
 from so101d.ipc.ring import Ring, create_ring
+from so101d.sim.painter import draw
+from so101d.sim.script import REST
 
 MJPG, YUYV = cv2.VideoWriter.fourcc(*"MJPG"), cv2.VideoWriter.fourcc(*"YUYV")
+# V4L2 takes each of these only while its automatic mode is off.
+MODES = {
+    cv2.CAP_PROP_EXPOSURE: (cv2.CAP_PROP_AUTO_EXPOSURE, 1),
+    cv2.CAP_PROP_WB_TEMPERATURE: (cv2.CAP_PROP_AUTO_WB, 0),
+    cv2.CAP_PROP_FOCUS: (cv2.CAP_PROP_AUTOFOCUS, 0),
+}
+FIXED = {"exposure": 150, "white_balance": 4600, "focus": 0}
 
 
 @pytest.fixture
 def usb(monkeypatch):
     """Its link carries one uncompressed stream, and its devices forget their size when the format changes."""
     usb = SimpleNamespace(now=100.0, devices=[], fps=30, claimed_fps=30, size=None, frames=200)
+    usb.picture, usb.stuck = None, {}
 
     class Device:
         def __init__(self, source, backend):
@@ -35,12 +46,14 @@ def usb(monkeypatch):
         def set(self, name, value):
             if name == cv2.CAP_PROP_FOURCC:
                 self.properties.clear()
+            if name in MODES and self.properties.get(MODES[name][0]) != MODES[name][1]:
+                return False
             self.properties[name] = value
-            return False
+            return name in MODES
 
         def get(self, name):
             known = {cv2.CAP_PROP_FPS: usb.claimed_fps, cv2.CAP_PROP_POS_MSEC: (usb.now - 0.02) * 1000}
-            return (self.properties | known)[name]
+            return (self.properties | known | usb.stuck).get(name, -1)
 
         def read(self):
             usb.now, self.count = usb.now + 1 / usb.fps, self.count + 1
@@ -54,6 +67,8 @@ def usb(monkeypatch):
                 for name in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)
             ]
             width, height = usb.size or asked
+            if usb.picture is not None:
+                return True, cv2.resize(usb.picture, (width, height), interpolation=cv2.INTER_AREA)
             return True, np.full((height, width, 3), (255, 0, 0), np.uint8)
 
         def release(self):
@@ -64,13 +79,12 @@ def usb(monkeypatch):
     return usb
 
 
-def stream():
-    """Gives what a 64x48 camera's process said, and its ring."""
+def stream(ring=None, width=64, height=48, **keys):
+    """Gives what a camera's process said, and its ring."""
     ours, theirs = socket_pair()
-    ring = create_ring(64 * 48 * 3)
-    Streamer(
-        CameraLaunch("up", CameraSettings(0, 64, 48), socket.dup(theirs.fileno()), ring)
-    ).stream_until_lost()
+    ring = ring or create_ring(64 * 48 * 3)
+    camera = CameraSettings(0, width, height, **keys)
+    Streamer(CameraLaunch("up", camera, socket.dup(theirs.fileno()), ring)).stream_until_lost()
     return [note.text for note in Channel(ours, FromCamera).receive()], Ring(ring)
 
 
@@ -129,3 +143,57 @@ def test_what_is_no_camera_is_named(tmp_path):
         Capture(CameraSettings(str(tmp_path / "notes.mp4")))
     with pytest.raises(CameraError, match="does not exist"):
         Capture(CameraSettings(str(tmp_path / "video7")))
+
+
+@pytest.mark.parametrize(
+    ("rotation", "size", "corner"),
+    [(90, (48, 64), (0, -1)), (180, (64, 48), (-1, -1)), (270, (48, 64), (-1, 0)), (-90, (48, 64), (-1, 0))],
+)
+def test_rotation_is_clockwise_and_the_size_is_that_of_the_result(usb, rotation, size, corner):
+    usb.picture = np.zeros((48, 64, 3), np.uint8)
+    usb.picture[0, 0] = 255
+    said, ring = stream(None, *size, rotation=rotation)
+    pixels, width, height = ring.copy(200)
+    assert (width, height) == size
+    assert np.frombuffer(pixels, np.uint8).reshape(height, width, 3)[corner].tolist() == [255] * 3
+    assert not any("scaled" in text for text in said)
+
+
+def test_controls_are_fixed_after_their_automatic_modes_are_off(usb):
+    assert len(stream(**FIXED)[0]) == 1
+    assert [usb.devices[0].get(name) for name in MODES] == [150, 4600, 0]
+
+
+@pytest.mark.parametrize(
+    ("stuck", "complaint"),
+    [
+        ({cv2.CAP_PROP_EXPOSURE: 156}, "`exposure: 150` (it has 156)"),
+        ({cv2.CAP_PROP_AUTO_WB: 1}, "`white_balance: 4600` (it stays automatic)"),
+        ({cv2.CAP_PROP_FOCUS: -1, cv2.CAP_PROP_AUTOFOCUS: -1}, "`focus: 0` (not accepted)"),
+    ],
+)
+def test_a_control_that_the_device_ignores_is_reported(usb, stuck, complaint):
+    usb.stuck = stuck
+    (ignored, _), ring = stream(**FIXED)
+    assert f"the device ignored {complaint}. " in ignored
+    assert ring.newest()
+
+
+@pytest.mark.parametrize("rotation", [0, 180])
+def test_a_camera_that_comes_back_as_another_gives_no_frames(usb, tmp_path, rotation):
+    descriptor, reference, usb.frames = create_ring(64 * 48 * 3), tmp_path / "up.ppm", 100
+    up, side = draw("up", REST), draw("side", REST)
+    save_reference(reference, thumbnail(up[..., ::-1].tobytes(), 640, 480))
+
+    def is_used(picture):
+        before, usb.picture = Ring(descriptor).newest(), picture
+        said, ring = stream(descriptor, reference=str(reference), rotation=rotation)
+        assert ("may be another camera" in said[0]) == (ring.newest() == before)
+        return ring.newest() != before
+
+    assert is_used(side), "it has moved away from its reference"
+    assert is_used(side // 2), "what it saw last, in less light"
+    assert is_used(up), "its reference"
+    assert not is_used(side)
+    assert not is_used(side)
+    assert is_used(up)

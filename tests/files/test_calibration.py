@@ -91,7 +91,7 @@ def test_how_it_was_saved_does_not_matter(file, resave):
         ("gripper", "jaw", "(?s)gripper: missing.*jaw: not a joint"),
         ("gripper", "wrist_roll", "`wrist_roll` appears twice"),
         ("}", "", "not valid JSON"),
-        ("790", "[" * 50_000, "not valid JSON"),
+        ("790", "[" * 50_000, "nested too deeply"),
         ("790", " " * 70_000, "over 64 KiB"),
     ],
     ids=range(7),
@@ -127,3 +127,10 @@ def test_lerobots_folders_are_found_as_it_finds_them(tmp_path, monkeypatch, vari
     for folder in (new, old):
         save_calibration(folder / "a.json", FOLLOWER)
     assert list(lerobot_files()) == [("leader", new / "a.json"), ("follower", old / "a.json")]
+
+
+@pytest.mark.parametrize("levels", [17, 500, 30_000])
+def test_deep_nesting_is_named(tmp_path, levels):
+    (path := tmp_path / "deep.json").write_text('{"gripper":' + "[" * levels + "]" * levels + "}")
+    with pytest.raises(InputError, match="nested too deeply for a calibration"):
+        load_calibration(path)

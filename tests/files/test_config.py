@@ -2,9 +2,11 @@ import codecs
 import re
 from pathlib import Path
 
+import msgspec
 import pytest
 from msgspec import inspect
 
+from so101d.core.camera_url import revealed
 from so101d.core.errors import Error, InputError
 from so101d.core.settings import Settings
 from so101d.files.config import load_settings, parse_settings
@@ -59,6 +61,52 @@ def test_how_it_was_typed_or_saved_does_not_matter(encode):
     assert parse_settings(encode(typed), PATH) == parse(ARM + "units: percent")
 
 
+def test_cameras_may_share_settings_through_an_alias():
+    cameras = parse(
+        ARM + "cameras: {top.rgb: &a {source: 0, rotation: ' -90'}, b: {<<: *a, source: 1}}"
+    ).cameras
+    assert [(name, each.rotation) for name, each in cameras.items()] == [("top.rgb", -90), ("b", -90)]
+    assert cameras["top.rgb"].reference == "/rig/snapshots/top.rgb.reference.ppm"
+
+
+@pytest.mark.parametrize(
+    "rest", ["me:sesame@phone:81/video", "phone:81?token=sesame", "phone:81/pass=sesame"]
+)
+def test_only_the_cameras_own_process_gets_the_secrets_of_a_url(rest):
+    settings = parse(ARM + f"cameras: {{up: {{source: 'RTSP://{rest}'}}}}")
+    assert settings.cameras["up"].source == "rtsp://phone:81"
+    assert "sesame" not in repr(settings) + msgspec.json.encode(settings).decode()
+    assert revealed(settings.cameras["up"]).source == f"rtsp://{rest}"
+
+
+@pytest.mark.parametrize(
+    ("entry", "advice"),
+    [
+        ("source: http://phone/video?sesame", "in quotes"),
+        ("source:http://me:sesame@phone", "in quotes"),
+        ("source: http://me:a,sesame@phone", "in quotes"),
+        ("source: 'http://me:sesame@phone", "line 2"),
+        ("source: 'rtmp://me:sesame@phone'", "must start with"),
+        *(
+            (f"source: 'http://me:{bad}@phone'", "%40")
+            for bad in ("1/sesame", "sesame#", "sesame?", "a sesame")
+        ),
+        ("source: 'http://me:sesame'", "HOST:PORT"),
+        ("source: 'http://?sesame'", "HOST:PORT"),
+    ],
+)
+def test_a_mistyped_url_is_not_repeated(entry, advice):
+    with pytest.raises(InputError, match=advice) as refusal:
+        parse(ARM + f"cameras: {{up: {{{entry}}}}}")
+    assert "sesame" not in str(refusal.value)
+
+
+def aliases(count, form):
+    return "a0: &a0 {b: c}\n" + "".join(
+        f"a{n + 1}: &a{n + 1} {form.format(f'*a{n}')}\n" for n in range(count)
+    )
+
+
 @pytest.mark.parametrize(
     ("text", "key"),
     [
@@ -82,7 +130,22 @@ def test_how_it_was_typed_or_saved_does_not_matter(encode):
         ("cameras: {up: {source: 0}, side: {source: 0}}", "`cameras.side.source`"),
         ("\trate_hz: 30", "line 2"),
         ("limits: !!python/object:os.sep {}", "not valid YAML"),
-        pytest.param("limits: " + "[" * 20_000, "nested too deeply", id="deep"),
+        ("cameras: {..: {source: 0}}", "`cameras...`"),
+        (
+            "cameras: {up: {source: 0, rotation: 45}}",
+            "`cameras.up.rotation` must be one of -90, 0, 90, 180, 270",
+        ),
+        ("cameras: {up: {source: 0, exposure: .nan}}", "`cameras.up.exposure`"),
+        pytest.param(
+            "limits: " + "[" * 20_000, "nested too deeply: more than 16 levels at line 2", id="deep"
+        ),
+        pytest.param("limits: " + "{a: " * 20 + "}" * 20, "nested too deeply", id="closed"),
+        pytest.param(aliases(30, "[{0}]"), "nested too deeply", id="alias chain"),
+        pytest.param(aliases(12, "[{0},{0},{0},{0},{0},{0},{0},{0}]"), "nested aliases", id="alias bomb"),
+        pytest.param(
+            aliases(7, "{{<<: [{0},{0},{0},{0},{0},{0},{0},{0}]}}"), "nested aliases", id="merge bomb"
+        ),
+        ("limits: &a [*a]", "inside itself"),
     ],
 )
 def test_an_error_names_the_file_and_the_key(text, key):

@@ -41,3 +41,10 @@ def test_a_reference_is_an_ordinary_picture_and_anything_else_is_ignored(tmp_pat
     assert load_reference(path) == picture == cv2.imread(str(path))[..., ::-1].tobytes()
     path.write_bytes(path.read_bytes()[:-1])
     assert load_reference(path) is None
+
+
+@pytest.mark.parametrize("rotation", [90, 180, 270, -90])
+def test_a_reference_does_not_depend_on_the_rotation(rotation):
+    picture = np.random.default_rng(0).integers(0, 256, (96, 128, 3), np.uint8)
+    turned = np.rot90(picture, -rotation // 90)
+    assert thumbnail(turned.tobytes(), *turned.shape[1::-1], rotation) == picture[1::2, 1::2].tobytes()

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from so101d.daemon.parts import Part
-from so101d.files.references import load_reference, swaps, thumbnail
+from so101d.files.references import SETTLED_FRAME, load_reference, swaps, thumbnail
 from so101d.ipc.ring import Ring
 
 if TYPE_CHECKING:
@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("so101d")
 
-# A camera's first frames are dark, until its exposure has settled.
-_SETTLED_FRAME = 10
 _PATIENCE_SECONDS = 2.0
 
 
@@ -40,9 +38,9 @@ class Viewpoints(Part):
         """A camera that comes late is compared when it comes."""
         for name, ring in list(self._awaited.items()):
             frame = ring.newest()
-            if frame and frame.number >= _SETTLED_FRAME and (picture := ring.copy(frame.number)):
+            if frame and frame.number >= SETTLED_FRAME and (picture := ring.copy(frame.number)):
                 del self._awaited[name]
-                seen = thumbnail(*picture)
+                seen = thumbnail(*picture, self._daemon.config.settings.cameras[name].rotation)
                 for other, theirs in self._seen.items():
                     for message in swaps({other: theirs, name: seen}, self._references):
                         log.warning("%s", message)

@@ -1,0 +1,59 @@
+"""A network camera's URL, which may hold a password or a token. Only its own process gets all of it."""
+
+import re
+from urllib.parse import urlsplit
+
+from msgspec.structs import asdict, replace
+
+from so101d.core.addresses import without_secrets
+from so101d.core.settings import CameraSettings
+
+_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
+
+
+class _Concealed(CameraSettings, frozen=True, dict=True):
+    """The whole URL is an attribute and not a field, so no encoding and no `repr` holds it."""
+
+
+def is_url(source: str | int) -> bool:
+    return isinstance(source, str) and bool(_SCHEME.match(source))
+
+
+def shown(source: str | int) -> str | int:
+    """A URL loses its path too, since some cameras take the password there."""
+    if not is_url(source):
+        return source
+    parts = urlsplit(without_secrets(str(source)))
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+def checked_url(url: str) -> str:
+    """The URL as FFmpeg takes it. A `ValueError` repeats no part of it."""
+    scheme, _, rest = url.partition("://")
+    if scheme.lower() not in ("http", "https", "rtsp"):
+        raise ValueError("a camera's URL must start with http://, https:// or rtsp://")
+    try:
+        parts = urlsplit(url)
+        valid = parts.hostname and parts.port != 0 and "@" not in rest.removeprefix(parts.netloc)
+    except ValueError:
+        valid = False
+    if not valid or " " in url or not url.isprintable():
+        raise ValueError(
+            "write a camera's URL as SCHEME://USER:PASSWORD@HOST:PORT/PATH, where only the host is required. "
+            "Within a password or a token, write a space as %20, # as %23, / as %2F, ? as %3F and @ as %40"
+        )
+    return f"{scheme.lower()}://{rest}"
+
+
+def concealed(camera: CameraSettings) -> CameraSettings:
+    """The same camera, with a `source` that may be shown, stored and sent."""
+    if not is_url(camera.source):
+        return camera
+    public = _Concealed(**asdict(replace(camera, source=shown(camera.source))))
+    vars(public)["url"] = camera.source
+    return public
+
+
+def revealed(camera: CameraSettings) -> CameraSettings:
+    """It needs the very object that `concealed` gave, since a copy does not have the URL."""
+    return replace(camera, source=vars(camera)["url"]) if isinstance(camera, _Concealed) else camera
