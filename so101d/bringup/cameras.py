@@ -1,5 +1,6 @@
 """Measuring cameras all at once, through the processes that the daemon uses."""
 
+import logging
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from so101d.cameras.starting import WARM_UP_SECONDS, patience_with, ring_for, spawn_camera
 from so101d.core.launch import CameraLaunch
-from so101d.core.messages import FrameRef, FromCamera, Note
+from so101d.core.messages import FrameRef, FromCamera, Heartbeat, Note
 from so101d.core.settings import CameraSettings
 from so101d.files.disk import write_atomically
 from so101d.ipc.channel import Channel, socket_pair
@@ -18,6 +19,10 @@ from so101d.ipc.ring import Ring
 
 # The camera's process judges its own rate after three.
 _MEASURE_SECONDS = 3.3
+NO_CAMERA_ON_MACOS = (
+    "No camera opens. If one is attached, allow your terminal to use it in System Settings > Privacy & "
+    "Security > Camera, and run this again. The first attempt fails while macOS asks for that permission."
+)
 
 
 @dataclass
@@ -42,6 +47,11 @@ def measure(cameras: Mapping[str, CameraSettings], pause: Callable[[], None]) ->
         return {name: probe.result(firsts[name]) for name, probe in probes.items()}
 
 
+def is_absent(found: str | int, seen: Measurement) -> bool:
+    """macOS has no list of cameras, so `find_cameras` gives indices to try, and most lead to nothing."""
+    return isinstance(found, int) and not seen.picture
+
+
 def save_snapshot(path: Path, pixels: bytearray, width: int, height: int) -> None:
     import cv2
     import numpy as np
@@ -63,11 +73,13 @@ class _Probe:
 
     def has_tried(self) -> bool:
         self._messages += self._channel.receive()
-        return bool(self._messages or self.ring.newest())
+        return Heartbeat() in self._messages or bool(self.ring.newest())
 
     def result(self, first: FrameRef | None) -> Measurement:
         notes = [each for each in self._messages + self._channel.receive() if isinstance(each, Note)]
-        complaints = [note.text.removeprefix(f"Camera {self._name}: ") for note in notes if note.topic]
+        complaints = [
+            note.text.removeprefix(f"Camera {self._name}: ") for note in notes if note.level > logging.INFO
+        ]
         last = self.ring.newest()
         if not (first and last) or time.monotonic() - last.captured > self._patience:
             stalled = "It delivers no frames. Check its cable, and that no other program has it."

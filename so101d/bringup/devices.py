@@ -49,6 +49,11 @@ def users_of(port: str) -> list[str]:
     return users
 
 
+def has_brltty() -> bool:
+    """This braille service takes CH340, CP2102 and FTDI adapters for displays, and their ports vanish."""
+    return any(any((ROOT / folder).glob("udev/rules.d/*brltty*.rules")) for folder in ("lib", "usr/lib"))
+
+
 def _targets(links: Iterable[Path]) -> set[Path]:
     targets = set()
     for link in links:

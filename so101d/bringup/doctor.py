@@ -8,13 +8,13 @@ from pathlib import Path
 
 from so101d.bringup import devices
 from so101d.bringup.arms import DEFAULT_IDS, Arm, agrees, configured_arm, held_calibration
-from so101d.bringup.cameras import Measurement, measure, save_snapshot
+from so101d.bringup.cameras import NO_CAMERA_ON_MACOS, Measurement, is_absent, measure, save_snapshot
 from so101d.bringup.dialogue import Dialogue
 from so101d.bringup.report import ArmReport, CameraReport, Report
 from so101d.bringup.servo_checks import check_servos
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import JOINTS, Role
-from so101d.core.settings import CameraSettings, LimitSettings
+from so101d.core.settings import CameraSettings, FollowerSettings, Settings
 from so101d.files.calibration import load_calibration
 from so101d.files.config import SNAPSHOTS, load_config, load_settings
 from so101d.files.references import load_reference, save_reference, swaps, thumbnail
@@ -31,13 +31,10 @@ def examine(config: Path | None) -> Report:
     with Dialogue() as dialogue:
         if config:
             cameras = _check_configured(report, config)
+            seen = measure(cameras, dialogue.pause)
         else:
-            cameras = {f"camera{at + 1}": CameraSettings(s) for at, s in enumerate(devices.find_cameras())}
-            for port in devices.find_ports():
-                _check_port(report, ArmReport(None, port), DEFAULT_IDS, LimitSettings())
-            if not report.arms:
-                report.fail("ports", "There is no USB serial port. Plug the adapter in, with a data cable.")
-        seen = measure(cameras, dialogue.pause)
+            _check_found_ports(report)
+            cameras, seen = _find_cameras(report, dialogue)
         _check_cameras(report, cameras, seen)
         try:
             _keep_pictures(report, cameras, seen, (config.parent if config else Path()) / SNAPSHOTS)
@@ -47,12 +44,30 @@ def examine(config: Path | None) -> Report:
     return report
 
 
+def _check_found_ports(report: Report) -> None:
+    for port in devices.find_ports():
+        _check_port(report, ArmReport(None, port), DEFAULT_IDS, Settings(FollowerSettings(port, "")))
+    if not report.arms:
+        _no_port(report, "ports", "There is no USB serial port. Plug the adapter in, with a data cable.")
+
+
+def _find_cameras(
+    report: Report, dialogue: Dialogue
+) -> tuple[dict[str, CameraSettings], dict[str, Measurement]]:
+    tried = {f"camera{at + 1}": CameraSettings(source) for at, source in enumerate(devices.find_cameras())}
+    seen = measure(tried, dialogue.pause)
+    found = {name: camera for name, camera in tried.items() if not is_absent(camera.source, seen[name])}
+    if tried and not found:
+        report.warn("cameras", NO_CAMERA_ON_MACOS)
+    return found, seen
+
+
 def _check_configured(report: Report, config: Path) -> dict[str, CameraSettings]:
     settings = load_settings(config)
     roles: list[Role] = ["follower", "leader"] if settings.leader else ["follower"]
     arms = [configured_arm(settings, role) for role in roles]
     for arm in arms:
-        memories = _check_port(report, ArmReport(arm.role, arm.port), arm.ids, settings.limits)
+        memories = _check_port(report, ArmReport(arm.role, arm.port), arm.ids, settings)
         try:
             _check_calibration(report, arm, memories)
         except Error as error:
@@ -65,12 +80,14 @@ def _check_configured(report: Report, config: Path) -> dict[str, CameraSettings]
     return settings.cameras
 
 
-def _check_port(report: Report, arm: ArmReport, ids: tuple[int, ...], limits: LimitSettings) -> list[bytes]:
+def _check_port(report: Report, arm: ArmReport, ids: tuple[int, ...], settings: Settings) -> list[bytes]:
     report.arms.append(arm)
     subject, path = arm.role or arm.port, Path(arm.port)
     _check_name(report, subject, arm.port)
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises in a folder that we may not enter)
-        report.fail(subject, f"There is no port {path}. Check its USB cable; `so101d init` finds the ports.")
+        _no_port(
+            report, subject, f"There is no port {path}. Check its USB cable; `so101d init` finds the ports."
+        )
     elif not os.access(path, os.R_OK | os.W_OK):
         groups = {group.gr_gid: group.gr_name for group in grp.getgrall() if group.gr_gid}
         remedy = f"sudo usermod -aG {groups.get(path.stat().st_gid, 'dialout')} $USER"
@@ -79,10 +96,19 @@ def _check_port(report: Report, arm: ArmReport, ids: tuple[int, ...], limits: Li
         report.fail(subject, f"{path} is in use by another program: {', '.join(users)}. Stop that first.")
     else:
         try:
-            return check_servos(report, arm, ids, limits)
+            return check_servos(report, arm, ids, settings.limits, settings.rate_hz)
         except Error as error:
             report.fail(subject, str(error))
     return []
+
+
+def _no_port(report: Report, subject: str, message: str) -> None:
+    if devices.has_brltty():
+        message += (
+            " The braille service brltty is installed, and it takes some USB serial adapters for itself. If "
+            "nobody here uses a braille display, run `sudo apt remove brltty` and plug the adapter in again."
+        )
+    report.fail(subject, message)
 
 
 def _check_name(report: Report, subject: str, source: str | int) -> None:
@@ -132,7 +158,7 @@ def _keep_pictures(
 ) -> None:
     """A reference is stored once, and never replaced: cameras that had swapped would become the rule."""
     pictures = {name: each.picture for name, each in seen.items() if each.picture}
-    small = {name: thumbnail(*picture) for name, picture in pictures.items()}
+    small = {name: thumbnail(*picture, cameras[name].rotation) for name, picture in pictures.items()}
     paths = {name: Path(cameras[name].reference) for name in pictures if cameras[name].reference}
     for message in swaps(small, {name: kept for name in paths if (kept := load_reference(paths[name]))}):
         report.fail("cameras", message)

@@ -10,22 +10,27 @@ from typing import get_args
 
 from so101d.bringup import devices
 from so101d.bringup.arms import DEFAULT_IDS, agrees, held_calibration, read_arm, read_positions
-from so101d.bringup.cameras import Measurement, measure, save_snapshot
+from so101d.bringup.cameras import NO_CAMERA_ON_MACOS, Measurement, is_absent, measure, save_snapshot
 from so101d.bringup.dialogue import Dialogue, say
 from so101d.bringup.sweep import Sweep, feed
 from so101d.core.calibration import Calibration
+from so101d.core.camera_url import is_url, shown
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, Role
 from so101d.core.settings import CameraSettings
 from so101d.files.calibration import load_calibration, save_calibration
-from so101d.files.config import CAMERA_NAME, SNAPSHOTS, parse_settings
+from so101d.files.config import CAMERA_NAME, SNAPSHOTS, camera_source, parse_settings
 from so101d.files.disk import back_up, write_atomically
 from so101d.files.lerobot import lerobot_files
 from so101d.files.references import save_reference, thumbnail
 from so101d.servos.bus import Bus
 
 _MOVED, _STILL = 15 * TICKS_PER_DEGREE, 5 * TICKS_PER_DEGREE
-_NAME_RULE = "Give each camera its own name, of letters, digits, _ and - only."
+_NAME_RULE = "Give each camera its own name, of up to 64 letters, digits, _, - and dots."
+
+
+# A name, which may be empty, a source, and what it delivered.
+_View = tuple[str, str | int, Measurement]
 
 
 @dataclass
@@ -51,7 +56,7 @@ def initialise(config: Path, given: Given, force: bool) -> list[str]:
         ports = [_absolute(port) for port in given.ports] if named else devices.find_ports()
         held = _assign_roles(dialogue, roles, ports)
         files = {role: _matching_file(dialogue, config, role, held.get(port)) for role, port in roles.items()}
-        cameras = _name_cameras(dialogue, [("", s) for s in devices.find_cameras()] if searching else sources)
+        cameras = _name_cameras(dialogue, _found_cameras(dialogue) if searching else _look(dialogue, sources))
         text = _render(roles, {role: files[role] or _local(role) for role in roles}, cameras).encode()
         settings = parse_settings(text, config)
         if backup := back_up(config):
@@ -71,11 +76,16 @@ def _absolute(path: str) -> str:
 
 
 def _parse_cameras(options: list[str]) -> list[tuple[str, str | int]]:
-    pairs = [option.split("=", 1) if "=" in option else ["", option] for option in options]
+    pairs = [
+        option.split("=", 1) if "=" in option and not is_url(option) else ["", option] for option in options
+    ]
     names = [name.strip() for name, _ in pairs if name]
     if len(set(names)) < len(names) or not all(map(CAMERA_NAME.fullmatch, names)):
         raise InputError(f"--camera: {_NAME_RULE}")
-    return [(name.strip(), int(s) if s.isdecimal() else _absolute(s)) for name, s in pairs]
+    try:
+        return [(name.strip(), camera_source(source.strip(), _absolute)) for name, source in pairs]
+    except ValueError as error:
+        raise InputError(f"--camera: {error}.") from None
 
 
 def _assign_roles(dialogue: Dialogue, roles: dict[Role, str], ports: list[str]) -> dict[str, Calibration]:
@@ -159,18 +169,28 @@ def _save_held(config: Path, role: Role, held: Calibration | None) -> bool:
     return True
 
 
-def _name_cameras(
-    dialogue: Dialogue, sources: list[tuple[str, str | int]]
-) -> dict[str, tuple[str | int, Measurement]]:
+def _look(dialogue: Dialogue, sources: list[tuple[str, str | int]]) -> list[_View]:
     if sources:
         say("Looking through the cameras.")
     seen = measure(
         {str(at): CameraSettings(source) for at, (_, source) in enumerate(sources)}, dialogue.pause
     )
-    cameras, taken = {}, {name for name, _ in sources}
-    for (name, source), measured in zip(sources, seen.values(), strict=True):
+    return [(*source, measured) for source, measured in zip(sources, seen.values(), strict=True)]
+
+
+def _found_cameras(dialogue: Dialogue) -> list[_View]:
+    tried = _look(dialogue, [("", source) for source in devices.find_cameras()])
+    found = [(name, source, seen) for name, source, seen in tried if not is_absent(source, seen)]
+    if tried and not found:
+        say(f"warning: {NO_CAMERA_ON_MACOS}")
+    return found
+
+
+def _name_cameras(dialogue: Dialogue, views: list[_View]) -> dict[str, tuple[str | int, Measurement]]:
+    cameras, taken = {}, {name for name, _, _ in views}
+    for name, source, measured in views:
         for complaint in measured.complaints:
-            say(f"warning: camera {source}: {complaint}")
+            say(f"warning: camera {shown(source)}: {complaint}")
         if name := name or _ask_name(dialogue, source, measured, taken):
             cameras[name] = source, measured
             taken.add(name)
@@ -183,7 +203,9 @@ def _ask_name(dialogue: Dialogue, source: str | int, seen: Measurement, taken: s
         return default if seen.picture else ""
     with tempfile.TemporaryDirectory(prefix="so101d-") as folder:
         save_snapshot(snapshot := Path(folder) / "view.jpg", *seen.picture)
-        question = f"{snapshot} shows what {source} sees. Name it, as in wrist, or `-` to leave it out."
+        question = (
+            f"{snapshot} shows what {shown(source)} sees. Name it, as in wrist, or `-` to leave it out."
+        )
         while (name := dialogue.ask(f"{question} [{default}]") or default) != "-":
             if CAMERA_NAME.fullmatch(name) and name not in taken:
                 return name

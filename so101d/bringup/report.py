@@ -26,6 +26,8 @@ class ArmReport(Struct):
     role: Role | None
     port: str
     servos: list[ServoReport] = []
+    # The read of all servos that each tick makes.
+    block_read_ms: float | None = None
 
 
 class CameraReport(Struct):
@@ -66,7 +68,10 @@ class Report(Struct):
                 lines.append(
                     "  joint          id  firmware  volts  deg C  torque  errors  round trip  faults"
                 )
-            lines += [*map(_servo_line, arm.servos), ""]
+            lines += map(_servo_line, arm.servos)
+            if arm.block_read_ms is not None:
+                lines.append(f"  reading all servos takes {arm.block_read_ms:.1f} ms")
+            lines.append("")
         for camera in self.cameras:
             size = f"{camera.width}x{camera.height} at {camera.fps:.1f} fps" if camera.width else "no frames"
             snapshot = f", snapshot in {camera.snapshot}" if camera.snapshot else ""
@@ -74,7 +79,7 @@ class Report(Struct):
         granted = ["yes" if each else "no" for each in (self.realtime, self.locked_memory)]
         lines += ["real-time priority: {}, locked memory: {}".format(*granted), ""]
         lines += [f"{each.severity}: {each.subject}: {each.message}" for each in self.findings]
-        return "\n".join([*lines, "No errors." if self.ok else "Mend the errors, then run this again."])
+        return "\n".join([*lines, "No errors." if self.ok else "Fix the errors, then run this again."])
 
 
 def _servo_line(servo: ServoReport) -> str:

@@ -14,7 +14,7 @@ from so101d.servos.port import Port, PortError
 
 BAUD = reg.BAUD_RATES[0]
 FACTORY_ID = 1
-_BROADCAST, _PING, _READ = 0xFE, 0x01, 0x02
+_BROADCAST, _PING, _READ, _SYNC_READ = 0xFE, 0x01, 0x02, 0x82
 _ATTEMPTS = 4
 _EXCHANGE_BYTES, _TURNAROUND_SECONDS = 20, 0.001
 
@@ -59,9 +59,18 @@ def survey(path: str, expected: Sequence[int] = ()) -> Survey:
 
 def ask(port: Port, servo: int, address: int, length: int) -> Answer:
     """One read, with no retry."""
+    return _await(port, servo, length, (servo, _READ, address, length))
+
+
+def ask_all(port: Port, ids: Sequence[int], address: int, length: int) -> Answer:
+    """One read of several servos, as a tick makes it, with no retry. The answer is the last servo's."""
+    return _await(port, ids[-1], length, (_BROADCAST, _SYNC_READ, address, length, *ids))
+
+
+def _await(port: Port, servo: int, length: int, question: tuple[int, ...]) -> Answer:
     port.clearPort()
     started, heard = time.monotonic(), b""
-    request = _send(port, servo, _READ, address, length)
+    request = _send(port, *question)
     deadline = started + PATIENT_SECONDS + length * port.byte_seconds
     while select.select([port], [], [], max(deadline - time.monotonic(), 0))[0] and len(heard) < 4096:
         heard = (heard + port.take()).removeprefix(request)

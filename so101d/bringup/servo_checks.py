@@ -5,19 +5,23 @@ from collections.abc import Iterator
 from statistics import median
 
 from so101d.bringup.report import ArmReport, Report, ServoReport
-from so101d.bringup.scanning import BAUD, Survey, ask, survey
+from so101d.bringup.scanning import BAUD, Survey, ask, ask_all, survey
 from so101d.core.conditions import describe_silence
 from so101d.core.joints import JOINTS
 from so101d.core.readings import Status
 from so101d.core.settings import LimitSettings
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
+from so101d.servos.polling import FOLLOWER_BLOCK, LEADER_BLOCK
 
 _READS = 50
 _TOLERATED_FAILURES = 1
-_SLOW_MS = 8
-# In 0.1 V. The two models differ only in the limit that they store.
-_SMALL_MODEL_LIMIT, _LARGE_MODEL_LOWEST = 90, 60
+_BLOCK_READS = 20
+# Of a tick. The rest is for choosing the goals and writing them.
+_LARGEST_SHARE = 0.7
+# In 0.1 V. The two models differ only in the limit that they store: 8.0 or 12.0 V in 7.4 V servos, even
+# within one arm, and 14.0 V in 12 V servos.
+_SMALL_MODEL_LIMIT, _SMALL_MODEL_HIGHEST, _LARGE_MODEL_LOWEST = 120, 90, 60
 _FAULTS = {
     Status.ENCODER: "an encoder fault. Cycle the power; if the fault stays, replace the servo.",
     Status.OVERHEAT: "overheating, and has stopped driving. Let it cool.",
@@ -26,7 +30,9 @@ _FAULTS = {
 }
 
 
-def check_servos(report: Report, arm: ArmReport, ids: tuple[int, ...], limits: LimitSettings) -> list[bytes]:
+def check_servos(
+    report: Report, arm: ArmReport, ids: tuple[int, ...], limits: LimitSettings, rate_hz: float
+) -> list[bytes]:
     """Gives the registers of each servo that answers properly."""
     subject = arm.role or arm.port
     seen = survey(arm.port, ids)
@@ -37,11 +43,15 @@ def check_servos(report: Report, arm: ArmReport, ids: tuple[int, ...], limits: L
         for joint, servo in zip(JOINTS, ids, strict=True):
             found = _measure(bus, joint, servo, memories[servo]) if servo in memories else None
             arm.servos.append(found or ServoReport(joint, servo))
+        if answering := [servo for servo in ids if servo in memories]:
+            _check_block_read(report, arm, bus, answering, rate_hz)
     # One cause that shows in six servos is one finding.
     joints: dict[tuple[bool, str], list[str]] = defaultdict(list)
     present = [servo for servo in arm.servos if servo.present]
+    ours = [memory for memory in memories.values() if reg.MODEL.decode(memory) == reg.MODEL_STS3215]
+    volt_limits = [reg.MAX_VOLTAGE.decode(memory) for memory in ours]
     for each in present:
-        for trouble in _troubles(each, memories[each.id], limits):
+        for trouble in _troubles(each, memories[each.id], limits, min(volt_limits, default=0)):
             joints[trouble].append(each.joint)
     for (is_error, message), names in joints.items():
         (report.fail if is_error else report.warn)(subject, f"{', '.join(names)}: {message}")
@@ -73,7 +83,7 @@ def _absences(seen: Survey, ids: tuple[int, ...]) -> Iterator[str]:
             "both jumpers on B."
         )
     elif silent and (duplicates or strangers):
-        yield f"No servo has the ID of {', '.join(JOINTS[joint] for joint in silent)}. Mend the above first."
+        yield f"No servo has the ID of {', '.join(JOINTS[joint] for joint in silent)}. Fix the above first."
     elif silent:
         yield f"{describe_silence(silent, ids)}."
     if silent and seen.rejected_bauds:
@@ -98,12 +108,47 @@ def _measure(bus: Bus, joint: str, servo: int, memory: bytes) -> ServoReport:
     )
 
 
-def _troubles(servo: ServoReport, memory: bytes, limits: LimitSettings) -> Iterator[tuple[bool, str]]:
+def _check_block_read(report: Report, arm: ArmReport, bus: Bus, ids: list[int], rate_hz: float) -> None:
+    block = LEADER_BLOCK if arm.role == "leader" else FOLLOWER_BLOCK
+    answers = [ask_all(bus.port, ids, block.start, block.length) for _ in range(_BLOCK_READS)]
+    if not (seconds := [answer.seconds for answer in answers if answer.data]):
+        report.fail(
+            arm.role or arm.port,
+            "The servos answer one by one, but not the read of all at once that each tick makes. Reseat the "
+            "3-pin cables, or try another adapter.",
+        )
+        return
+    arm.block_read_ms = round(median(seconds) * 1000, 2)
+    if verdict := judge_block_read(median(seconds), rate_hz):
+        (report.fail if verdict[0] else report.warn)(arm.role or arm.port, verdict[1])
+
+
+def judge_block_read(seconds: float, rate_hz: float) -> tuple[bool, str] | None:
+    """Whether it is an error, and the message."""
+    took = f"Reading all servos takes {seconds * 1000:.1f} ms of each {1000 / rate_hz:.1f} ms tick"
+    remedy = (
+        "Avoid USB hubs. With an FTDI adapter on Linux, write 1 to "
+        "/sys/bus/usb-serial/devices/ttyUSB*/latency_timer."
+    )
+    if seconds * rate_hz > _LARGEST_SHARE:
+        rate = int(_LARGEST_SHARE / seconds)
+        return (
+            True,
+            f"{took}, so replies are too slow for a tick. {remedy} Or set `rate_hz` to {rate} or less.",
+        )
+    if seconds * rate_hz > _LARGEST_SHARE / 2:
+        return False, f"{took}. That works, but leaves no time to repeat a lost reply. {remedy}"
+    return None
+
+
+def _troubles(
+    servo: ServoReport, memory: bytes, limits: LimitSettings, volt_limit: int
+) -> Iterator[tuple[bool, str]]:
     """Each with whether it is an error."""
     if (model := reg.MODEL.decode(memory)) != reg.MODEL_STS3215:
         yield True, f"model {model} is not an STS3215. Check the port, or replace the servo."
         return
-    yield from _supply(memory)
+    yield from _supply(memory, volt_limit)
     for fault, text in _FAULTS.items():
         if fault & reg.STATUS.decode(memory):
             yield True, f"it answers, and reports {text}"
@@ -111,23 +156,18 @@ def _troubles(servo: ServoReport, memory: bytes, limits: LimitSettings) -> Itera
         yield celsius >= limits.hot_c, f"{celsius} °C is too warm. Let it cool without torque."
     if round((servo.error_rate or 0) * _READS) > _TOLERATED_FAILURES:
         yield False, "replies get lost or corrupt. Reseat or replace the 3-pin cables up to there."
-    if (servo.round_trip_ms or 0) > _SLOW_MS:
-        timer = "/sys/bus/usb-serial/devices/ttyUSB*/latency_timer"
-        yield (
-            False,
-            f"replies are too slow for a tick. Avoid USB hubs; with an FTDI adapter write 1 to {timer}.",
-        )
 
 
-def _supply(memory: bytes) -> Iterator[tuple[bool, str]]:
-    volts, low, high = (each.decode(memory) for each in (reg.VOLTAGE, reg.MIN_VOLTAGE, reg.MAX_VOLTAGE))
-    measured = f"the voltage is {volts / 10:.1f} V"
+def _supply(memory: bytes, high: int) -> Iterator[tuple[bool, str]]:
+    """`high` is the lowest upper limit in the arm, whose servos all share one supply."""
+    volts, low = (each.decode(memory) for each in (reg.VOLTAGE, reg.MIN_VOLTAGE))
+    measured, small = f"the voltage is {volts / 10:.1f} V", high <= _SMALL_MODEL_LIMIT
+    remedy = "This arm has 7.4 V servos: use the 5 V supply" if small else "Use a 12 V supply"
     if volts > high:
-        remedy = (
-            "This is a 7.4 V servo: use the 5 V supply" if high < _SMALL_MODEL_LIMIT else "Use a 12 V supply"
-        )
-        yield True, f"{measured}, above the servo's limit of {high / 10:.1f} V. Switch off now. {remedy}."
+        yield True, f"{measured}, above the arm's limit of {high / 10:.1f} V. Switch off now. {remedy}."
+    elif small and volts > _SMALL_MODEL_HIGHEST:
+        yield True, f"{measured}, which is too high. Switch off now. {remedy}."
     elif volts < low:
         yield True, f"{measured}, below the servo's limit of {low / 10:.1f} V. Check the supply and cables."
-    elif high > _SMALL_MODEL_LIMIT and volts < _LARGE_MODEL_LOWEST:
+    elif not small and volts < _LARGE_MODEL_LOWEST:
         yield False, f"{measured}. If this is a 12 V servo it will be weak: check which supply it has."

@@ -4,12 +4,14 @@ import re
 import subprocess
 import sys
 import termios
+from types import SimpleNamespace
 
 import pytest
 import serial
 
-from so101d.bringup import doctor
+from so101d.bringup import devices, doctor
 from so101d.bringup.cameras import Measurement
+from so101d.bringup.servo_checks import judge_block_read
 from so101d.core.readings import Status
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
@@ -22,7 +24,7 @@ def findings(bench):
 
     def examine():
         report = doctor.examine(bench.config)
-        assert {request.instruction for request in bench.follower.requests} <= {0x01, 0x02}
+        assert {request.instruction for request in bench.follower.requests} <= {0x01, 0x02, 0x82}
         assert report.ok == all(each.severity != "error" for each in report.findings)
         assert all(each.message in report.text() for each in report.findings)
         return "\n".join(f"{each.severity}: {each.message}" for each in report.findings)
@@ -71,7 +73,6 @@ def test_each_servos_own_trouble_is_named(bench, findings):
     tap = bench.follower
     tap["shoulder_pan"][reg.FIRMWARE_MINOR] = 9
     tap["shoulder_pan"].volts = 3.5
-    tap["shoulder_lift"][reg.MAX_VOLTAGE] = 80
     tap["elbow_flex"].volts = 16
     tap["wrist_flex"].motor.celsius = 62
     tap["wrist_roll"].volts = 5
@@ -82,8 +83,7 @@ def test_each_servos_own_trouble_is_named(bench, findings):
     for pattern in (
         r"warning: The firmware is mixed \(shoulder_pan 3.9, shoulder_lift 3.10",
         "error: shoulder_pan: the voltage is 3.5 V, below the servo's limit of 4.0 V",
-        "error: shoulder_lift: the voltage is 12.0 V, above the servo's limit of 8.0 V.*7.4 V servo",
-        "error: elbow_flex: the voltage is 16.0 V, above the servo's limit of 14.0 V",
+        "error: elbow_flex: the voltage is 16.0 V, above the arm's limit of 14.0 V",
         r"warning: wrist_flex: \d+ °C is too warm",
         "warning: wrist_roll: the voltage is 5.0 V",
         "error: gripper: it answers, and reports an overload",
@@ -92,6 +92,37 @@ def test_each_servos_own_trouble_is_named(bench, findings):
     ):
         assert re.search(pattern, text), text
     assert "silent" not in text
+
+
+@pytest.mark.parametrize(
+    ("limits", "volts", "finding"),
+    [
+        ([120, 80, 120, 120, 120, 80], 5, None),
+        ([120, 80, 120, 120, 120, 80], 12.3, "above the arm's limit of 8.0 V"),
+        ([120] * 6, 12, "too high"),
+    ],
+)
+def test_the_supply_is_judged_by_the_arms_lowest_limit(bench, findings, limits, volts, finding):
+    for servo, limit in zip(bench.follower.chain.servos, limits, strict=True):
+        servo[reg.MAX_VOLTAGE], servo.volts = limit, volts
+    lines = [line for line in findings().splitlines() if "the voltage" in line]
+    assert len(lines) == bool(finding)
+    assert all(re.match(f"error: shoulder_pan.*gripper: .*{finding}.*the 5 V supply", line) for line in lines)
+
+
+def test_a_slow_adapter_is_judged_by_the_length_of_a_tick():
+    assert judge_block_read(0.003, 30) is judge_block_read(0.0095, 30) is None
+    is_error, message = judge_block_read(0.0185, 30)
+    assert not is_error and "That works" in message
+    is_error, message = judge_block_read(0.0185, 60)
+    assert is_error and "set `rate_hz` to 37 or less" in message
+    assert not judge_block_read(0.0185, 37)[0]
+
+
+def test_the_read_that_a_tick_makes_is_timed(bench, findings):
+    bench.configure(rate_hz=100)
+    bench.follower.chain.faults.late, bench.follower.chain.faults.late_seconds = 1, 0.008
+    assert re.search("error: Reading all servos takes .* of each 10.0 ms tick", findings())
 
 
 def lose_some(tap, request):
@@ -201,3 +232,28 @@ def test_without_a_configuration_it_examines_what_it_finds(bench, tree, monkeypa
     assert [servo.present for arm in report.arms for servo in arm.servos] == [True] * 6
     (shared_hub,) = [each for each in report.findings if each.subject.startswith("camera")]
     assert (shared_hub.subject, "hub 1-1 with camera1" in shared_hub.message) == ("camera camera2", True)
+
+
+def test_brltty_is_named_when_a_port_is_missing(tree):
+    assert "brltty" not in doctor.examine(None).text()
+    (rules := tree.root / "usr/lib/udev/rules.d").mkdir(parents=True)
+    (rules / "85-brltty.rules").touch()
+    assert "sudo apt remove brltty" in doctor.examine(None).text()
+
+
+@pytest.mark.parametrize("attached", [[], ["camera1"]])
+def test_on_macos_only_the_indices_that_open_are_cameras(tree, monkeypatch, tmp_path, attached):
+    def measure(cameras, _):
+        working, absent = (
+            Measurement(30, (bytearray(3 * 64 * 48), 64, 48)),
+            Measurement(complaints=["absent"]),
+        )
+        return {name: working if name in attached else absent for name in cameras}
+
+    monkeypatch.setattr(devices, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(doctor, "measure", measure)
+    monkeypatch.chdir(tmp_path)
+    report = doctor.examine(None)
+    assert [camera.name for camera in report.cameras] == attached
+    findings = [(f.severity, "permission" in f.message) for f in report.findings if "camera" in f.subject]
+    assert findings == [("warning", True)] * (not attached)
