@@ -16,7 +16,7 @@ from so101d.cli import (
     learning,
     motion,
     recording,
-    reporting,
+    report,
     rollout,
     service,
     serving,
@@ -39,7 +39,7 @@ app.add_typer(learning.app)
 app.add_typer(rollout.app)
 app.add_typer(improving.app)
 app.add_typer(serving.app)
-app.add_typer(reporting.app)
+app.add_typer(report.app)
 app.add_typer(calibration.app, name="calibration")
 app.add_typer(datasets.app, name="dataset")
 app.add_typer(service.app, name="service")

@@ -15,9 +15,9 @@ from so101d.core.rules import make_rules
 from so101d.core.settings import Settings
 from so101d.daemon.daemon import Daemon
 from so101d.daemon.parts import Part
-from so101d.monitoring import log_format as stored
-from so101d.monitoring.log_ticks import by_name
-from so101d.monitoring.log_writing import Entry, LogWriter
+from so101d.ticklog import records as stored
+from so101d.ticklog.log_ticks import by_name
+from so101d.ticklog.writer import Entry, LogWriter
 
 log = logging.getLogger("so101d")
 

@@ -4,9 +4,9 @@ import pytest
 from mcap.writer import Writer
 
 from so101d.core.messages import PolicyUse
-from so101d.monitoring import log_format as stored
-from so101d.monitoring.report import Report
-from tests.monitoring.logged import DRIVE, Story
+from so101d.ticklog import records as stored
+from so101d.ticklog.timing_report import Report
+from tests.ticklog.logged import DRIVE, Story
 
 
 class Page(HTMLParser):

@@ -10,11 +10,11 @@ from so101d.core.readings import Reading
 from so101d.core.rules import make_rules
 from so101d.core.settings import FollowerSettings, Settings
 from so101d.core.state import Command, Inputs, Source, State, Verb
-from so101d.monitoring import log_format as stored
-from so101d.monitoring.log_reading import Log
-from so101d.monitoring.log_ticks import Replay, by_name
-from so101d.monitoring.log_writing import Entry, LogWriter
 from so101d.sim.arms import FOLLOWER
+from so101d.ticklog import records as stored
+from so101d.ticklog.log_ticks import Replay, by_name
+from so101d.ticklog.reader import Log
+from so101d.ticklog.writer import Entry, LogWriter
 
 RULES = make_rules(Settings(FollowerSettings("port", "calibration")), FOLLOWER)
 MIDDLE = [round(joint.middle) for joint in FOLLOWER.joints]

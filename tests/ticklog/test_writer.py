@@ -10,10 +10,10 @@ from so101d.core.protection import Watch
 from so101d.core.readings import Reading
 from so101d.core.rules import Rules
 from so101d.core.state import Command, State, Verb
-from so101d.monitoring import log_format as stored
-from so101d.monitoring.log_reading import Log
-from so101d.monitoring.log_ticks import Replay
-from tests.monitoring.logged import DRIVE, Story, records, replayed
+from so101d.ticklog import records as stored
+from so101d.ticklog.log_ticks import Replay
+from so101d.ticklog.reader import Log
+from tests.ticklog.logged import DRIVE, Story, records, replayed
 
 VERSION_1 = Path(__file__).parent / "data" / "v1.mcap"
 

@@ -28,7 +28,7 @@ def report(
     Example: so101d report /var/log/so101d/left --max-overruns 0
     """
     from so101d.files.disk import write_atomically
-    from so101d.monitoring.report import Report
+    from so101d.ticklog.timing_report import Report
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {out} does not end in .html. Name the page that is to be written.")

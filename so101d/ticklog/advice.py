@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from so101d.ipc.realtime import CONTROL_PRIORITY
-from so101d.monitoring.digest import Digest
+from so101d.ticklog.digest import Digest
 
 # Less than this share of ticks is not worth acting on.
 _RARE = 0.01

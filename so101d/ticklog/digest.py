@@ -10,8 +10,8 @@ from so101d.core.joints import JOINTS
 from so101d.core.messages import Stages
 from so101d.core.schedule import Grid
 from so101d.core.state import Mode
-from so101d.monitoring import log_format as stored
 from so101d.monitoring.figures import STAGES, Durations, stage_at_fault
+from so101d.ticklog import records as stored
 
 # The upper ends of the histograms' bins. One more holds the rest.
 BINS_MS = (0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200)

@@ -8,7 +8,7 @@ from mcap import records
 from mcap.stream_reader import StreamReader, breakup_chunk
 
 from so101d.core.errors import InputError
-from so101d.monitoring import log_format as stored
+from so101d.ticklog import records as stored
 
 _MAX_RECORD_BYTES = 16 * 1024 * 1024
 _DECODERS = {topic: msgspec.json.Decoder(kind) for kind, topic in stored.TOPICS.items()}

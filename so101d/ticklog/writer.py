@@ -16,8 +16,8 @@ from so101d.core.messages import Tick
 from so101d.core.modes import step
 from so101d.core.rules import Rules
 from so101d.core.state import Mode, State
-from so101d.monitoring import log_format as stored
-from so101d.monitoring.log_ticks import by_name, tick_record
+from so101d.ticklog import records as stored
+from so101d.ticklog.log_ticks import by_name, tick_record
 
 INCIDENTS = "incidents"
 _BEFORE_SECONDS, _AFTER_SECONDS = 10.0, 5.0

@@ -16,10 +16,10 @@ from so101d.core.messages import Tick
 from so101d.core.state import Inputs, Output, State
 from so101d.daemon import tick_log
 from so101d.files.config import load_config
-from so101d.monitoring import log_format as stored
 from so101d.monitoring.figures import Figures
-from tests.monitoring.logged import QUICK, records, replayed
+from so101d.ticklog import records as stored
 from tests.rig import wait_until
+from tests.ticklog.logged import QUICK, records, replayed
 
 
 def so_far(folder, kind=stored.Tick):

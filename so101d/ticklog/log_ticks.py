@@ -15,9 +15,9 @@ from so101d.core.modes import step
 from so101d.core.readings import Readings
 from so101d.core.rules import Rules
 from so101d.core.state import Command, Inputs, State
-from so101d.monitoring import log_format as stored
 from so101d.monitoring.figures import STAGES
 from so101d.monitoring.status import frame_ages
+from so101d.ticklog import records as stored
 
 Kind = TypeVar("Kind")
 _NONE = (0,) * len(JOINTS)

@@ -1,0 +1,1 @@
+"""The tick log: its records, how they are written and read, and `report`."""
