@@ -1,5 +1,6 @@
-"""Reading tick logs from start to end, one chunk in memory at a time, as far as they are whole."""
+"""Reads tick logs as far as they are whole, one chunk in memory at a time, and replays them."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,8 +8,15 @@ import msgspec
 from mcap import records
 from mcap.stream_reader import StreamReader, breakup_chunk
 
+from so101d.core.conditions import Finding
 from so101d.core.errors import InputError
+from so101d.core.joints import JOINTS
+from so101d.core.modes import step
+from so101d.core.readings import Readings
+from so101d.core.rules import Rules
+from so101d.core.state import Command, Inputs, State
 from so101d.ticklog import records as stored
+from so101d.ticklog.records import by_name
 
 _MAX_RECORD_BYTES = 16 * 1024 * 1024
 _DECODERS = {topic: msgspec.json.Decoder(kind) for kind, topic in stored.TOPICS.items()}
@@ -85,3 +93,49 @@ def _check_version(file: Path, version: int) -> None:
             f"{file} is a tick log of version {version}, and this release reads up to {stored.VERSION}. "
             "Upgrade so101d."
         )
+
+
+class Replay:
+    """Feeds a log's inputs to `step`, and compares what it would write with what was written."""
+
+    def __init__(self) -> None:
+        self.same = self.different = self.skipped = 0
+        self.first_different: int | None = None
+        self._rules: Rules | None = None
+        self._state: State | None = None
+
+    def add(self, record: stored.Record) -> None:
+        try:
+            match record:
+                case stored.Run():
+                    self._rules, self._state = by_name(record.rules, Rules), None
+                case stored.State():
+                    self._state = by_name(record, State)
+                case stored.Tick():
+                    self._step(record)
+        except (msgspec.ValidationError, LookupError, ArithmeticError) as error:
+            raise InputError(f"This release cannot replay the log ({error}). Leave out --replay.") from None
+
+    def _step(self, tick: stored.Tick) -> None:
+        if tick.after_gap or self._rules is None or self._state is None:
+            self.skipped += 1
+            return
+        self._state, output = step(self._rules, self._state, _inputs(tick))
+        written = [(output.goals.get(joint), output.torque.get(joint)) for joint in range(len(JOINTS))]
+        if self._state.mode == tick.mode and written == [(each.goal, each.torque) for each in tick.joints]:
+            self.same += 1
+        else:
+            self.first_different = self.first_different if self.different else tick.slot
+            self.different += 1
+
+
+def _inputs(tick: stored.Tick) -> Inputs:
+    target = tuple(joint.target for joint in tick.joints if joint.target is not None) or None
+    return Inputs(
+        connected=tick.connected,
+        readings=by_name([joint.reading for joint in tick.joints], Readings),
+        target=(math.nan,) * len(JOINTS) if tick.bad_target else target,
+        commands=by_name(tick.commands, tuple[Command, ...]),
+        findings=by_name(tick.input_findings, tuple[Finding, ...]),
+        volt_limits=tuple((joint.min_decivolts, joint.max_decivolts) for joint in tick.joints),
+    )

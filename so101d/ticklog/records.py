@@ -168,6 +168,11 @@ class Tick(Record, frozen=True):
 TOPICS: dict[type[Record], str] = {Run: "/run", State: "/state", Tick: "/tick"}
 
 
+def by_name(value: Any, kind: type[Item]) -> Item:
+    """A record from one of the daemon's structs, or the reverse."""
+    return msgspec.convert(value, kind, from_attributes=True)
+
+
 def tick_schema() -> bytes:
     """Without references or unions, which viewers do not follow. A tick leaves out what is None."""
     (root,), definitions = msgspec.json.schema_components([Tick], ref_template="{name}")

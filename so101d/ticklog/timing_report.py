@@ -9,8 +9,7 @@ import jinja2
 from so101d.core.errors import InputError
 from so101d.ticklog.advice import advise
 from so101d.ticklog.digest import BINS_MS, Digest
-from so101d.ticklog.log_ticks import Replay
-from so101d.ticklog.reader import Log
+from so101d.ticklog.reader import Log, Replay
 from so101d.ticklog.writer import INCIDENTS
 
 _MAX_LISTED = 30

@@ -1,5 +1,6 @@
 """The tick log's files: a rotating series, and apart from it the seconds around each incident."""
 
+import math
 import os
 import re
 import time
@@ -12,12 +13,15 @@ from typing import NamedTuple
 import msgspec
 from mcap.writer import Writer
 
+from so101d.core import limiter
+from so101d.core.joints import JOINTS
 from so101d.core.messages import Tick
 from so101d.core.modes import step
 from so101d.core.rules import Rules
 from so101d.core.state import Mode, State
+from so101d.monitoring.figures import STAGES
 from so101d.ticklog import records as stored
-from so101d.ticklog.log_ticks import by_name, tick_record
+from so101d.ticklog.records import by_name
 
 INCIDENTS = "incidents"
 _BEFORE_SECONDS, _AFTER_SECONDS = 10.0, 5.0
@@ -26,6 +30,7 @@ _FILES_PER_SERIES = 8
 # A file passes its limit by its last chunk and its index.
 _HEADROOM = 2
 _BLOCK_BYTES = 4096
+_NONE = (0,) * len(JOINTS)
 
 
 class Entry(NamedTuple):
@@ -149,10 +154,10 @@ class LogWriter:
 
     def add(self, entry: Entry) -> None:
         tick, last = entry.tick, self._recent[-1].entry if self._recent else None
-        before = last.tick.state if last and self._follows(last, entry) else None
         dropped, self._lost = entry.dropped + self._lost, 0
+        before = last.tick.state if last and not dropped and self._follows(last, entry) else None
         self._unflushed += 1 + dropped
-        line = _Line(entry, tick_record(tick, self._cameras, dropped, before is None), before)
+        line = _Line(entry, _tick_record(tick, self._cameras, dropped, before is None), before)
         self._recent.append(line)
         self._ticks.add(line)
         for series, began in ((self._faults, _stopped(last, entry)), (self._bursts, self._ends_burst(tick))):
@@ -177,13 +182,15 @@ class LogWriter:
     def abandon(self) -> None:
         """All that came since the last flush counts as dropped."""
         self._lost, self._unflushed = self._lost + self._unflushed, 0
+        # An incident that cannot even be opened is given up, or it would fail the ticks after it too.
+        self._kept_until |= {series: 0.0 for series in self._kept_until if not series.file}
         for series in self._all:
             if series.file:
                 series.file.abandon()
                 series.file = None
 
     def _follows(self, last: Entry, entry: Entry) -> bool:
-        if entry.run != last.run or entry.dropped:
+        if entry.run != last.run:
             return False
         # Slots go missing both when control skips them and when its ticks are lost on their way here.
         tick = entry.tick
@@ -206,3 +213,46 @@ def _stopped(last: Entry | None, entry: Entry) -> bool:
     return entry.run != last.run or any(
         new and not (old and old.condition == new.condition) for old, new in causes
     )
+
+
+def _tick_record(tick: Tick, cameras: Sequence[str], dropped: int, after_gap: bool) -> stored.Tick:
+    inputs, output = tick.inputs, tick.output
+    target = inputs.target if limiter.usable(inputs.target) else None
+    joints = tuple(
+        stored.Joint(
+            *inputs.volt_limits[joint],
+            reading=by_name(reading, stored.Reading) if reading else None,
+            target=target[joint] if target else None,
+            goal=output.goals.get(joint),
+            torque=output.torque.get(joint),
+            limited=output.limited[joint],
+            lost=(tick.lost or _NONE)[joint],
+            corrupt=(tick.corrupt or _NONE)[joint],
+        )
+        for joint, reading in enumerate(inputs.readings)
+    )
+    return stored.Tick(
+        slot=tick.slot,
+        mode=tick.state.mode,
+        source=tick.state.source,
+        stages_ms=stored.Stages(**{stage: round(getattr(tick.stages, stage) * 1e3, 3) for stage in STAGES}),
+        # Rounded up, so that the slightest overrun is still one.
+        overrun_ms=math.ceil(tick.overrun * 1e6) / 1e3,
+        connected=inputs.connected,
+        joints=joints,
+        bad_target=inputs.target is not None and target is None,
+        commands=by_name(inputs.commands, tuple[stored.Command, ...]),
+        input_findings=by_name(inputs.findings, tuple[stored.Finding, ...]),
+        findings=by_name(tick.state.findings, tuple[stored.Finding, ...]),
+        fault=by_name(tick.state.fault, stored.Finding) if tick.state.fault else None,
+        frames=tuple(
+            stored.Frame(name, _ms(tick.age_of(at))) for name, at in zip(cameras, tick.frames, strict=True)
+        ),
+        policy=stored.PolicyUse(tick.policy.missed, _ms(tick.policy.seconds)) if tick.policy else None,
+        dropped=dropped,
+        after_gap=after_gap,
+    )
+
+
+def _ms(seconds: float | None) -> float | None:
+    return None if seconds is None else round(seconds * 1e3, 3)

@@ -12,8 +12,8 @@ from so101d.core.settings import FollowerSettings, Settings
 from so101d.core.state import Command, Inputs, Source, State, Verb
 from so101d.sim.arms import FOLLOWER
 from so101d.ticklog import records as stored
-from so101d.ticklog.log_ticks import Replay, by_name
-from so101d.ticklog.reader import Log
+from so101d.ticklog.reader import Log, Replay
+from so101d.ticklog.records import by_name
 from so101d.ticklog.writer import Entry, LogWriter
 
 RULES = make_rules(Settings(FollowerSettings("port", "calibration")), FOLLOWER)

@@ -5,19 +5,18 @@ import signal
 import threading
 from contextlib import closing, suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from mcap.writer import Writer
 
 import so101d
+from so101d.core.conditions import Condition, Finding
 from so101d.core.errors import InputError
-from so101d.core.messages import Tick
+from so101d.core.messages import Privileges, Tick
 from so101d.core.state import Inputs, Output, State
-from so101d.daemon import tick_log
 from so101d.files.config import load_config
-from so101d.monitoring.figures import Figures
 from so101d.ticklog import records as stored
+from so101d.ticklog import tick_log
 from tests.rig import wait_until
 from tests.ticklog.logged import QUICK, records, replayed
 
@@ -81,24 +80,25 @@ def test_a_folder_that_cannot_be_written_does_not_stop_the_arm(bench):
 def part(bench, caplog):
     caplog.set_level(logging.INFO, "so101d")
     bench.configure(tick_log={"folder": str(bench.folder / "ticks")})
-    control = SimpleNamespace(worker=SimpleNamespace(process=SimpleNamespace(pid=1)))
-    daemon = SimpleNamespace(config=load_config(bench.config), control=control, figures=Figures())
-    with closing(tick_log.TickLog(daemon, "serve")) as part:
+    with closing(tick_log.TickLog(load_config(bench.config), "serve")) as part:
         yield part
 
 
-def tick(slot):
-    return Tick(slot, slot / 30, QUICK, 0.0, Inputs(connected=False), State(), Output(), (), None)
+def give(part, slot, *findings):
+    tick = Tick(
+        slot, slot / 30, QUICK, 0.0, Inputs(connected=False), State(findings=findings), Output(), (), None
+    )
+    part.on_tick(tick, 1, Privileges(True, True))
 
 
 def test_a_stalled_disk_costs_the_log_ticks_and_the_daemon_nothing(part, tmp_path, monkeypatch, caplog):
     moving, add = threading.Event(), Writer.add_message
     monkeypatch.setattr(Writer, "add_message", lambda *arguments: moving.wait() and add(*arguments))
     for slot in range(2000):
-        part.on_tick(tick(slot))
+        give(part, slot)
     moving.set()
     wait_until(lambda: len(so_far(tmp_path / "ticks")) >= 300)
-    part.on_tick(tick(2000))
+    give(part, 2000)
     part.close()
     ticks = records(tmp_path / "ticks")
     assert len(ticks) <= 302
@@ -117,10 +117,18 @@ def test_a_full_disk_leaves_no_empty_files_and_the_log_goes_on_after_it(part, tm
     with monkeypatch.context() as patch:
         patch.setattr(Writer, "add_message", full)
         for slot in range(5):
-            part.on_tick(tick(slot))
+            give(part, slot)
         wait_until(lambda: len(tries) == 5)
-    part.on_tick(tick(5))
+    give(part, 5)
     wait_until(lambda: "being written again" in caplog.text)
     assert [(each.slot, each.dropped) for each in so_far(tmp_path / "ticks")] == [(5, 5)]
     assert len(list((tmp_path / "ticks").iterdir())) == 1
     assert caplog.text.count("No space left") == 1
+
+
+def test_the_log_goes_on_after_a_tick_that_cannot_be_encoded_even_when_it_is_closing(part, tmp_path, caplog):
+    give(part, 0, Finding(Condition.FOLLOWER_LOST, detail="\udcff"))
+    wait_until(lambda: "Cannot write the tick log" in caplog.text)
+    give(part, 1)
+    part.close()
+    assert [(each.slot, each.dropped) for each in records(tmp_path / "ticks")] == [(1, 1)]

@@ -11,8 +11,7 @@ from so101d.core.readings import Reading
 from so101d.core.rules import Rules
 from so101d.core.state import Command, State, Verb
 from so101d.ticklog import records as stored
-from so101d.ticklog.log_ticks import Replay
-from so101d.ticklog.reader import Log
+from so101d.ticklog.reader import Log, Replay
 from tests.ticklog.logged import DRIVE, Story, records, replayed
 
 VERSION_1 = Path(__file__).parent / "data" / "v1.mcap"
@@ -164,3 +163,15 @@ def test_another_mcap_reader_finds_every_field_of_a_tick_in_its_schema(tmp_path)
     assert len(messages) == 6
     for schema, _, message in messages:
         check(json.loads(message.data), json.loads(schema.data))
+
+
+def test_an_incident_that_cannot_be_written_does_not_cost_the_ticks_after_it(tmp_path):
+    (tmp_path / "incidents").touch()
+    with Story(tmp_path) as story:
+        story.go_on(30)
+        story.replace_control()
+        with pytest.raises(FileExistsError):
+            story.tick()
+        story.writer.abandon()
+        story.go_on(5)
+    assert [(tick.slot, tick.dropped) for tick in records(tmp_path)][30:32] == [(32, 1), (33, 0)]
