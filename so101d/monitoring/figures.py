@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from so101d.core import limiter
 from so101d.core.joints import JOINTS
@@ -42,22 +43,22 @@ def stage_at_fault(stages: Stages, grid: Grid) -> str:
     return max(STAGES, key=lambda stage: getattr(stages, stage) - allowed.get(stage, 0))
 
 
-class Figures:
-    """Ticks without an arm are not counted."""
+def is_limited(mode: str, limited: Iterable[int]) -> bool:
+    return mode == Mode.ACTIVE and any(bits & ~limiter.EASED for bits in limited)
+
+
+class Timing:
+    """How one daemon kept its deadlines, live or from its log. Time without an arm is not counted."""
 
     def __init__(self) -> None:
-        self.privileges = Privileges(realtime=False, locked_memory=False)
         self.stages = {stage: Durations() for stage in STAGES}
-        self.whole = Durations()
-        self.policy = Durations()
-        self.overruns = self.skipped_slots = self.policy_misses = self.stale_readings = 0
-        self.answers_with_source = self.limited_ticks = 0
-        self.counts_hits = False
-        self.lost, self.corrupt = [0] * len(JOINTS), [0] * len(JOINTS)
+        self.whole, self.policy = Durations(), Durations()
+        self.overruns = self.skipped_slots = self.policy_misses = 0
+        self.stale_readings = self.limited_ticks = 0
         self.lowest_volts = math.inf
         self.seconds = 0.0
         self._intervals = 0
-        self._previous: Tick | None = None
+        self._had_arm = self._overran = False
 
     @property
     def ticks(self) -> int:
@@ -67,28 +68,51 @@ class Figures:
     def rate_hz(self) -> float:
         return self._intervals / self.seconds if self.seconds else 0.0
 
-    def add(self, tick: Tick) -> None:
-        if tick.state.mode == Mode.DISCONNECTED:
-            self._previous = None
-            return
-        if self._previous:
+    def _count(self, mode: str, stages: Stages, overran: bool, skipped: int, seconds: float) -> bool:
+        """`skipped` slots and `seconds` lie before this tick. True if no late tick explains those slots.
+
+        That is an overrun too: a control process that is killed cannot report its own lateness.
+        """
+        has_arm = mode != Mode.DISCONNECTED
+        overran = overran and has_arm
+        gap = self._had_arm and skipped > 0 and not (overran or self._overran)
+        if self._had_arm:
             self._intervals += 1
-            self.seconds += tick.time - self._previous.time
-            self.skipped_slots += tick.slot - self._previous.slot - 1
-        self._previous = tick
-        for stage, durations in self.stages.items():
-            durations.add(getattr(tick.stages, stage))
-        self.whole.add(tick.stages.total)
-        self.overruns += tick.overrun > 0
-        self.stale_readings += tick.inputs.readings.count(None)
-        shaped = any(bits & ~limiter.EASED for bits in tick.output.limited)
-        self.limited_ticks += shaped and tick.state.mode == Mode.ACTIVE
+            self.seconds += seconds
+            self.skipped_slots += skipped
+        if has_arm:
+            for stage, durations in self.stages.items():
+                durations.add(getattr(stages, stage))
+            self.whole.add(stages.total)
+        self.overruns += overran or gap
+        self._had_arm, self._overran = has_arm, overran
+        return gap
+
+    def _count_supply(self, decivolts: Sequence[int]) -> None:
+        """One value for each servo that answered."""
+        self.stale_readings += len(JOINTS) - len(decivolts)
+        self.lowest_volts = min([self.lowest_volts, *(each / 10 for each in decivolts)])
+
+
+class Figures(Timing):
+    def __init__(self) -> None:
+        super().__init__()
+        self.privileges = Privileges(realtime=False, locked_memory=False)
+        self.answers_with_source = 0
+        self.counts_hits = False
+        self.lost, self.corrupt = [0] * len(JOINTS), [0] * len(JOINTS)
+        self._previous: Tick | None = None
+
+    def add(self, tick: Tick) -> None:
+        last, self._previous, mode = self._previous or tick, tick, tick.state.mode
+        self._count(mode, tick.stages, tick.overrun > 0, tick.slot - last.slot - 1, tick.time - last.time)
+        if mode == Mode.DISCONNECTED:
+            return
+        self._count_supply([each.decivolts for each in tick.inputs.readings if each])
+        self.limited_ticks += is_limited(mode, tick.output.limited)
         for joint, (lost, corrupt) in enumerate(zip(tick.lost, tick.corrupt, strict=True)):
             self.lost[joint] += lost
             self.corrupt[joint] += corrupt
-        self.lowest_volts = min(
-            [self.lowest_volts, *(each.decivolts / 10 for each in tick.inputs.readings if each)]
-        )
         if tick.policy:
             self.policy_misses += tick.policy.missed
             if tick.policy.seconds is not None:

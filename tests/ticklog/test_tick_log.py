@@ -1,11 +1,14 @@
 import errno
 import logging
 import os
+import re
 import signal
 import threading
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from mcap.writer import Writer
 
@@ -53,6 +56,28 @@ def test_serve_logs_what_reached_the_wire_and_it_replays_after_sigkill(bench, mo
     assert replay.same + replay.skipped >= before
     assert replay.same > 30
     assert list((folder / "incidents").glob("fault-*.mcap"))
+
+
+@pytest.mark.parametrize(("frozen_for", "cause"), [(1, "late or frozen"), (2.6, "process replaced")])
+def test_a_frozen_control_process_fails_the_report_and_shows_in_status(bench, cli, frozen_for, cause):
+    bench.configure(tick_log={"folder": "ticks"})
+    daemon, client = bench.start("serve"), so101d.Client(bench.config)
+    daemon.expect("The tick log is in")
+    client.teleop()
+    bench.follower.wait_for_goals(5)
+    control = daemon.child("control")
+    control.suspend()
+    time.sleep(frozen_for)
+    with suppress(psutil.NoSuchProcess):
+        control.resume()
+    wait_until(lambda: client.status()["skipped_slots"] >= 25)
+    assert client.status()["overruns"]
+    daemon.stop(signal.SIGTERM)
+    result = cli("report", "-c", bench.config, "--max-overruns", 0)
+    assert result.returncode == 1
+    assert cause in result.stdout
+    overruns, skipped = re.search(r"loop overruns: (\d+) .slots skipped: (\d+)", daemon.out).groups()
+    assert f"Overruns: {overruns}; skipped slots: {skipped}" in result.stdout
 
 
 def test_a_foreground_command_logs_only_when_it_is_asked_to(bench, monkeypatch):
