@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from so101d.core.messages import PolicyUse
 from so101d.ticklog import records as stored
-from so101d.ticklog.advice import advise
 from so101d.ticklog.digest import DROPPED, MISSING, NO_ARM, REPLACED, STALLED
-from so101d.ticklog.timing_report import Report
+from so101d.ticklog.timing_report import Report, advise
 from tests.ticklog.logged import DRIVE, Story, records
 
 
