@@ -14,7 +14,7 @@ app = typer.Typer()
 @app.command()
 def report(
     log: Annotated[
-        Path | None, typer.Argument(metavar="[LOG]", help="A tick log's folder, or one .mcap file.")
+        Path | None, typer.Argument(metavar="LOG", help="A tick log's folder, or one .mcap file.")
     ] = None,
     config: Annotated[
         Path | None,
