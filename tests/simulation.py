@@ -15,7 +15,7 @@ except InputError as error:
         raise
     pytest.skip(str(error), allow_module_level=True)
 
-from so101d.learning.rollouts import Simulation, wilson_interval
+from so101d.rollout.simulation import Simulation, wilson_interval
 from so101d.sim.physics.judging import Judge
 from so101d.sim.physics.world import World
 

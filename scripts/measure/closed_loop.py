@@ -11,11 +11,11 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from so101d.datasets.reading import read_episodes
-from so101d.learning.fitting import fit
-from so101d.learning.scoring import score
-from so101d.policies.fitted import policy_of
-from so101d.policies.fitted.recipe import Recipe, recipe_for
-from tests.learning.closed_loop import PHASES, RATE, drive, phases_done
+from so101d.evaluation.scores import score
+from so101d.kinds import policy_of
+from so101d.kinds.base import fit
+from so101d.kinds.recipe import Recipe, recipe_for
+from tests.kinds.closed_loop import PHASES, RATE, drive, phases_done
 
 SECONDS = 12
 DEFAULTS = {kind: recipe_for(kind, RATE) for kind in ("nearest", "mlp")}

@@ -25,11 +25,11 @@ import psutil
 
 from so101d import Decline, Observation, Spec, load_policy
 from so101d.datasets.reading import Episode, read_episodes, read_info
-from so101d.learning.fitting import fit_to_file
-from so101d.learning.idle import without_idle
+from so101d.kinds.base import fit_to_file
+from so101d.kinds.idle import without_idle
+from so101d.kinds.policy_file import read_fitted
+from so101d.kinds.recipe import recipe_for
 from so101d.policies.calling import ask, reset, spec_of
-from so101d.policies.fitted.file import read_fitted
-from so101d.policies.fitted.recipe import recipe_for
 
 CALLS = 2000
 CASE_SECONDS = 2
@@ -113,7 +113,7 @@ def measure(name, path, poses):
 
 
 def measure_size(episodes, fps, poses):
-    with tempfile.TemporaryDirectory() as folder, mock.patch("so101d.learning.network.ROUNDS", 2):
+    with tempfile.TemporaryDirectory() as folder, mock.patch("so101d.kinds.mlp.network.ROUNDS", 2):
         paths = {name: Path(folder) / str(number) for number, name in enumerate(RECIPES)}
         for name, (kind, options) in RECIPES.items():
             fit_to_file(

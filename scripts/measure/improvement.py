@@ -14,9 +14,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import get_args
 
-from so101d.cli.improving import Method
-from so101d.learning.improving.methods import LEARNERS, Improver
-from so101d.policies.fitted.file import write_fitted
+from so101d.cli.improve import Method
+from so101d.improvement.methods import LEARNERS, Improver
+from so101d.kinds.policy_file import write_fitted
 
 # Seed 1 was used while choosing the constants and the default.
 DEMONSTRATION_SEED, EXPLORATION_SEED, FINAL_SEED = 0, 3, 2

@@ -18,10 +18,10 @@ from msgspec.structs import replace
 from scipy.spatial.transform import Rotation
 
 from so101d.datasets.reading import read_episodes
-from so101d.learning.given import score_given
-from so101d.learning.keeping import dataset_keeper
-from so101d.learning.rollouts import Simulation, Tally
-from so101d.policies.fitted.file import Array, read_fitted, write_fitted
+from so101d.evaluation.given import score_given
+from so101d.kinds.policy_file import Array, read_fitted, write_fitted
+from so101d.rollout.keepers import dataset_keeper
+from so101d.rollout.simulation import Simulation, Tally
 from so101d.sim.physics.filming import Cameras
 
 # Seed 1 was used while choosing the method and its constants.

@@ -12,8 +12,8 @@ from so101d.cli import (
     commanding,
     datasets,
     emulation,
-    improving,
-    learning,
+    fit,
+    improve,
     motion,
     recording,
     report,
@@ -35,9 +35,9 @@ app.add_typer(bringup.app)
 app.add_typer(motion.app)
 app.add_typer(recording.app)
 app.add_typer(commanding.app)
-app.add_typer(learning.app)
+app.add_typer(fit.app)
 app.add_typer(rollout.app)
-app.add_typer(improving.app)
+app.add_typer(improve.app)
 app.add_typer(serving.app)
 app.add_typer(report.app)
 app.add_typer(calibration.app, name="calibration")

@@ -86,11 +86,11 @@ def demo(duration: DurationOption = 20, http: HttpOption = None, physics: _Physi
 
 def _fit_demo(policy: Path, count: int, physics: bool) -> None:
     if physics:
-        from so101d.learning.showing import fit_to_the_expert
+        from so101d.rollout.demo_policy import fit_to_the_expert
 
         fit_to_the_expert(policy, count)
     else:
-        from so101d.learning.fitting import fit_to_file
+        from so101d.kinds.base import fit_to_file
         from so101d.sim.demonstrations import RATE_HZ, scripted_episodes
 
         fit_to_file(policy, scripted_episodes(count), "degrees", RATE_HZ)

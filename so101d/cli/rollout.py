@@ -67,9 +67,9 @@ def rollout(
 
     Example: so101d rollout --policy expert --trials 10 --record demos
     """
-    from so101d.learning.keeping import dataset_keeper, recorded_seeds, video_keeper
-    from so101d.learning.progress import progress
-    from so101d.learning.rollouts import Simulation, Tally, new_scenes
+    from so101d.files.progress import progress
+    from so101d.rollout.keepers import dataset_keeper, recorded_seeds, video_keeper
+    from so101d.rollout.simulation import Simulation, Tally, new_scenes
     from so101d.sim.physics.expert import SCRIPTED
     from so101d.sim.physics.filming import Cameras
 

@@ -85,7 +85,7 @@ def _from_path(path: Path, options: str) -> Policy:
     if path.suffix == ".py":
         raise InputError(f"Name the function in {path} too, as in {path}:policy.")
     _refuse_options(str(path), options)
-    from so101d.policies.fitted import load_fitted
+    from so101d.kinds import load_fitted
 
     return load_fitted(path)
 

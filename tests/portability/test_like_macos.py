@@ -25,7 +25,7 @@ for module in pkgutil.walk_packages(so101d.__path__, "so101d.", onerror=print):
             importlib.import_module(module.name)
             print(module.name)
     except InputError:
-        assert module.name.startswith(("so101d.sim.physics", "so101d.learning"))
+        assert module.name.startswith(("so101d.sim.physics", "so101d.rollout"))
     except ModuleNotFoundError as error:
         assert error.name in ("torch", "lerobot")
 """

@@ -1,0 +1,1 @@
+"""`so101d eval`: policies compared by their error on held-out episodes."""

@@ -1,0 +1,185 @@
+"""From a policy and its evidence to a new policy, by each `--method`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+from msgspec.structs import replace
+
+from so101d.core.errors import InputError
+from so101d.core.policy import Floats
+from so101d.datasets.reading import Episode
+from so101d.improvement import tabular
+from so101d.improvement.estimate import Estimate, estimate
+from so101d.improvement.evidence import Evidence, Trial, gather, no_outcomes, odds
+from so101d.improvement.stretches import Stretches
+from so101d.kinds import load_fitted, policy_of
+from so101d.kinds.base import fit
+from so101d.kinds.policy_file import Array, Fitted, read_fitted
+from so101d.kinds.retrieval import MERITS, Retrieval
+from so101d.kinds.vision.train import dataset_footage
+
+BASELINE = "drop-failures"
+PLANNERS = {"value-iteration": tabular.value_iteration, "policy-iteration": tabular.policy_iteration}
+LEARNERS = {
+    "monte-carlo": tabular.monte_carlo,
+    "sarsa": tabular.sarsa,
+    "q-learning": tabular.q_learning,
+    "reinforce": tabular.reinforce,
+}
+# The graph is known in full, and can be fine. Trials are few, so their table must be small.
+_PLANNED_S, _LEARNED_S = 0.5, 2.0
+# The distance that the policy would go for a certain success over a certain failure, in units of its reach.
+_WORTH = 10.0
+_FOLDS = 5
+_EXPLORE = "Fit with `--select softmax`, and record trials with `rollout --record` or `run --record`"
+
+
+@dataclass(frozen=True)
+class Improved:
+    """`basis` says what it learned from. There is no `estimate` without trials, or for the baseline."""
+
+    fitted: Fitted
+    basis: str
+    estimate: Estimate | None = None
+
+
+class Improver:
+    def __init__(self, path: Path, datasets: list[Path]) -> None:
+        policy, self._fitted = load_fitted(path), read_fitted(path)
+        if not isinstance(policy, Retrieval):
+            raise InputError(
+                f"{path} is of the kind {self._fitted.recipe.kind}, which does not choose among "
+                "demonstrations. Give a policy of the kind nearest or vision, or fit it again with "
+                "--episodes and the successes that `so101d dataset label` lists."
+            )
+        self._path: Path = path
+        self.policy: Retrieval = policy
+        self.evidence: Evidence = gather(policy, datasets)
+
+    def improve(self, method: str, greedy: bool = False) -> Improved:
+        recipe = self._fitted.recipe
+        averages = recipe.select == "average"
+        base = replace(self._fitted, recipe=replace(recipe, select="greedy")) if greedy else self._fitted
+        if method == BASELINE:
+            return self._drop(base)
+        if averages or recipe.neighbours == 1:
+            raise InputError(
+                f"{self._path} {'averages its neighbours' if averages else 'has one candidate'}, so it has "
+                f"no choice to learn. Fit it with `-k 5 --select softmax`, or use --method {BASELINE}."
+            )
+        return self._plan(method, base) if method in PLANNERS else self._learn(method, base)
+
+    def _drop(self, base: Fitted) -> Improved:
+        failed, found, shown = self._failures(), self.evidence.demonstrations, self.policy.shown
+        kept = [each.episode for at, each in sorted(found.items()) if at not in failed]
+        # Take-overs are in no dataset as they were fitted, so they come from the policy itself.
+        rows = np.split(np.arange(len(shown.states)), shown.firsts[1:])
+        absent = (own for at, own in enumerate(rows) if at not in found)
+        # After `dataset drop`, another episode may have one's number.
+        others = [
+            Episode(max(int(shown.episode[own[0]]), unused), shown.states[own], shown.actions[own])
+            for unused, own in enumerate(absent, 1 + max(each.episode.index for each in found.values()))
+        ]
+        home, vision = cast(Path, self.evidence.home), base.recipe.kind == "vision"
+        # `vision` cannot use an episode without its video: one that has left the dataset leaves the policy.
+        footage, others = (dataset_footage(home), []) if vision else (None, others)
+        return Improved(fit(kept, base.units, base.rate_hz, base.recipe, footage, others), self._labels())
+
+    def _plan(self, method: str, base: Fitted) -> Improved:
+        stretches = Stretches(self.policy, _PLANNED_S)
+        values = PLANNERS[method](stretches.graph(self._failures()))
+        fitted = _with_merits(base, _WORTH * self.policy.reach * (values - 1)[stretches.of_place])
+        new, trials = _retrieval(fitted), self.evidence.trials
+        return Improved(fitted, self._labels(), estimate((new, each) for each in trials) if trials else None)
+
+    def _learn(self, method: str, base: Fitted) -> Improved:
+        trials, old = self._trials_for(method), self.policy
+        stretches, merits = Stretches(old, _LEARNED_S), old.merits.astype(np.float64)
+        scale = old.recipe.temperature if method == "reinforce" else _WORTH * old.reach
+
+        def learned(some: list[Trial]) -> Fitted:
+            if not (some := [trial for trial in some if trial.decisions]):
+                return base
+            experience = stretches.experience(some)
+            start = stretches.means(merits - merits.mean()) / scale + experience.returns.mean()
+            change = LEARNERS[method](experience, start) - start
+            return _with_merits(base, merits + scale * change[stretches.of_place])
+
+        successes = sum(trial.succeeded for trial in trials)
+        basis = f"{len(trials)} trials, of which {len(trials) - successes} failed"
+        return Improved(learned(trials), basis, estimate(_held_out(learned, trials)))
+
+    def _failures(self) -> set[int]:
+        evidence = self.evidence
+        if not evidence.home:
+            other = ", or learn from these trials with --method monte-carlo" if evidence.trials else ""
+            raise InputError(
+                f"No episode is a demonstration of {self._path}. Add the dataset it was fitted on{other}."
+            )
+        if not any(each.outcome for each in evidence.demonstrations.values()):
+            raise no_outcomes(evidence.home, "demonstrations")
+        failed = {at for at, each in evidence.demonstrations.items() if each.outcome == "failure"}
+        if len(failed) == len(evidence.demonstrations):
+            raise InputError(
+                "Every demonstration failed, so none can be preferred. Record some that succeed."
+            )
+        if failed:
+            return failed
+        raise InputError(
+            f"No demonstration of {self._path} is marked as a failure, so this method has nothing to learn. "
+            "Mark them with `so101d dataset label`, or learn from trials with --method monte-carlo."
+        )
+
+    def _labels(self) -> str:
+        outcomes = [each.outcome for each in self.evidence.demonstrations.values()]
+        unknown = f" and {outcomes.count(None)} had no outcome" if None in outcomes else ""
+        return f"{len(outcomes)} demonstrations, of which {outcomes.count('failure')} failed{unknown}"
+
+    def _trials_for(self, method: str) -> list[Trial]:
+        evidence, path = self.evidence, self._path
+        if evidence.foreign:
+            raise InputError(
+                f"{evidence.foreign[0]} holds trials of a policy with other demonstrations than {path}, and "
+                f"no method can learn from those. Leave it out, and record trials of {path} in a new dataset."
+            )
+        chose = any(trial.decisions for trial in evidence.trials)
+        if not chose and evidence.unlabelled:
+            raise no_outcomes(evidence.unlabelled[0], "trials")
+        if not chose:
+            raise InputError(
+                f"{method} learns from trials of {path}, and no episode is one in which it made a choice. "
+                f"{_EXPLORE}. Demonstrations alone are enough for {BASELINE}, {' and '.join(PLANNERS)}."
+            )
+        if method != "q-learning" and (others := sum(not self._made(each) for each in evidence.trials)):
+            raise InputError(
+                f"{method} is on-policy, and {others} of the {len(evidence.trials)} trials come from another "
+                f"policy than {path}. Use --method q-learning, which can learn from them, or record trials "
+                f"of {path} in a new dataset. {' and '.join(PLANNERS)} use them for their estimate."
+            )
+        if method == "reinforce" and self.policy.recipe.select != "softmax":
+            raise InputError(f"reinforce needs a softmax policy, and {path} is not one. {_EXPLORE}.")
+        return evidence.trials
+
+    def _made(self, trial: Trial) -> bool:
+        own = [odds(self.policy, each)[each.taken] for each in trial.decisions]
+        return bool(np.allclose(own, [each.probability for each in trial.decisions], rtol=1e-6, atol=0))
+
+
+def _held_out(
+    learn: Callable[[list[Trial]], Fitted], trials: list[Trial]
+) -> Iterator[tuple[Retrieval, Trial]]:
+    """A policy favours the very trials that taught it, so each is weighed by one that learned without it."""
+    for fold in range(min(_FOLDS, len(trials))):
+        policy = _retrieval(learn([each for at, each in enumerate(trials) if at % _FOLDS != fold]))
+        yield from ((policy, each) for each in trials[fold::_FOLDS])
+
+
+def _with_merits(fitted: Fitted, merits: Floats) -> Fitted:
+    return replace(fitted, arrays=fitted.arrays | {MERITS: Array.of(merits)})
+
+
+def _retrieval(fitted: Fitted) -> Retrieval:
+    return cast(Retrieval, policy_of(fitted))

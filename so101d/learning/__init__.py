@@ -1,1 +1,0 @@
-"""Private. Fitting policies and comparing them."""
