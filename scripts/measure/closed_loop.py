@@ -12,9 +12,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from so101d.datasets.reading import read_episodes
 from so101d.evaluation.scores import score
-from so101d.kinds import policy_of
-from so101d.kinds.base import fit
-from so101d.kinds.recipe import Recipe, recipe_for
+from so101d.kinds import fit, policy_of, recipe_for
+from so101d.kinds.policy_file import Recipe
 from tests.kinds.closed_loop import PHASES, RATE, drive, phases_done
 
 SECONDS = 12

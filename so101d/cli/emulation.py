@@ -90,7 +90,7 @@ def _fit_demo(policy: Path, count: int, physics: bool) -> None:
 
         fit_to_the_expert(policy, count)
     else:
-        from so101d.kinds.base import fit_to_file
+        from so101d.kinds import fit_to_file
         from so101d.sim.demonstrations import RATE_HZ, scripted_episodes
 
         fit_to_file(policy, scripted_episodes(count), "degrees", RATE_HZ)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+from typer.core import TyperCommand
 
 from so101d.cli.options import DatasetArgument, JsonOption, UnitsOption
 from so101d.core.errors import InputError
@@ -13,95 +14,74 @@ from so101d.core.errors import InputError
 app = typer.Typer()
 
 
-def _option(description: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=description, metavar=metavar, case_sensitive=False, show_default=False)
+def _option(description: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=description, case_sensitive=False, show_default=False, **more)
 
 
-@app.command()
+class _ListingKinds(TyperCommand):
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        """Only this page of help loads the kinds, so the others stay quick."""
+        from so101d.kinds import described, kind_names
+
+        with formatter.section("Kinds, with their options and the defaults at 30 Hz"):
+            formatter.write_dl([(name, described(name)) for name in kind_names().values()])
+
+
+@app.command(cls=_ListingKinds)
 def fit(
+    context: typer.Context,
     dataset: DatasetArgument,
-    kind: Annotated[
-        Literal["nearest", "vision", "mlp", "lookup", "mean", "hold"], _option("The kind of policy.")
-    ],
+    kind: Annotated[str, _option("The kind of policy. See below.", "--kind", metavar="KIND")],
     out: Annotated[Path, _option("The file to write.", metavar="PATH")],
     units: UnitsOption = None,
     episodes: Annotated[str, _option("Use only these: 0,2:5 is 0, 2, 3 and 4.", metavar="EPISODES")] = ":",
     takeovers: Annotated[
-        list[Path] | None,
-        _option(
-            "nearest, mlp: add what the operator drove in these trials. Repeat for more.", metavar="TRIALS"
-        ),
+        list[Path] | None, _option("Add what the operator drove in these. Repeat for more.", metavar="TRIALS")
     ] = None,
-    horizon: Annotated[
-        int | None, _option("nearest, vision, mlp: rows in a chunk. Default: 0.5 s.", metavar="TICKS")
-    ] = None,
-    history: Annotated[
-        int | None,
-        _option("nearest, mlp: how far to look back, or 0. Default: 0.3 s, 0.9 s.", metavar="TICKS"),
-    ] = None,
+    horizon: Annotated[int | None, _option("Rows in a chunk.", metavar="TICKS")] = None,
+    history: Annotated[int | None, _option("How far to look back, or 0.", metavar="TICKS")] = None,
     action_space: Annotated[
-        Literal["absolute", "delta"] | None,
-        _option("nearest, mlp: learn poses, or offsets from the present pose. Default: absolute, delta."),
+        Literal["absolute", "delta"] | None, _option("Learn poses, or offsets from the present pose.")
     ] = None,
-    keep_idle: Annotated[
-        bool | None, _option("nearest, mlp: keep the rows in which nothing moves.", "--keep-idle")
-    ] = None,
-    scaled: Annotated[bool | None, _option("nearest: divide each joint by its spread.", "--scaled")] = None,
-    neighbours: Annotated[
-        int | None,
-        _option(
-            "nearest: average K neighbours or, with --select, choose among K (default 5). "
-            "vision: choose among K.",
-            "--neighbours",
-            "-k",
-            metavar="K",
-        ),
-    ] = None,
+    keep_idle: Annotated[bool | None, _option("Keep the rows in which nothing moves.", "--keep-idle")] = None,
+    scaled: Annotated[bool | None, _option("Divide each joint by its spread.", "--scaled")] = None,
+    neighbours: Annotated[int | None, _option("How many to use.", "--neighbours", "-k", metavar="K")] = None,
     select: Annotated[
-        Literal["greedy", "epsilon-greedy", "softmax"] | None,
-        _option("nearest, vision: how to choose a demonstration. Default: greedy."),
+        Literal["greedy", "epsilon-greedy", "softmax"] | None, _option("How to choose among the neighbours.")
     ] = None,
-    epsilon: Annotated[
-        float | None, _option("The chance of a random choice. Default: 0.1.", metavar="E")
+    epsilon: Annotated[float | None, _option("The chance of a random choice.", metavar="E")] = None,
+    temperature: Annotated[float | None, _option("For softmax, as a distance.", metavar="T")] = None,
+    seed: Annotated[int | None, _option("The seed of the training.", metavar="N")] = None,
+    option: Annotated[
+        list[str] | None, _option("Any other option of the kind. Repeat for more.", metavar="NAME=VALUE")
     ] = None,
-    temperature: Annotated[
-        float | None, _option("For softmax, as a distance. Default: 1.", metavar="T")
-    ] = None,
-    seed: Annotated[int | None, _option("mlp: the seed of its training. Default: 0.", metavar="N")] = None,
 ) -> None:
     """Build a policy from demonstrations.
 
     Example: so101d fit datasets/tape --kind nearest --units percent --out tape
     """
+    from so101d import kinds
     from so101d.datasets.reading import dataset_units, read_episodes, read_info
-    from so101d.evaluation.splits import episodes_in
-    from so101d.kinds import base as fitting
-    from so101d.kinds.policy_file import check_replaceable, write_fitted
-    from so101d.kinds.recipe import recipe_for
-    from so101d.kinds.takeovers import as_demonstrations, read_takeovers
-    from so101d.kinds.vision.train import dataset_footage
+    from so101d.kinds.fit_inputs import as_demonstrations, dataset_footage, episodes_in, read_takeovers
+    from so101d.kinds.policy_file import SHARED_OPTIONS, check_replaceable, write_fitted
 
-    if takeovers and kind not in ("nearest", "mlp"):
+    names = kinds.kind_names()
+    if not (name := names.get(kind.lower())):
+        raise InputError(f"There is no --kind {kind}. Install its package, or use: {', '.join(names)}.")
+    if takeovers and not kinds.kind_named(name).takes_takeovers:
+        able = " or ".join(key for key, each in kinds.built_in() if each.takes_takeovers)
         raise InputError(
-            f"--kind {kind} takes no --takeovers: it needs whole demonstrations, and a take-over begins "
-            "midway. Use --kind nearest or mlp, or record whole demonstrations of the cases that fail."
+            f"--kind {name} takes no --takeovers: it needs whole demonstrations, and a take-over begins "
+            f"midway. Use --kind {able}, or record whole demonstrations of the cases that fail."
         )
     check_replaceable(out)
     fps = read_info(dataset).fps
-    recipe = recipe_for(
-        kind,
-        fps,
-        horizon=horizon,
-        history=history,
-        action_space=action_space,
-        keep_idle=keep_idle,
-        scaled=scaled,
-        neighbours=neighbours,
-        select=select,
-        epsilon=epsilon,
-        temperature=temperature,
-        seed=seed,
-    )
+    given = {each: context.params[each] for each in SHARED_OPTIONS}
+    for key, equals, value in (each.partition("=") for each in option or ()):
+        if not equals:
+            raise InputError(f"--option {key} has no value. Give NAME=VALUE.")
+        given[key.strip().replace("-", "_")] = value.strip()
+    recipe = kinds.recipe_for(name, fps, **given)
     everything = read_episodes(dataset)
     chosen = episodes_in(everything, episodes)
     known_units = dataset_units(dataset, everything, units)
@@ -109,10 +89,10 @@ def fit(
     corrections = as_demonstrations(taken, chosen, fps, len(everything)) if taken else []
     for takeover, correction in zip(taken, corrections, strict=True):
         print(f"Demonstration {correction.index} is the take-over in {takeover.place}.", file=sys.stderr)
-    footage = dataset_footage(dataset) if kind == "vision" else None
-    write_fitted(out, fitting.fit(chosen, known_units, fps, recipe, footage, corrections))
+    footage = dataset_footage(dataset) if kinds.kind_named(name).needs_footage else None
+    write_fitted(out, kinds.fit(chosen, known_units, fps, recipe, footage, corrections))
     added = f" Take-overs: {len(taken)}." if taken else ""
-    print(f"Wrote {out}: {kind} in {known_units} at {fps:g} Hz. Episodes used: {len(chosen)}.{added}")
+    print(f"Wrote {out}: {name} in {known_units} at {fps:g} Hz. Episodes used: {len(chosen)}.{added}")
 
 
 @app.command("eval")
@@ -123,9 +103,7 @@ def evaluate(
     ] = None,
     holdout: Annotated[
         int | None,
-        typer.Option(
-            min=1, metavar="N", help="Hold out the last N episodes. Default: 10, or a fifth of under 20."
-        ),
+        _option("Hold out the last N episodes. Default: 10, or a fifth of under 20.", metavar="N", min=1),
     ] = None,
     split: Annotated[
         Literal["episodes", "frames"], _option("`frames` holds out shuffled rows, to show how that leaks.")
@@ -140,10 +118,8 @@ def evaluate(
     Example: so101d eval datasets/tape --policy tape
     """
     from so101d.datasets.reading import dataset_units, read_episodes, read_info, stored_units
-    from so101d.evaluation.baselines import score_baselines, sweep_point, sweep_sizes
-    from so101d.evaluation.comparison import Report, check_plottable, plot_sweep
-    from so101d.evaluation.splits import split_episodes, split_frames
-    from so101d.files.progress import progress
+    from so101d.evaluation import comparison
+    from so101d.evaluation.scores import score_given
 
     if split == "frames" and (policy or sweep):
         raise InputError("--policy and --sweep need whole episodes. Leave them out, or --split frames.")
@@ -151,23 +127,16 @@ def evaluate(
         raise InputError("--plot names the plot of a sweep. Add --sweep.")
     plot = plot or Path("sweep.png")
     if sweep:
-        check_plottable(plot)
+        comparison.check_plottable(plot)
     fps, episodes = read_info(dataset).fps, read_episodes(dataset)
     units = dataset_units(dataset, episodes, units) if units else stored_units(dataset)
-    parts = split_episodes(episodes, holdout)
+    parts = comparison.split_episodes(episodes, holdout)
     if split == "frames":
-        parts = split_frames(parts)
-    report = Report(parts, split == "frames", units)
-    if policy:
-        from so101d.evaluation.given import score_given
-
-        report.scores = [score_given(each, dataset, parts.held_out, units) for each in policy]
-    report.scores[:0] = score_baselines(parts, fps)
-    if sweep:
-        report.sweep = [
-            sweep_point(parts, fps, size) for size in progress(sweep_sizes(len(parts.fitted)), "Sweeping")
-        ]
+        parts = comparison.split_frames(parts)
+    given = [score_given(each, dataset, parts.held_out, units) for each in policy or ()]
+    scores, points = comparison.score_baselines(parts, fps), comparison.sweep(parts, fps) if sweep else {}
+    report = comparison.Comparison(parts, split == "frames", units, scores + given, points)
     print(json.dumps(report.document(), indent=2) if as_json else "\n".join(report.lines()), flush=True)
     if sweep:
-        plot_sweep(plot, report.sweep)
+        comparison.plot_sweep(plot, points)
         print(f"Wrote {plot}.", file=sys.stderr)

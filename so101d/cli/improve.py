@@ -41,8 +41,7 @@ def improve(
 
     Example: so101d improve brick demos --out brick2
     """
-    from so101d.improvement.explanation import report
-    from so101d.improvement.methods import Improver
+    from so101d.improvement.methods import Improver, report
     from so101d.kinds.policy_file import check_replaceable, write_fitted
 
     check_replaceable(out)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack, closing, redirect_stdout
 from itertools import islice
 from pathlib import Path
@@ -15,16 +16,13 @@ from so101d.core.errors import InputError
 app = typer.Typer()
 
 
-def _delay(seconds: float) -> float:
-    if not 0 <= seconds <= 5:
-        raise typer.BadParameter("give seconds, from 0 to 5")
-    return seconds
+def _seconds(least: float, most: float) -> Callable[[float], float]:
+    def check(seconds: float) -> float:
+        if not least <= seconds <= most:
+            raise typer.BadParameter(f"give seconds, from {least} to {most}")
+        return seconds
 
-
-def _time_limit(seconds: float) -> float:
-    if not 1 <= seconds <= 600:
-        raise typer.BadParameter("give seconds, from 1 to 600")
-    return seconds
+    return check
 
 
 @app.command()
@@ -46,10 +44,11 @@ def rollout(
         ),
     ] = None,
     episode_seconds: Annotated[
-        float, typer.Option(metavar="S", callback=_time_limit, help="A trial's time limit.")
+        float, typer.Option(metavar="S", callback=_seconds(1, 600), help="A trial's time limit.")
     ] = 15,
     delay: Annotated[
-        float, typer.Option(metavar="S", callback=_delay, help="The simulated time that each answer takes.")
+        float,
+        typer.Option(metavar="S", callback=_seconds(0, 5), help="The simulated time that each answer takes."),
     ] = 0,
     record: Annotated[
         Path | None, typer.Option(metavar="DATASET", help="Add the trials to this dataset, with outcomes.")
@@ -81,10 +80,9 @@ def rollout(
     # What a policy prints must not end up in our results.
     with redirect_stdout(sys.stderr), closing(Cameras()) as cameras, ExitStack() as stack:
         simulation = Simulation(policy, cameras, delay, episode_seconds)
-        keepers = (
-            [stack.enter_context(dataset_keeper(record, policy, cameras, not no_cameras))] if record else []
-        )
-        keepers += [stack.enter_context(video_keeper(video, cameras))] if video else []
+        wanted = [dataset_keeper(record, policy, cameras, not no_cameras)] if record else []
+        wanted += [video_keeper(video, cameras)] if video else []
+        keepers = [stack.enter_context(each) for each in wanted]
         numbers = list(islice(new_scenes(seed, recorded_seeds(record) if record else ()), trials))
         if skipped := numbers[-1] + 1 - trials:
             print(f"Scenes skipped, as {record} holds them already: {skipped}.")

@@ -1,20 +1,28 @@
-"""What `so101d eval` shows: tables, JSON and the sweep's plot."""
+"""Held-out episodes, the baselines' errors on them, and the tables, JSON and plot that show those."""
 
 import io
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from so101d.core.errors import InputError, needing_extra
 from so101d.core.joints import JOINTS, Units
-from so101d.evaluation.baselines import SUBSETS, SWEPT, SweepPoint
-from so101d.evaluation.scores import Score
-from so101d.evaluation.splits import Split, count_rows
+from so101d.datasets.reading import Episode
+from so101d.evaluation.scores import Score, score
 from so101d.files.disk import write_atomically
+from so101d.files.progress import progress
+from so101d.kinds import built_in, fit, kind_named
+from so101d.kinds.base import part_of
 
+_KINDS = dict(built_in()).values()
+BASELINES = {name: recipe for kind in _KINDS for name, recipe in kind.baselines.items()}
+SWEPT = [name for kind in _KINDS for name in kind.swept]
+SUBSETS = 3
+# For each number of demonstrations, each policy's error on each random subset of so many.
+Sweep = dict[int, dict[str, list[float]]]
 HOLD_NOTE = "`hold` never moves, yet scores well: a low error on recordings is not success at the task."
 LEAK_NOTE = (
     "LEAK: with shuffled frames, each held-out row's neighbours in time were fitted on. "
@@ -22,65 +30,119 @@ LEAK_NOTE = (
 )
 
 
-class Report:
-    def __init__(self, split: Split, by_frames: bool, units: Units | None) -> None:
-        self._split, self._by_frames, self._units = split, by_frames, units
-        self.scores: list[Score] = []
-        self.sweep: list[SweepPoint] = []
+class Split(NamedTuple):
+    fitted: list[Episode]
+    held_out: list[Episode]
+
+
+def split_episodes(episodes: list[Episode], holdout: int | None) -> Split:
+    """The last episodes are held out: by default ten, or a fifth when there are under twenty."""
+    if len(episodes) < 2:
+        raise InputError("The dataset has one episode, so none can be held out. Record at least two.")
+    if holdout is None:
+        holdout = 10 if len(episodes) >= 20 else max(1, len(episodes) // 5)
+    if holdout >= len(episodes):
+        raise InputError(
+            f"--holdout {holdout} leaves none of the {len(episodes)} episodes to fit on. "
+            f"Give at most {len(episodes) - 1}."
+        )
+    return Split(episodes[:-holdout], episodes[-holdout:])
+
+
+def split_frames(split: Split) -> Split:
+    """As many rows held out, but drawn from all over. Their neighbours in time stay behind: a leak."""
+    episodes = split.fitted + split.held_out
+    held = np.random.default_rng(0).permutation(count_rows(episodes)) < count_rows(split.held_out)
+    masks = np.split(held, np.cumsum([len(episode.states) for episode in episodes])[:-1])
+
+    def rows_where(wanted: bool) -> list[Episode]:
+        return [
+            part_of(it, mask == wanted) for it, mask in zip(episodes, masks, strict=True) if wanted in mask
+        ]
+
+    return Split(rows_where(False), rows_where(True))
+
+
+def count_rows(episodes: list[Episode]) -> int:
+    return sum(len(episode.states) for episode in episodes)
+
+
+def score_baselines(split: Split, fps: float, names: Iterable[str] = BASELINES) -> list[Score]:
+    scores = []
+    for name in names:
+        fitted = fit(split.fitted, None, fps, BASELINES[name])
+        scores.append(score(name, kind_named(fitted.recipe.kind).as_baseline(fitted), split.held_out, fps))
+    return scores
+
+
+def sweep(split: Split, fps: float) -> Sweep:
+    steps = (step * 10**power for power in range(7) for step in (1, 2, 5))
+    available, errors = len(split.fitted), {}
+    for size in progress([*(size for size in steps if size < available), available], "Sweeping"):
+        rng = np.random.default_rng(size)
+        draws = [tuple(sorted(rng.choice(available, size, replace=False))) for _ in range(SUBSETS)]
+        subsets = {draw: Split([split.fitted[at] for at in draw], split.held_out) for draw in draws}
+        scores = {draw: score_baselines(subset, fps, SWEPT) for draw, subset in subsets.items()}
+        errors[size] = {name: [scores[draw][at].error for draw in draws] for at, name in enumerate(SWEPT)}
+    return errors
+
+
+@dataclass(frozen=True)
+class Comparison:
+    split: Split
+    by_frames: bool
+    units: Units | None
+    scores: list[Score]
+    sweep: Sweep
 
     def document(self) -> dict[str, Any]:
         return {
-            "split": "frames" if self._by_frames else "episodes",
-            "leak": self._by_frames or any(score.seen for score in self.scores),
-            "units": self._units,
-            "fitted_rows": count_rows(self._split.fitted),
-            "held_out_rows": count_rows(self._split.held_out),
-            "held_out_episodes": [episode.index for episode in self._split.held_out],
-            "policies": [asdict(score) for score in self.scores],
-            "sweep": [asdict(point) for point in self.sweep],
+            "split": "frames" if self.by_frames else "episodes",
+            "leak": self.by_frames or any(each.seen for each in self.scores),
+            "units": self.units,
+            "fitted_rows": count_rows(self.split.fitted),
+            "held_out_rows": count_rows(self.split.held_out),
+            "held_out_episodes": [episode.index for episode in self.split.held_out],
+            "policies": [asdict(each) for each in self.scores],
+            "sweep": [{"demonstrations": size, "errors": errors} for size, errors in self.sweep.items()],
             "notes": list(self._notes()),
         }
 
     def lines(self) -> Iterator[str]:
-        fitted, held_out = self._split
-        if self._by_frames:
+        fitted, held_out = self.split
+        if self.by_frames:
             yield f"Fitted on {count_rows(fitted):,} shuffled rows; {count_rows(held_out):,} held out."
         else:
             yield (
                 f"Fitted on episodes {fitted[0].index}-{fitted[-1].index} ({count_rows(fitted):,} rows); "
                 f"{held_out[0].index}-{held_out[-1].index} held out ({count_rows(held_out):,} rows)."
             )
-        units = self._units or "the dataset's own units"
+        units = self.units or "the dataset's own units"
         yield f"Mean absolute action error, in {units}:\n"
-        rows = (
-            [
-                each.name,
-                *(f"{value:.3f}" for value in (each.error, *each.by_joint.values(), each.ms_per_call)),
-            ]
-            for each in self.scores
-        )
+        figures = ((it.name, (it.error, *it.by_joint.values(), it.ms_per_call)) for it in self.scores)
+        rows = ([name, *(f"{value:.3f}" for value in values)] for name, values in figures)
         yield from _table(["policy", "all", *JOINTS, "ms/call"], *rows)
         yield ""
         yield from self._notes()
         if self.sweep:
             yield f"\nBy number of demonstrations: the mean (least to most) over {SUBSETS} random subsets.\n"
-            rows = ([str(point.demonstrations), *map(_spread, point.errors.values())] for point in self.sweep)
+            rows = ([str(size), *map(_spread, errors.values())] for size, errors in self.sweep.items())
             yield from _table(["demonstrations", *SWEPT], *rows)
 
     def _notes(self) -> Iterator[str]:
-        calls = count_rows(self._split.held_out)
-        for score in self.scores:
-            if score.hits is not None:
-                yield f"{score.name}: {score.hits:,} hits in {calls:,} calls; a miss gives the mean pose."
-            if score.declined:
-                yield f"{score.name}: declined {score.declined:,} of {calls:,} calls, scored as holding."
-            if score.seen:
+        calls = count_rows(self.split.held_out)
+        for each in self.scores:
+            if each.hits is not None:
+                yield f"{each.name}: {each.hits:,} hits in {calls:,} calls; a miss gives the mean pose."
+            if each.declined:
+                yield f"{each.name}: declined {each.declined:,} of {calls:,} calls, scored as holding."
+            if each.seen:
                 yield (
-                    f"LEAK: {score.name} was fitted on {score.seen} of the held-out episodes. "
-                    f"For a fair figure, fit it with --episodes 0:{self._split.held_out[0].index}."
+                    f"LEAK: {each.name} was fitted on {each.seen} of the held-out episodes. "
+                    f"For a fair figure, fit it with --episodes 0:{self.split.held_out[0].index}."
                 )
         yield HOLD_NOTE
-        if self._by_frames:
+        if self.by_frames:
             yield LEAK_NOTE
 
 
@@ -101,14 +163,14 @@ def check_plottable(path: Path) -> None:
         import matplotlib  # noqa: F401
 
 
-def plot_sweep(path: Path, sweep: list[SweepPoint]) -> None:
+def plot_sweep(path: Path, points: Sweep) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(layout="constrained")
     axes = figure.subplots()
-    sizes = [point.demonstrations for point in sweep]
+    sizes = list(points)
     for name in SWEPT:
-        errors = np.array([point.errors[name] for point in sweep])
+        errors = np.array([point[name] for point in points.values()])
         axes.plot(sizes, errors.mean(axis=1), marker="o", label=name)
         axes.fill_between(sizes, errors.min(axis=1), errors.max(axis=1), alpha=0.2)
     axes.set(xscale="log", xlabel="Demonstrations", ylabel="Held-out mean absolute action error", ylim=0)

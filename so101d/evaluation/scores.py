@@ -1,27 +1,27 @@
 """One policy's error on recorded episodes, called row by row as the daemon would call it."""
 
-import itertools
+import contextlib
+import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from so101d.core.joints import JOINTS
-from so101d.core.policy import Decline, Image, Observation, Policy
-from so101d.datasets.reading import Episode
-from so101d.kinds.base import fingerprint
-from so101d.kinds.lookup import Lookup
-from so101d.kinds.policy_file import FittedPolicy
+from so101d.core.errors import Error, InputError
+from so101d.core.joints import JOINTS, Units
+from so101d.core.policy import Decline, Observation, Policy, Spec
+from so101d.datasets.frames import read_frames
+from so101d.datasets.layout import CAMERA_PREFIX, list_entries, video_keys
+from so101d.datasets.reading import Episode, beyond_percent, read_info
+from so101d.kinds.base import FittedPolicy, fingerprint
 from so101d.policies.calling import ask, reset, spec_of
-
-# An episode's task, and its pictures by camera for each row.
-Scene = Callable[[Episode], tuple[str, Iterable[Mapping[str, Image]]]]
+from so101d.policies.loading import describe_exception, load_policy
 
 
 @dataclass(frozen=True)
 class Score:
-    """`seen` counts the episodes that the policy was fitted on. Only `lookup` has `hits`."""
+    """`seen` counts the episodes that the policy was fitted on. Only a kind that counts them has `hits`."""
 
     name: str
     error: float
@@ -32,18 +32,19 @@ class Score:
     seen: int
 
 
-def blind(episode: Episode) -> tuple[str, Iterable[Mapping[str, Image]]]:
-    return "", itertools.repeat({})
-
-
-def score(name: str, policy: Policy, episodes: list[Episode], fps: float, scene: Scene = blind) -> Score:
+def score(name: str, policy: Policy, episodes: list[Episode], fps: float, root: Path | None = None) -> Score:
     """Compares each answer's first row with the recorded action. Where the policy declines, the arm holds."""
     spec, rng = spec_of(policy), np.random.default_rng(0)
+    cameras, tasks = _cameras_and_tasks(name, spec, root) if root else ([], {})
     errors, seconds, declined, sourced = [], [], 0, 0
     for episode in episodes:
         reset(policy, rng)
-        task, pictures = scene(episode)
-        for row, (state, images) in enumerate(zip(episode.states, pictures, strict=False)):
+        films = {camera: read_frames(root, episode.index, camera) for camera in cameras if root}
+        for row, state in enumerate(episode.states):
+            images, task = (
+                {camera: next(film) for camera, film in films.items()},
+                tasks.get(episode.index, ""),
+            )
             history = episode.states[np.arange(row - spec.history, row).clip(0)].astype(np.float64)
             observation = Observation(state.astype(np.float64), images, task, row / fps, history)
             began = time.perf_counter()
@@ -63,6 +64,46 @@ def score(name: str, policy: Policy, episodes: list[Episode], fps: float, scene:
         by_joint=dict(zip(JOINTS, by_joint.tolist(), strict=True)),
         ms_per_call=1000 * float(np.median(seconds)),
         declined=declined,
-        hits=sourced if isinstance(policy, Lookup) else None,
+        hits=sourced if isinstance(policy, FittedPolicy) and policy.counts_hits else None,
         seen=sum(fingerprint(episode) in fitted_on for episode in episodes),
     )
+
+
+def score_given(name: str, root: Path, episodes: list[Episode], units: Units | None) -> Score:
+    """`units` are the dataset's, if known."""
+    info = read_info(root)
+    # What a policy prints must not end up in our results.
+    with contextlib.redirect_stdout(sys.stderr):
+        policy = load_policy(name)
+        spec = spec_of(policy)
+        if units and spec.units not in (None, units):
+            raise InputError(
+                f"{name} works in {spec.units} and {root} is in {units}. Give a dataset in {spec.units}."
+            )
+        if spec.units == "percent" and beyond_percent(episodes):
+            raise InputError(f"{name} works in percent and {root} goes past 100. Give a dataset in percent.")
+        if spec.rate_hz not in (None, info.fps):
+            raise InputError(
+                f"{name} runs at {spec.rate_hz:g} Hz and {root} has {info.fps:g} rows a second. "
+                "Give a dataset at the policy's rate."
+            )
+        try:
+            return score(name, policy, episodes, info.fps, root)
+        except InputError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise Error(f"{name} failed: {describe_exception(error)}. Fix it, or leave it out.") from error
+
+
+def _cameras_and_tasks(name: str, spec: Spec, root: Path) -> tuple[list[str], dict[int, str]]:
+    """The cameras that the policy is shown, and each episode's task."""
+    info = read_info(root)
+    filmed = [key.removeprefix(CAMERA_PREFIX) for key in video_keys(info)]
+    for camera in spec.cameras or ():
+        if camera not in filmed:
+            raise InputError(
+                f"{name} needs the camera `{camera}`, and {root} has {', '.join(filmed) or 'no video'}. "
+                "Give a dataset with that camera."
+            )
+    tasks = {entry.index: next(iter(entry.tasks), "") for entry in list_entries(root, info)}
+    return filmed if spec.cameras is None else list(spec.cameras), tasks

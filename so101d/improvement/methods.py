@@ -1,6 +1,6 @@
-"""From a policy and its evidence to a new policy, by each `--method`."""
+"""From a policy and its evidence to a new policy, by each `--method`, and what `improve` says of it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -9,17 +9,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from so101d.core.errors import InputError
-from so101d.core.policy import Floats
 from so101d.datasets.reading import Episode
 from so101d.improvement import tabular
-from so101d.improvement.estimate import Estimate, estimate
-from so101d.improvement.evidence import Evidence, Trial, gather, no_outcomes, odds
-from so101d.improvement.stretches import Stretches
-from so101d.kinds import load_fitted, policy_of
-from so101d.kinds.base import fit
-from so101d.kinds.policy_file import Array, Fitted, read_fitted
+from so101d.improvement.evidence import Estimate, Evidence, LoggedTrial, estimate, gather, no_outcomes, odds
+from so101d.kinds import fit, load_fitted
+from so101d.kinds.fit_inputs import dataset_footage
+from so101d.kinds.policy_file import Fitted, read_fitted
 from so101d.kinds.retrieval import MERITS, Retrieval
-from so101d.kinds.vision.train import dataset_footage
 
 BASELINE = "drop-failures"
 PLANNERS = {"value-iteration": tabular.value_iteration, "policy-iteration": tabular.policy_iteration}
@@ -34,6 +30,7 @@ _PLANNED_S, _LEARNED_S = 0.5, 2.0
 # The distance that the policy would go for a certain success over a certain failure, in units of its reach.
 _WORTH = 10.0
 _FOLDS = 5
+_LISTED = 40
 _EXPLORE = "Fit with `--select softmax`, and record trials with `rollout --record` or `run --record`"
 
 
@@ -83,34 +80,39 @@ class Improver:
             Episode(max(int(shown.episode[own[0]]), unused), shown.states[own], shown.actions[own])
             for unused, own in enumerate(absent, 1 + max(each.episode.index for each in found.values()))
         ]
-        home, vision = cast(Path, self.evidence.home), base.recipe.kind == "vision"
+        home = cast(Path, self.evidence.home)
         # `vision` cannot use an episode without its video: one that has left the dataset leaves the policy.
-        footage, others = (dataset_footage(home), []) if vision else (None, others)
+        footage, others = (dataset_footage(home), []) if self.policy.needs_footage else (None, others)
         return Improved(fit(kept, base.units, base.rate_hz, base.recipe, footage, others), self._labels())
 
     def _plan(self, method: str, base: Fitted) -> Improved:
-        stretches = Stretches(self.policy, _PLANNED_S)
+        stretches = tabular.Stretches(self.policy, _PLANNED_S)
         values = PLANNERS[method](stretches.graph(self._failures()))
-        fitted = _with_merits(base, _WORTH * self.policy.reach * (values - 1)[stretches.of_place])
-        new, trials = _retrieval(fitted), self.evidence.trials
+        fitted = base.with_arrays({MERITS: _WORTH * self.policy.reach * (values - 1)[stretches.of_place]})
+        new, trials = type(self.policy)(fitted), self.evidence.trials
         return Improved(fitted, self._labels(), estimate((new, each) for each in trials) if trials else None)
 
     def _learn(self, method: str, base: Fitted) -> Improved:
         trials, old = self._trials_for(method), self.policy
-        stretches, merits = Stretches(old, _LEARNED_S), old.merits.astype(np.float64)
+        stretches, merits = tabular.Stretches(old, _LEARNED_S), old.merits.astype(np.float64)
         scale = old.recipe.temperature if method == "reinforce" else _WORTH * old.reach
 
-        def learned(some: list[Trial]) -> Fitted:
+        def learned(some: list[LoggedTrial]) -> Fitted:
             if not (some := [trial for trial in some if trial.decisions]):
                 return base
             experience = stretches.experience(some)
             start = stretches.means(merits - merits.mean()) / scale + experience.returns.mean()
             change = LEARNERS[method](experience, start) - start
-            return _with_merits(base, merits + scale * change[stretches.of_place])
+            return base.with_arrays({MERITS: merits + scale * change[stretches.of_place]})
 
+        # A policy favours the very trials that taught it, so each is weighed by one that learned without it.
+        pairs = []
+        for fold in range(min(_FOLDS, len(trials))):
+            new = type(old)(learned([each for at, each in enumerate(trials) if at % _FOLDS != fold]))
+            pairs += [(new, each) for each in trials[fold::_FOLDS]]
         successes = sum(trial.succeeded for trial in trials)
         basis = f"{len(trials)} trials, of which {len(trials) - successes} failed"
-        return Improved(learned(trials), basis, estimate(_held_out(learned, trials)))
+        return Improved(learned(trials), basis, estimate(pairs))
 
     def _failures(self) -> set[int]:
         evidence = self.evidence
@@ -138,7 +140,7 @@ class Improver:
         unknown = f" and {outcomes.count(None)} had no outcome" if None in outcomes else ""
         return f"{len(outcomes)} demonstrations, of which {outcomes.count('failure')} failed{unknown}"
 
-    def _trials_for(self, method: str) -> list[Trial]:
+    def _trials_for(self, method: str) -> list[LoggedTrial]:
         evidence, path = self.evidence, self._path
         if evidence.foreign:
             raise InputError(
@@ -163,23 +165,53 @@ class Improver:
             raise InputError(f"reinforce needs a softmax policy, and {path} is not one. {_EXPLORE}.")
         return evidence.trials
 
-    def _made(self, trial: Trial) -> bool:
+    def _made(self, trial: LoggedTrial) -> bool:
         own = [odds(self.policy, each)[each.taken] for each in trial.decisions]
         return bool(np.allclose(own, [each.probability for each in trial.decisions], rtol=1e-6, atol=0))
 
 
-def _held_out(
-    learn: Callable[[list[Trial]], Fitted], trials: list[Trial]
-) -> Iterator[tuple[Retrieval, Trial]]:
-    """A policy favours the very trials that taught it, so each is weighed by one that learned without it."""
-    for fold in range(min(_FOLDS, len(trials))):
-        policy = _retrieval(learn([each for at, each in enumerate(trials) if at % _FOLDS != fold]))
-        yield from ((policy, each) for each in trials[fold::_FOLDS])
+def report(improver: Improver, method: str, improved: Improved) -> Iterator[str]:
+    evidence = improver.evidence
+    yield f"Method: {method}, on {improved.basis}."
+    found = evidence.demonstrations.values()
+    kept = [each.episode.index for each in found if each.outcome != "failure"]
+    failed = [each.episode.index for each in found if each.outcome == "failure"]
+    preferred, avoided = (kept, failed) if method == BASELINE else _ranked(improver, improved)
+    verbs = ("Keeps", "Leaves out") if method == BASELINE else ("Prefers", "Avoids")
+    yield f"{verbs[0]} demonstrations: {_listed(preferred)}."
+    yield f"{verbs[1]}: {_listed(avoided)}."
+    if evidence.home and (absent := len(improver.policy.shown.firsts) - len(evidence.demonstrations)):
+        fate = "left out" if method == BASELINE and improver.policy.needs_footage else "kept"
+        yield f"Demonstrations that are not in {evidence.home}, and are {fate}: {absent}."
+    if method not in LEARNERS and improver.policy.merits.any():
+        yield "This method starts afresh: what the old policy had learned from `improve` is not kept."
+    if evidence.unlabelled:
+        yield f"Trials left out, as they have no outcome: {len(evidence.unlabelled)}."
+    if evidence.foreign:
+        yield f"Trials left out, as their policy had other demonstrations: {len(evidence.foreign)}."
+    if improved.estimate:
+        yield str(improved.estimate)
+    elif method == BASELINE:
+        yield "No estimate of its success: it was fitted anew, so no trial has tried its candidates."
+    else:
+        yield "No estimate of its success: that needs a dataset of the old policy's trials."
 
 
-def _with_merits(fitted: Fitted, merits: Floats) -> Fitted:
-    return replace(fitted, arrays=fitted.arrays | {MERITS: Array.of(merits)})
+def _ranked(improver: Improver, improved: Improved) -> tuple[list[int], list[int]]:
+    """Those whose mean merit is clearly over the average, and under it, the clearest first."""
+    shown, found = improver.policy.shown, improver.evidence.demonstrations
+    by_demonstration = np.split(improved.fitted.array(MERITS, None), shown.firsts[1:])
+    merits = np.array([each.mean() for each in by_demonstration])
+    merits -= merits.mean()
+    as_fitted = dict(enumerate(shown.episode[shown.firsts].tolist()))
+    numbers = {at: each.episode.index for at, each in found.items()} or as_fitted
+    order, clear = sorted(numbers, key=lambda at: (-merits[at], at)), merits.std() / 2
+    return (
+        [numbers[at] for at in order if merits[at] > clear],
+        [numbers[at] for at in order[::-1] if merits[at] < -clear],
+    )
 
 
-def _retrieval(fitted: Fitted) -> Retrieval:
-    return cast(Retrieval, policy_of(fitted))
+def _listed(numbers: list[int]) -> str:
+    more = f" and {len(numbers) - _LISTED} more" if len(numbers) > _LISTED else ""
+    return (", ".join(map(str, numbers[:_LISTED])) or "none") + more

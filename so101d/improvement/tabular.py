@@ -1,9 +1,11 @@
-"""Six ways to fill a table with one number for each action of a finite decision process.
+"""A retrieval policy as a finite decision process, and six ways to give each of its actions a value.
 
-A state is known by the actions that it offers: a row of their numbers, padded by repeating the first.
+An action is to follow one stretch of a demonstration. A state is known by the actions that it offers:
+a row of their numbers, padded by repeating the first.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from so101d.core.policy import Floats
+from so101d.core.policy import Decline, Floats
+from so101d.improvement.evidence import LoggedTrial, odds
+from so101d.kinds.retrieval import Retrieval
 
 Actions = NDArray[np.intp]
 
@@ -19,6 +23,9 @@ _SETTLED = 1e-9
 # An entry's starting value counts as this many visits, so that one trial cannot decide it.
 _PRIOR_VISITS = 2.0
 _STEP_SIZE = 4.0
+# What is left of a success after the length of a typical demonstration. With less, `nearest` would gain
+# by jumping from the start of the task to its end, where the pose is the same.
+_KEPT = 0.99
 
 
 def offers(states: Sequence[ArrayLike]) -> Actions:
@@ -128,3 +135,59 @@ def reinforce(experience: Experience, start: Floats) -> Floats:
         np.add.at(variance, step.offered, step.chances * (1 - step.chances))
     # The gradient grows with the number of trials, and the step must not.
     return np.asarray(start + _STEP_SIZE * gradient / (variance + _PRIOR_VISITS))
+
+
+class Stretches:
+    """Each demonstration, cut into stretches of about `seconds`. They are numbered from end to end."""
+
+    def __init__(self, policy: Retrieval, seconds: float) -> None:
+        shown = policy.shown
+        self._policy = policy
+        self._lengths = shown.last[shown.firsts] + 1 - shown.firsts
+        self._rows = max(round(seconds * policy.rate), policy.recipe.horizon)
+        self._counts = np.maximum(self._lengths // self._rows, 1)
+        begins = np.zeros(len(shown.states), bool)
+        for first, count in zip(shown.firsts, self._counts, strict=True):
+            begins[first : first + count * self._rows : self._rows] = True
+        self._firsts = np.flatnonzero(begins)
+        self.of_place: Actions = np.cumsum(begins) - 1
+
+    def means(self, by_place: Floats) -> Floats:
+        return np.bincount(self.of_place, by_place) / np.bincount(self.of_place)
+
+    def graph(self, failed: Container[int]) -> Process:
+        """State n is the start of stretch n. `failed` holds positions in the policy's table.
+
+        Nothing tells where a failed demonstration went wrong, and a lost brick does not come back when the
+        policy changes to a better one. So each of its stretches is taken to be as likely the fatal one.
+        """
+        left = np.concatenate([np.arange(count, 0, -1) for count in self._counts])
+        doomed = np.repeat([at in failed for at in range(len(self._counts))], self._counts)
+        survival = np.where(doomed, 1 - 1 / left, left > 1)
+        moves = sparse.csr_array(sparse.diags(survival[:-1], 1, shape=(len(left), len(left))))
+        offered = offers([self._offered_at(place) for place in self._firsts.tolist()])
+        return Process(offered, np.where(doomed, 0.0, left == 1), moves, self._discount(self._rows))
+
+    def experience(self, trials: list[LoggedTrial]) -> Experience:
+        episodes = [
+            [
+                Step(
+                    self.of_place[list(decision.places)],
+                    odds(self._policy, decision),
+                    decision.taken,
+                    trial.succeeded and number == len(trial.decisions),
+                )
+                for number, decision in enumerate(trial.decisions, 1)
+            ]
+            for trial in trials
+        ]
+        return Experience(episodes, self._discount(self._policy.recipe.horizon))
+
+    def _offered_at(self, place: int) -> Actions:
+        places = [place]
+        with suppress(Decline):
+            places += self._policy.candidates_at(place).tolist()
+        return self.of_place[places]
+
+    def _discount(self, rows: int) -> float:
+        return float(_KEPT ** (rows / np.median(self._lengths)))

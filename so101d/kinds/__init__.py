@@ -1,40 +1,90 @@
-"""Policies that `so101d fit` makes from demonstrations. They run on numpy, SciPy and OpenCV."""
+"""The kinds of `so101d fit`. Each folder here names its own in `KINDS`, and installed packages add more."""
 
-from collections.abc import Callable
+import importlib
+import pkgutil
+from collections.abc import Iterator
+from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from so101d.core.errors import InputError
-from so101d.core.policy import Policy
-from so101d.kinds.lookup import Hold, Lookup, Mean
-from so101d.kinds.mlp import Mlp
-from so101d.kinds.nearest import Nearest
-from so101d.kinds.policy_file import Fitted, read_fitted
-from so101d.kinds.recipe import Kind
+from so101d.core.joints import Units
+from so101d.kinds.base import Episodes, FittedPolicy, Footage, fingerprint, start_pose, without_idle
+from so101d.kinds.plugin import GROUP, plugin_kind
+from so101d.kinds.policy_file import SHARED_OPTIONS, Fitted, Recipe, read_fitted, write_fitted
 
 
-def _vision(fitted: Fitted) -> Policy:
-    # Imported here, since the other kinds need no OpenCV.
-    from so101d.kinds.vision import Vision
-
-    return Vision(fitted)
-
-
-_CLASSES: dict[Kind, Callable[[Fitted], Policy]] = {
-    "nearest": Nearest,
-    "vision": _vision,
-    "mlp": Mlp,
-    "lookup": Lookup,
-    "mean": Mean,
-    "hold": Hold,
-}
+def built_in(first: str = "") -> Iterator[tuple[str, type[FittedPolicy]]]:
+    """Each folder is imported when its turn comes, so that one kind can run without another's libraries."""
+    folders = [module.name for module in pkgutil.iter_modules(__path__) if module.ispkg]
+    for folder in sorted(folders, key=lambda folder: folder != first):
+        yield from importlib.import_module(f"{__name__}.{folder}").KINDS.items()
 
 
-def policy_of(fitted: Fitted) -> Policy:
-    return _CLASSES[fitted.recipe.kind](fitted)
+def kind_named(name: str, package: str | None = None) -> type[FittedPolicy]:
+    ours = () if package else built_in(first=name)
+    return next((kind for key, kind in ours if key == name), None) or plugin_kind(name, package)
 
 
-def load_fitted(path: Path) -> Policy:
+def kind_names() -> dict[str, str]:
+    """By their lower case. No package is imported, so a broken one spoils no other kind."""
+    return {name.lower(): name for name in sorted({*dict(built_in()), *entry_points(group=GROUP).names})}
+
+
+def described(name: str) -> str:
+    try:
+        kind = kind_named(name)
+    except InputError as error:
+        return str(error)
+    options = [f"{option.replace('_', '-')}={value}" for option, value in kind.defaults(30, {}).items()]
+    return f"{kind.__doc__} {', '.join(options + ['takeovers'] * kind.takes_takeovers)}"
+
+
+def recipe_for(kind: str, fps: float, /, **options: Any) -> Recipe:
+    """The kind's defaults with the options that are not None. One that would have no effect is refused."""
+    given = {option: value for option, value in options.items() if value is not None}
+    values = dict(kind_named(kind).defaults(fps, given))
+    for option, value in (values | given).items():
+        flag = f"--{option.replace('_', '-')}" if option in SHARED_OPTIONS else f"--option {option}"
+        if option not in values:
+            raise InputError(f"--kind {kind} takes no {flag}. Leave it out: see `so101d fit --help`.")
+        try:
+            wanted = Recipe.__annotations__[option] if option in SHARED_OPTIONS else type(values[option])
+            values[option] = msgspec.convert(value, wanted, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{flag} is out of range. {error}.") from None
+    own = {option: values.pop(option) for option in list(values) if option not in SHARED_OPTIONS}
+    return Recipe(kind, **values, own=own or msgspec.UNSET)
+
+
+def fit(
+    episodes: Episodes,
+    units: Units | None,
+    fps: float,
+    recipe: Recipe,
+    footage: Footage | None = None,
+    corrections: Episodes | tuple[()] = (),
+) -> Fitted:
+    """`corrections` are episodes that begin midway, so none of them gives the start pose."""
+    if not (whole := without_idle(episodes, fps, recipe.keep_idle)):
+        raise InputError("The arm never moves in these episodes. Give demonstrations in which it does.")
+    episodes, footage = [*episodes, *corrections], footage or Footage({}, lambda *_: ())
+    draft = Fitted(recipe, units, fps, start_pose(whole), {}, (*map(fingerprint, episodes),), footage.cameras)
+    return kind_named(recipe.kind).train(draft, episodes, footage)
+
+
+def fit_to_file(path: Path, episodes: Episodes, units: Units, fps: float) -> None:
+    write_fitted(path, fit(episodes, units, fps, recipe_for("nearest", fps)))
+
+
+def load_fitted(path: Path) -> FittedPolicy:
     try:
         return policy_of(read_fitted(path))
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}. Copy or fit it again.") from None
+
+
+def policy_of(fitted: Fitted) -> FittedPolicy:
+    return kind_named(fitted.recipe.kind, fitted.package)(fitted)

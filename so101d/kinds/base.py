@@ -1,103 +1,127 @@
-"""From demonstrations to a fitted policy."""
+"""What every kind of fitted policy has in common: its base class, and ways to prepare demonstrations."""
 
+import dataclasses
 import zlib
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.spatial import KDTree
 
-from so101d.core.errors import InputError
-from so101d.core.joints import JOINTS, Units
-from so101d.datasets.reading import Episode
-from so101d.kinds.idle import without_idle
-from so101d.kinds.policy_file import Array, Fitted, write_fitted
-from so101d.kinds.recipe import Recipe, recipe_for
+from so101d.core.joints import JOINTS
+from so101d.core.policy import Action, Image, Observation, Spec
+from so101d.kinds.policy_file import MAX_TICKS, Fitted, Recipe
 
+# The policy's process imports this too, and must not load pyarrow.
 if TYPE_CHECKING:
-    from so101d.kinds.vision.train import Footage
+    from so101d.datasets.reading import Episode
+
+Episodes = list["Episode"]
+Options = Mapping[str, Any]
+SMOOTHING_S = 0.2
+# As shares of the episode's own brisk speed and of its own extent, so that units do not matter.
+SLOW = 0.15
+AT_REST = 0.01
 
 
-def fit_to_file(
-    path: Path,
-    episodes: list[Episode],
-    units: Units,
-    fps: float,
-    recipe: Recipe | None = None,
-    footage: "Footage | None" = None,
-) -> None:
-    """Writes a policy, by default `nearest`."""
-    write_fitted(path, fit(episodes, units, fps, recipe or recipe_for("nearest", fps), footage))
+class Footage(NamedTuple):
+    """`cameras` maps names to (width, height). `pictures` takes an episode's number, a camera and rows."""
+
+    cameras: dict[str, tuple[int, int]]
+    pictures: Callable[[int, str, Sequence[int]], Iterable[Image]]
+
+    def films(self, episode: "Episode") -> dict[str, Iterator[Image]]:
+        """Each camera's picture for every row."""
+        rows = range(len(episode.states))
+        return {camera: iter(self.pictures(episode.index, camera, rows)) for camera in self.cameras}
 
 
-def fit(
-    episodes: list[Episode],
-    units: Units | None,
-    fps: float,
-    recipe: Recipe,
-    footage: "Footage | None" = None,
-    corrections: Sequence[Episode] = (),
-) -> Fitted:
-    """Only `vision` takes `footage`. `corrections` begin midway, so none of them gives the start pose."""
-    whole = episodes if recipe.keep_idle else without_idle(episodes, fps)
-    if not whole:
-        raise InputError("The arm never moves in these episodes. Give demonstrations in which it does.")
-    episodes = [*episodes, *corrections]
-    used = [*whole, *(corrections if recipe.keep_idle else without_idle(list(corrections), fps))]
-    arrays: dict[str, ArrayLike] = {}
-    if recipe.kind in ("mean", "lookup"):
-        arrays["mean"] = np.concatenate([episode.actions for episode in used]).mean(axis=0, dtype=np.float64)
-    if recipe.kind == "vision":
-        from so101d.kinds.vision import train as seeing
+class FittedPolicy:
+    """A subclass is a kind, and its docstring is the kind's line in `fit --help`."""
 
-        assert footage
-        used, arrays = seeing.train(episodes, fps, footage)
-        whole = used
-    if recipe.kind in ("lookup", "nearest", "vision"):
-        arrays |= _table(used)
-    if recipe.kind in ("nearest", "vision"):
-        arrays |= metric(used, recipe.scaled)
-    if recipe.kind == "mlp":
-        # Imported here, since it brings in much that the other kinds do not need.
-        from so101d.kinds.mlp.network import train
+    takes_takeovers = needs_footage = counts_hits = False
+    # The rows that it adds to `eval`, and those of them that a sweep has too.
+    baselines: ClassVar[dict[str, Recipe]] = {}
+    swept: tuple[str, ...] = ()
 
-        arrays = train(episodes, fps, recipe)
-    start_pose = None if recipe.kind in ("hold", "mean") else tuple(_start_pose(whole).tolist())
-    stored = {name: Array.of(values) for name, values in arrays.items()}
-    cameras = footage.cameras if footage else {}
-    return Fitted(recipe, units, fps, start_pose, stored, tuple(map(fingerprint, episodes)), cameras)
+    def __init__(self, fitted: Fitted) -> None:
+        """Raises ValueError if the file is damaged."""
+        self.fitted_on = fitted.fitted_on
+        self.spec = Spec(
+            units=fitted.units,
+            cameras=fitted.cameras or (),
+            rate_hz=fitted.rate_hz,
+            history=fitted.recipe.history,
+            start_pose=fitted.start_pose,
+        )
+        rows = [fitted.array(key, None, len(JOINTS)) for key in ("actions", "bounds") if key in fitted.arrays]
+        # Each joint's lowest and highest action in the demonstrations, where the file has them.
+        self.action_range = np.array([rows[0].min(axis=0), rows[0].max(axis=0)]) if rows else None
+
+    def __call__(self, observation: Observation) -> ArrayLike | Action:
+        raise NotImplementedError
+
+    @classmethod
+    def defaults(cls, fps: float, given: Options) -> Options:
+        """Every option that it takes."""
+        return {}
+
+    @classmethod
+    def train(cls, draft: Fitted, episodes: Episodes, footage: Footage) -> Fitted:
+        """Adds what it learns to a draft that has all but the arrays."""
+        raise NotImplementedError
+
+    @classmethod
+    def as_baseline(cls, fitted: Fitted) -> Self:
+        return cls(fitted)
 
 
-def fingerprint(episode: Episode) -> int:
+def ticks(seconds: float, fps: float) -> int:
+    return min(max(1, round(seconds * fps)), MAX_TICKS)
+
+
+def moving_rows(episode: "Episode", fps: float) -> NDArray[np.intp]:
+    """The rows to keep: none of the stillness at either end, and fewer the slower the arm moves.
+
+    Thinning, unlike cutting, leaves no jump where the arm crept.
+    """
+    poses = np.stack([episode.actions, episode.states], axis=1)
+    from_first, from_last = (np.linalg.norm(poses - poses[end], axis=2).max(axis=1) for end in (0, -1))
+    if not from_first.any():
+        return np.empty(0, np.intp)
+    first = np.flatnonzero(from_first > AT_REST * from_first.max())[0] - 1
+    last = np.flatnonzero(from_last > AT_REST * from_last.max())[-1] + 1
+    rows = np.arange(first, last + 1)
+    half = max(1, round(SMOOTHING_S * fps / 2))
+    change = poses[np.minimum(rows + half, last)] - poses[np.maximum(rows - half, first)]
+    speed = np.linalg.norm(change, axis=2).max(axis=1).astype(np.float64)
+    slow = SLOW * np.quantile(speed[speed > 0], 0.9) if speed.any() else 1.0
+    progress = np.floor(np.cumsum(np.minimum(speed / slow, 1)))
+    keep = np.diff(progress, prepend=-1) > 0
+    keep[-1] = True
+    return np.compress(keep, rows)
+
+
+def without_idle(episodes: Episodes, fps: float, keep_idle: bool = False) -> Episodes:
+    """A policy that copies stillness stays still for ever."""
+    kept = (part_of(each, rows) for each in episodes if len(rows := moving_rows(each, fps)))
+    return episodes if keep_idle else list(kept)
+
+
+def part_of(episode: "Episode", rows: range | np.ndarray) -> "Episode":
+    return dataclasses.replace(episode, states=episode.states[rows], actions=episode.actions[rows])
+
+
+def fingerprint(episode: "Episode") -> int:
     return zlib.crc32(episode.states.astype("<f4").tobytes())
 
 
-def _start_pose(episodes: list[Episode]) -> NDArray[np.float32]:
+def start_pose(episodes: Episodes) -> Any:
     """The most central of the starting poses. Their mean might be a pose that nobody showed."""
     starts = np.array([episode.states[0] for episode in episodes])
-    return np.asarray(starts[np.linalg.norm(starts - np.median(starts, axis=0), axis=1).argmin()])
+    return tuple(starts[np.linalg.norm(starts - np.median(starts, axis=0), axis=1).argmin()].tolist())
 
 
-def _table(episodes: list[Episode]) -> dict[str, ArrayLike]:
-    return {
-        "states": np.concatenate([episode.states for episode in episodes]),
-        "actions": np.concatenate([episode.actions for episode in episodes]),
-        "episodes": [(episode.index, len(episode.states)) for episode in episodes],
-    }
-
-
-def metric(episodes: list[Episode], scaled: bool) -> dict[str, ArrayLike]:
-    """Each joint's weight in a distance, and the distance beyond which the policy declines."""
-    spread = np.concatenate([episode.states for episode in episodes]).std(axis=0, dtype=np.float64)
-    # A joint that hardly moved would otherwise drown the rest in its noise.
-    weights = 1 / np.maximum(spread, 1.0) if scaled else np.ones(len(JOINTS))
-    # This floor serves demonstrations that are few, or all alike.
-    reach = float(np.linalg.norm(np.maximum(spread, 1.0) * weights)) / 3
-    if len(episodes) > 1:
-        one, other = (np.concatenate([each.states for each in episodes[half::2]]) for half in (0, 1))
-        tree = KDTree(one * weights, balanced_tree=False)
-        distances = tree.query(other[:: 1 + len(other) // 2000] * weights)[0]
-        reach = float(np.clip(1.5 * np.quantile(distances, 0.99), reach, 2 * reach))
-    return {"weights": weights, "reach": reach}
+def action_bounds(episodes: Episodes) -> NDArray[np.float32]:
+    actions = np.concatenate([episode.actions for episode in episodes])
+    return np.array([actions.min(axis=0), actions.max(axis=0)])

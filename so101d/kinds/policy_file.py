@@ -1,71 +1,96 @@
 """A fitted policy's file: a line with its version, one MessagePack map, and that map's CRC-32."""
 
+import re
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
-from so101d.core.policy import Spec
 from so101d.files.disk import write_atomically
-from so101d.kinds.recipe import Recipe
 
 VERSION = 1
 MAX_BYTES = 2**30
+MAX_TICKS = 200
 _MAGIC = b"so101d policy "
 _CHECKSUM_BYTES = 4
 
 
-class Array(msgspec.Struct, frozen=True):
-    """Little-endian float32, row by row."""
+class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The defaults here make the plainest policy. `recipe_for` gives those that work on an arm."""
+
+    kind: str
+    horizon: Annotated[int, Meta(ge=1, le=MAX_TICKS)] = 1
+    history: Annotated[int, Meta(ge=0, le=MAX_TICKS)] = 0
+    action_space: Literal["absolute", "delta"] = "absolute"
+    keep_idle: bool = True
+    scaled: bool = False
+    neighbours: Annotated[int, Meta(ge=1, le=100)] = 1
+    select: Literal["greedy", "epsilon-greedy", "softmax", "average"] = "average"
+    epsilon: Annotated[float, Meta(ge=0, le=1)] = 0.1
+    temperature: Annotated[float, Meta(ge=1e-6, le=1e6)] = 1.0
+    seed: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 0
+    # Options that only this kind has. Without any the key is left out, so that earlier releases can read it.
+    own: dict[str, bool | int | float | str] | msgspec.UnsetType = msgspec.UNSET
+
+
+SHARED_OPTIONS = [name for name in Recipe.__struct_fields__ if name not in ("kind", "own")]
+
+
+class Array(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Row by row. Only a package's arrays have another type than little-endian float32."""
 
     shape: tuple[int, ...]
     data: bytes
+    dtype: str = "<f4"
 
     @classmethod
-    def of(cls, values: ArrayLike) -> "Array":
-        array = np.asarray(values, dtype="<f4")
-        return cls(array.shape, array.tobytes())
+    def of(cls, values: ArrayLike, dtype: str = "<f4") -> "Array":
+        array = np.asarray(values, dtype)
+        return cls(array.shape, array.tobytes(), dtype)
+
+    def values(self) -> NDArray[Any]:
+        if not re.fullmatch(r"\|[biu]1|[<>][iuf][248]", self.dtype):
+            raise ValueError(f"an array holds {self.dtype:.20}, not numbers")
+        return np.frombuffer(self.data, self.dtype).reshape(self.shape)
 
 
 class Fitted(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     recipe: Recipe
     units: Units | None
-    rate_hz: Annotated[float, msgspec.Meta(gt=0)]
+    rate_hz: Annotated[float, Meta(gt=0)]
     start_pose: tuple[float, float, float, float, float, float] | None
     arrays: dict[str, Array]
     # A checksum of each episode, by which `eval` knows those that the policy has seen.
     fitted_on: tuple[int, ...] = ()
     # The (width, height) of each camera that it looks at.
     cameras: dict[str, tuple[int, int]] = {}
+    # The distribution that added its kind, and what that kind's `fit` returned: arrays, and the rest as JSON.
+    package: Annotated[str, Meta(pattern=r"^\w[\w.-]{0,99}$")] | None = None
+    own_arrays: dict[str, Array] = {}
+    metadata: str = "{}"
+
+    def with_arrays(self, arrays: Mapping[str, ArrayLike]) -> "Fitted":
+        return replace(self, arrays=self.arrays | {name: Array.of(each) for name, each in arrays.items()})
 
     def array(self, name: str, *shape: int | None) -> NDArray[np.float32]:
         """Raises ValueError unless it is finite and has this shape, where None is any length but 0."""
         if name not in self.arrays:
             raise ValueError(f"it has no `{name}`")
-        array = np.frombuffer(self.arrays[name].data, "<f4").reshape(self.arrays[name].shape)
+        array = self.arrays[name].values()
         fits = array.ndim == len(shape) and all(
             wanted in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
         )
         if not (fits and array.size and np.isfinite(array).all()):
             raise ValueError(f"`{name}` has the wrong shape or is not finite")
         return array
-
-
-class FittedPolicy:
-    def __init__(self, fitted: Fitted) -> None:
-        self.fitted_on = fitted.fitted_on
-        self.spec = Spec(
-            units=fitted.units,
-            cameras=fitted.cameras or (),
-            rate_hz=fitted.rate_hz,
-            history=fitted.recipe.history,
-            start_pose=fitted.start_pose,
-        )
 
 
 def read_fitted(path: Path) -> Fitted:
@@ -88,7 +113,7 @@ def read_fitted(path: Path) -> Fitted:
     try:
         return msgspec.msgpack.decode(body, type=Fitted)
     except msgspec.ValidationError as error:
-        # The checksum is right, so a kind or an option that we do not know was written on purpose.
+        # The checksum is right, so an option that we do not know was written on purpose.
         if str(error).startswith(("Invalid enum value", "Object contains unknown field")):
             raise InputError(
                 f"{path} was fitted by a newer so101d ({error}). Update so101d, or fit the policy again."

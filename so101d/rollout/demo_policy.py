@@ -8,9 +8,9 @@ import numpy as np
 
 from so101d.core.policy import Image
 from so101d.datasets.reading import Episode
-from so101d.kinds.base import fit_to_file
-from so101d.kinds.recipe import recipe_for
-from so101d.kinds.vision.train import Footage
+from so101d.kinds import fit, recipe_for
+from so101d.kinds.base import Footage
+from so101d.kinds.policy_file import write_fitted
 from so101d.rollout.lockstep import RATE_HZ
 from so101d.rollout.simulation import Simulation, Trial
 from so101d.sim.arms import FOLLOWER
@@ -29,7 +29,7 @@ def fit_to_the_expert(path: Path, count: int) -> None:
 
         episodes = [_episode(*each) for each in enumerate(trials)]
         footage = Footage(dict.fromkeys(CAMERAS, CAMERA_SIZE), pictures)
-        fit_to_file(path, episodes, "degrees", RATE_HZ, recipe_for("vision", RATE_HZ), footage)
+        write_fitted(path, fit(episodes, "degrees", RATE_HZ, recipe_for("vision", RATE_HZ), footage))
 
 
 def _episode(index: int, trial: Trial) -> Episode:

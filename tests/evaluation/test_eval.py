@@ -6,9 +6,8 @@ import pytest
 
 from so101d.core.errors import Error, InputError
 from so101d.datasets.reading import Episode, read_episodes
-from so101d.evaluation.baselines import score_baselines
-from so101d.evaluation.given import score_given
-from so101d.evaluation.splits import Split, split_episodes
+from so101d.evaluation.comparison import Split, score_baselines, split_episodes
+from so101d.evaluation.scores import score_given
 from so101d.kinds import nearest
 from tests.kinds.sweeps import line
 

@@ -11,16 +11,11 @@ from so101d.core.errors import InputError
 from so101d.datasets.labelling import label
 from so101d.datasets.reading import Episode
 from so101d.datasets.sidecar import rows_file
-from so101d.improvement.estimate import estimate
-from so101d.improvement.evidence import Trial, gather
-from so101d.improvement.explanation import report
-from so101d.improvement.methods import BASELINE, LEARNERS, PLANNERS, Improver
-from so101d.improvement.stretches import Stretches
-from so101d.improvement.tabular import value_iteration
-from so101d.kinds import policy_of
-from so101d.kinds.base import fit
+from so101d.improvement.evidence import LoggedTrial, estimate, gather
+from so101d.improvement.methods import BASELINE, LEARNERS, PLANNERS, Improver, report
+from so101d.improvement.tabular import Stretches, value_iteration
+from so101d.kinds import fit, policy_of, recipe_for
 from so101d.kinds.policy_file import Array, read_fitted, write_fitted
-from so101d.kinds.recipe import recipe_for
 from tests.improvement import forks
 from tests.kinds import test_vision as discs
 from tests.kinds.sweeps import line
@@ -29,7 +24,7 @@ SHOWN = [forks.demonstration(index) for index in range(4)]
 
 
 def written(path, kind="nearest", episodes=SHOWN, corrections=(), **options):
-    write_fitted(path, fit(episodes, "degrees", 30, recipe_for(kind, 30, **options), None, corrections))
+    write_fitted(path, fit(episodes, "degrees", 30, recipe_for(kind, 30, **options), corrections=corrections))
     return path
 
 
@@ -184,7 +179,7 @@ def test_greedy_trials_give_no_estimate_and_no_gradient(home, tmp_path):
 def test_the_estimates_agree_with_true_trials(home):
     old, rng = load_policy(home / "soft"), np.random.default_rng(2)
     attempts = (forks.attempt(old, rng) for _ in range(300))
-    trials = [Trial([each for row in rows for each in row.decisions], won) for rows, won in attempts]
+    trials = [LoggedTrial([each for row in rows for each in row.decisions], won) for rows, won in attempts]
     new = policy_of(Improver(home / "soft", [home / "trials"]).improve("reinforce").fitted)
     found, truth = estimate((new, each) for each in trials), forks.success(new, 300)
     assert truth > forks.success(old) + 0.2

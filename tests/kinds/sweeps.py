@@ -5,9 +5,7 @@ import numpy as np
 from so101d.datasets.committing import commit
 from so101d.datasets.journal import JournalWriter, Row, Setup, Slot, next_journal
 from so101d.datasets.reading import Episode
-from so101d.kinds import policy_of
-from so101d.kinds.base import fit
-from so101d.kinds.recipe import recipe_for
+from so101d.kinds import fit, policy_of, recipe_for
 
 
 def pose(*first):

@@ -3,9 +3,7 @@
 import pytest
 
 from so101d.evaluation.scores import score
-from so101d.kinds import policy_of
-from so101d.kinds.base import fit
-from so101d.kinds.recipe import recipe_for
+from so101d.kinds import fit, policy_of, recipe_for
 from so101d.sim.arms import FOLLOWER
 from tests.kinds.closed_loop import PHASES, RATE, drive, phases_done
 from tests.rig import STEP, largest_step, wait_until

@@ -1,18 +1,18 @@
+import gzip
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from so101d import Observation, load_policy
+from so101d import Observation, kinds, load_policy
 from so101d.core.errors import InputError
 from so101d.datasets.reading import Episode
-from so101d.evaluation.splits import episodes_in
-from so101d.kinds.base import fit_to_file
-from so101d.kinds.idle import moving_rows
-from so101d.kinds.mlp import network
+from so101d.kinds import fit_to_file, mlp, recipe_for
+from so101d.kinds.base import moving_rows
+from so101d.kinds.fit_inputs import episodes_in
 from so101d.kinds.policy_file import read_fitted
-from so101d.kinds.recipe import recipe_for
 from tests.kinds.sweeps import fitted_policy, line, pose
 
 
@@ -89,8 +89,8 @@ def test_an_arm_that_never_moves_teaches_nothing():
 
 @pytest.fixture
 def short_training(monkeypatch):
-    monkeypatch.setattr(network, "ROUNDS", 15)
-    monkeypatch.setattr(network, "EXAMPLES", 2000)
+    monkeypatch.setattr(mlp, "ROUNDS", 15)
+    monkeypatch.setattr(mlp, "EXAMPLES", 2000)
 
 
 @pytest.mark.parametrize(("space", "history"), [("absolute", 0), ("delta", 3)])
@@ -109,9 +109,37 @@ def test_mlp_says_what_to_install(monkeypatch):
         fitted_policy([line()], "mlp")
 
 
-def test_a_fitted_mlp_runs_without_the_training_library(request):
-    code = "import sys, so101d; so101d.load_policy(sys.argv[1]); assert 'sklearn' not in sys.modules"
-    subprocess.run(
-        [sys.executable, "-c", code, request.config.rootpath / "tests/kinds/data/v1/mlp"],
-        check=True,
+@pytest.mark.parametrize(
+    ("kind", "unused"), [("mlp", "scipy cv2"), ("lookup", "scipy cv2"), ("nearest", "cv2"), ("vision", "")]
+)
+def test_running_imports_nothing_that_only_fitting_or_another_kind_needs(tmp_path, kind, unused):
+    path = Path(__file__).parent / "data/v1" / kind
+    if kind == "vision":
+        (tmp_path / kind).write_bytes(gzip.decompress(path.with_suffix(".gz").read_bytes()))
+        path = tmp_path / kind
+    code = "import sys, so101d; so101d.load_policy(sys.argv[1]); print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
+    assert "numpy" in imported and not {"sklearn", "pyarrow", "av", "rich", *unused.split()} & set(imported)
+
+
+def test_a_new_folder_is_a_new_kind(tmp_path, monkeypatch):
+    (tmp_path / "last").mkdir()
+    (tmp_path / "last/__init__.py").write_text(
+        "from so101d.kinds.base import FittedPolicy\n"
+        "class Last(FittedPolicy):\n"
+        "    'One action.'\n"
+        "    defaults = classmethod(lambda *_: {'row': 0})\n"
+        "    @classmethod\n"
+        "    def train(cls, draft, episodes, footage):\n"
+        "        return draft.with_arrays({'actions': episodes[0].actions[[draft.recipe.own['row']]]})\n"
+        "KINDS = {'last': Last}\n"
     )
+    monkeypatch.setattr(kinds, "__path__", [*kinds.__path__, str(tmp_path)])
+    assert "last" in kinds.kind_names() and kinds.described("last") == "One action. row=0"
+    assert fitted_policy([line()], "last", row="-1").action_range.tolist() == [pose(61).tolist()] * 2
+
+
+@pytest.mark.parametrize("kind", ["nearest", "mlp", "lookup", "mean", "hold"])
+def test_a_policy_tells_the_range_of_its_demonstrated_actions_if_it_has_them(short_training, kind):
+    found = fitted_policy([line(0), line(1, lift=2)], kind).action_range
+    assert found is None if kind in ("mean", "hold") else (found == [pose(2), pose(61, 2)]).all()

@@ -9,11 +9,8 @@ from so101d.datasets.committing import commit
 from so101d.datasets.journal import JournalWriter, Row, Setup, Slot, next_journal
 from so101d.datasets.reading import Episode
 from so101d.datasets.sidecar import rows_file
-from so101d.kinds import policy_of
-from so101d.kinds.base import fit
-from so101d.kinds.mlp import network
-from so101d.kinds.recipe import recipe_for
-from so101d.kinds.takeovers import as_demonstrations, read_takeovers
+from so101d.kinds import fit, mlp, policy_of, recipe_for
+from so101d.kinds.fit_inputs import as_demonstrations, read_takeovers
 from so101d.policies.calling import ask
 from tests.kinds.sweeps import line, pose
 from tests.recording.sessions import wait_for
@@ -95,8 +92,8 @@ def poses_reached(policy, start):
 
 @pytest.mark.parametrize("kind", ["nearest", "mlp"])
 def test_the_policy_makes_the_correction_and_then_finishes_the_task(trials, monkeypatch, kind):
-    monkeypatch.setattr(network, "ROUNDS", 20)
-    monkeypatch.setattr(network, "EXAMPLES", 3000)
+    monkeypatch.setattr(mlp, "ROUNDS", 20)
+    monkeypatch.setattr(mlp, "EXAMPLES", 3000)
     corrections = as_demonstrations(read_takeovers(trials, "degrees", 30), SHOWN, 30, 3)
     fitted = fit(SHOWN, "degrees", 30, recipe_for(kind, 30), corrections=corrections * 5)
     assert fitted.start_pose == tuple(pose(0, 1))

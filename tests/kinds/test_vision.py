@@ -12,11 +12,9 @@ from msgspec.structs import replace
 from so101d import Decline, Observation, load_policy
 from so101d.core.errors import InputError
 from so101d.datasets.reading import Episode
-from so101d.kinds import policy_of
-from so101d.kinds.base import fit
+from so101d.kinds import fit, policy_of, recipe_for
+from so101d.kinds.base import Footage
 from so101d.kinds.policy_file import Array, write_fitted
-from so101d.kinds.recipe import recipe_for
-from so101d.kinds.vision.train import Footage
 
 ROWS, SIZE = 90, (320, 240)
 PLACES = np.random.default_rng(0).uniform((100, 80), (220, 160), (8, 2))

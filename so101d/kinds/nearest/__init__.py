@@ -1,14 +1,15 @@
 """`nearest`: find the closest place in the demonstrations, follow it for a horizon, and choose again."""
 
+from typing import ClassVar, Self
+
 import numpy as np
 from scipy.spatial import KDTree
 
 from so101d.core.joints import JOINTS
-from so101d.core.policy import Decline, Floats, Observation
-from so101d.kinds.policy_file import Fitted
-from so101d.kinds.retrieval import Retrieval
-from so101d.kinds.table import Places
-from so101d.policies.calling import Retrieved
+from so101d.core.policy import Action, Decline, Floats, Observation
+from so101d.kinds.base import Episodes, Footage, Options, ticks, without_idle
+from so101d.kinds.policy_file import Fitted, Recipe
+from so101d.kinds.retrieval import Places, Retrieval, metric, table
 
 # An exact search takes tens of milliseconds where millions of rows are almost equally far. In a larger
 # table than this, it skips the cells that cannot be over (1 + SLACK) times closer than what it has found.
@@ -35,6 +36,34 @@ class _Index:
 
 
 class Nearest(Retrieval):
+    """What the closest demonstration did next. With -k and no --select, the mean of K neighbours."""
+
+    baselines: ClassVar = {
+        "nearest": Recipe("nearest"),
+        "nearest scaled": Recipe("nearest", scaled=True),
+        "nearest k=5": Recipe("nearest", neighbours=5),
+        "nearest k=20": Recipe("nearest", neighbours=20),
+        "nearest k=20 delta": Recipe("nearest", neighbours=20, action_space="delta"),
+    }
+    swept = ("nearest", "nearest k=20", "nearest k=20 delta")
+    takes_takeovers = True
+
+    @classmethod
+    def defaults(cls, fps: float, given: Options) -> Options:
+        own = {"history": ticks(0.3, fps), "action_space": "absolute", "keep_idle": False, "scaled": False}
+        select = "average" if "neighbours" in given else "greedy"
+        return {**super().defaults(fps, given), **own, "select": select}
+
+    @classmethod
+    def train(cls, draft: Fitted, episodes: Episodes, footage: Footage) -> Fitted:
+        used = without_idle(episodes, draft.rate_hz, draft.recipe.keep_idle)
+        return draft.with_arrays(table(used) | metric(used, draft.recipe.scaled))
+
+    @classmethod
+    def as_baseline(cls, fitted: Fitted) -> Self:
+        # Declining would score as `hold`, and flatter a policy with too little data.
+        return cls(fitted.with_arrays({"reach": np.finfo(np.float32).max}), exact=True)
+
     def __init__(self, fitted: Fitted, exact: bool = False) -> None:
         """An `exact` one gives up its deadline in a large table."""
         super().__init__(fitted)
@@ -48,20 +77,16 @@ class Nearest(Retrieval):
             for part in (places[whole], places[~whole])
         )
         self._starts = KDTree(shown.states[shown.firsts] * self._weights)
-        self.reset(np.random.default_rng())
 
     def reset(self, rng: np.random.Generator) -> None:
-        self._rng = rng
+        super().reset(rng)
         self._chosen = _NOWHERE
         self._chosen_tick = 0
         self._offset = np.zeros(len(JOINTS))
-        self._time = -np.inf
 
-    def __call__(self, observation: Observation) -> Retrieved:
+    def __call__(self, observation: Observation) -> Action:
         state, shown = observation.state, self.shown
-        tick = round(observation.time * self.rate)
-        # A caller with no clock gets a new choice at each call.
-        timed, self._time = observation.time > self._time, observation.time
+        tick, timed = self._tick(observation)
         elapsed = tick - self._chosen_tick if timed else 1
         places = np.minimum(self._chosen + elapsed, shown.last[self._chosen])
         if len(places) and self._has_left(places[0], state):
@@ -76,8 +101,7 @@ class Nearest(Retrieval):
             if self.recipe.action_space == "delta":
                 self._offset = state - shown.states[places].mean(axis=0, dtype=np.float64)
         targets = shown.chunks(places, self.recipe.horizon).mean(axis=0, dtype=np.float64) + self._offset
-        probability = decision.probability if decision else 1.0
-        return Retrieved(targets, probability, int(shown.episode[places[0]]), decision)
+        return self._answer(targets, places[0], decision)
 
     def candidates_at(self, place: int) -> Places:
         return self._candidates(Observation(self.shown.states[place]), np.array([place]))[0]
@@ -136,3 +160,6 @@ class Nearest(Retrieval):
 
     def _distances(self, poses: np.ndarray, pose: np.ndarray) -> Floats:
         return np.asarray(np.linalg.norm((poses - pose) * self._weights, axis=-1))
+
+
+KINDS = {"nearest": Nearest}

@@ -1,21 +1,15 @@
-"""`vision`: follow a demonstration that began with the things nearby, bent to where they lie now."""
-
 from contextlib import suppress
 
 import numpy as np
 
 from so101d.core.joints import JOINTS
-from so101d.core.policy import Decline, Floats, Observation
+from so101d.core.policy import Action, Decline, Floats, Observation
+from so101d.kinds.base import Episodes, Footage
 from so101d.kinds.policy_file import Fitted
-from so101d.kinds.retrieval import Retrieval
-from so101d.kinds.table import Places
-from so101d.kinds.vision.blobs import BLOB, LOOKS, PLACE, Pixels, unlike
-from so101d.kinds.vision.layouts import Layouts
+from so101d.kinds.retrieval import Places, Retrieval
+from so101d.kinds.vision.blobs import BLOB, LOOKS, MOVED_PIXELS, PLACE, SAME_LOOKS, Layouts, Pixels, unlike
 from so101d.kinds.vision.scene_check import Watcher
-from so101d.policies.calling import Retrieved
 
-# A thing has been moved if it looks this much the same, and is further off than being half hidden explains.
-SAME_LOOKS, MOVED_PIXELS = 0.35, 3.0
 # In standard deviations of a thing's place.
 _MAX_STRANGENESS = 4.5
 # The distance in pose that a second's jump along a demonstration must gain.
@@ -25,6 +19,17 @@ _MARGIN = 0.25
 
 
 class Vision(Retrieval):
+    """A demonstration that began with the objects nearby, corrected for where they lie now."""
+
+    needs_footage = True
+
+    @classmethod
+    def train(cls, draft: Fitted, episodes: Episodes, footage: Footage) -> Fitted:
+        # Imported here, since running needs less.
+        from so101d.kinds.vision.train import train
+
+        return train(draft, episodes, footage)
+
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted)
         shown = self.shown
@@ -43,20 +48,16 @@ class Vision(Retrieval):
             raise ValueError("its phases or thumbnails do not match its rows")
         margin = _MARGIN * np.ptp(shown.actions, axis=0)
         self._bounds = shown.actions.min(axis=0) - margin, shown.actions.max(axis=0) + margin
-        self.reset(np.random.default_rng())
 
     def reset(self, rng: np.random.Generator) -> None:
-        self._rng = rng
+        super().reset(rng)
         self._place: int | None = None
         self._last = 0
         self._refusal: str | None = None
         self._decided_tick: int | None = None
-        self._time = -np.inf
 
-    def __call__(self, observation: Observation) -> Retrieved:
-        tick, shown = round(observation.time * self.rate), self.shown
-        # A caller with no clock gets a new choice at each call.
-        timed, self._time = observation.time > self._time, observation.time
+    def __call__(self, observation: Observation) -> Action:
+        tick, timed = self._tick(observation)
         elapsed = tick - self._decided_tick if timed and self._decided_tick is not None else None
         decision = None
         if elapsed is None or elapsed >= self.recipe.horizon:
@@ -67,15 +68,14 @@ class Vision(Retrieval):
             try:
                 decision = self._decide(*self._candidates(observation))
                 self._place = decision.places[decision.taken]
-                self._last = int(shown.last[self._place])
+                self._last = int(self.shown.last[self._place])
             except Decline as reason:
                 self._refusal = str(reason)
         if self._refusal or self._place is None:
             raise Decline(self._refusal)
         ahead = np.minimum(self._place + elapsed + np.arange(self.recipe.horizon), self._last)
-        targets = np.clip(shown.actions[ahead] + self._bend(ahead), *self._bounds)
-        probability = decision.probability if decision else 1.0
-        return Retrieved(targets, probability, int(shown.episode[self._place]), decision)
+        targets = np.clip(self.shown.actions[ahead] + self._bend(ahead), *self._bounds)
+        return self._answer(targets, self._place, decision)
 
     def candidates_at(self, place: int) -> Places:
         """This spoils a trial that is under way."""
@@ -94,7 +94,7 @@ class Vision(Retrieval):
 
     def _near(self, state: Floats, gaps: Pixels) -> tuple[Places, Floats]:
         bends = np.sqrt(np.abs(np.einsum("dt,tu,du->d", self._shifts, self._metric, self._shifts)))
-        # With no things to go by, the likest pictures choose the demonstration.
+        # With no things to go by, the most similar pictures choose the demonstration.
         unlikeness = bends if self._shifts.size else np.minimum.reduceat(gaps, self._first_thumbnails)
         nearest = np.argsort(unlikeness, kind="stable")[: self.recipe.neighbours]
         places, distances = np.array([self._entry(each, state) for each in nearest]).T
@@ -145,3 +145,6 @@ class Vision(Retrieval):
 
     def _demonstration(self, place: int) -> int:
         return int(np.searchsorted(self.shown.firsts, place, side="right")) - 1
+
+
+KINDS = {"vision": Vision}

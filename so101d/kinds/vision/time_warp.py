@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
 from so101d.core.policy import Floats
-from so101d.datasets.reading import Episode
+from so101d.kinds.base import Episodes
 
 MAX_PHASES = 300
 # The cost of going on by 0, 1, 2 or 3 phases in one step.
@@ -16,7 +16,7 @@ _ROUNDS = 60
 _MIN_NOISE = 0.1
 
 
-def align(episodes: list[Episode]) -> tuple[list[Floats], Floats]:
+def align(episodes: Episodes) -> tuple[list[Floats], Floats]:
     """Each row's phase, by dynamic time warping, and the actions by demonstration and phase."""
     count = int(np.clip(np.median([len(each.actions) for each in episodes]), 2, MAX_PHASES))
     steps = np.arange(count)

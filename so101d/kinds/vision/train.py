@@ -1,28 +1,22 @@
 """Fitting `vision`: from demonstrations and their pictures to its arrays."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
-from typing import cast
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from so101d.core.errors import InputError
 from so101d.core.policy import Floats, Image
-from so101d.datasets.frames import decode_clip
-from so101d.datasets.layout import CAMERA_PREFIX, list_entries, video_keys
-from so101d.datasets.reading import Episode, read_info
 from so101d.files.progress import progress
-from so101d.kinds.idle import moving_rows
-from so101d.kinds.vision import MOVED_PIXELS, SAME_LOOKS
-from so101d.kinds.vision import background as spotting
-from so101d.kinds.vision import blobs as sight
-from so101d.kinds.vision import time_warp as aligning
-from so101d.kinds.vision.blobs import LOOKS, PLACE
-from so101d.kinds.vision.layouts import GROUPS, Layouts
+from so101d.kinds.base import Episodes, Footage, moving_rows, part_of, start_pose
+from so101d.kinds.policy_file import Fitted
+from so101d.kinds.retrieval import metric, table
+from so101d.kinds.vision import time_warp
+from so101d.kinds.vision.background import HEIGHT, WIDTH, learn_view, levelled, shrink
+from so101d.kinds.vision.blobs import GROUPS, PLACE, Layouts, find_things, last_untouched, sightings
+from so101d.kinds.vision.scene_check import familiarity_limit, thumbnail
 
 MIN_EPISODES = 3
 # Of each camera. They bound the memory of a fit and the time of a call.
@@ -30,61 +24,34 @@ _MAX_PICTURES = 1500
 _PICTURE_EVERY_S = 0.25
 
 
-@dataclass(frozen=True)
-class Footage:
-    """`cameras` maps names to (width, height). `pictures` takes an episode's number, a camera and rows."""
-
-    cameras: dict[str, tuple[int, int]]
-    pictures: Callable[[int, str, Sequence[int]], Iterable[Image]]
-
-
-def dataset_footage(root: Path) -> Footage:
-    info = read_info(root)
-    entries = {entry.index: entry for entry in list_entries(root, info)}
-    if not (keys := {key.removeprefix(CAMERA_PREFIX): key for key in video_keys(info)}):
-        raise InputError(f"{root} has no video. Record with a camera, or use --kind nearest or mlp.")
-
-    def pictures(episode: int, camera: str, rows: Sequence[int]) -> Iterable[Image]:
-        entry = entries[episode]
-        for row, frame in enumerate(decode_clip(entry.clips[keys[camera]], rows[-1] + 1, info.fps)):
-            if row in rows:
-                yield cast(Image, frame.to_ndarray(format="rgb24"))
-
-    # Datasets order a picture's shape in different ways, so a frame is asked.
-    shapes = {camera: next(iter(pictures(min(entries), camera, [0]))).shape for camera in keys}
-    return Footage({camera: (width, height) for camera, (height, width, _) in shapes.items()}, pictures)
-
-
-@dataclass(frozen=True)
 class _Camera:
     """What one camera saw. `thumbnails` and `blobs` are by demonstration, and then by picture."""
 
-    view: sight.View
-    things: Floats
-    thumbnails: list[sight.Pixels]
-    blobs: list[Floats]
+    def __init__(self, films: list[list[Image]]) -> None:
+        self.view = view = learn_view(films)
+        self.things = find_things([view.blobs(levelled(film[0], view.background)) for film in films])
+        self.thumbnails, self.blobs = [], []
+        for film in films:
+            pictures = [levelled(each, view.background) for each in film]
+            self.thumbnails.append(np.array([thumbnail(each) for each in pictures]))
+            self.blobs.append(sightings(self.things, [view.blobs(each) for each in pictures]))
 
 
-def train(
-    episodes: list[Episode], fps: float, footage: Footage
-) -> tuple[list[Episode], dict[str, ArrayLike]]:
-    """The demonstrations to keep, without the waiting at their ends, and the arrays about them."""
+def train(draft: Fitted, episodes: Episodes, footage: Footage) -> Fitted:
+    fps = draft.rate_hz
     moving = [(each, rows) for each in episodes if len(rows := moving_rows(each, fps))]
     _require_enough(len(moving), "the arm moves")
     # Pauses stay in: this policy goes by the clock, and a grasp needs them.
     spans = [range(rows[0], rows[-1] + 1) for _, rows in moving]
-    used = [
-        Episode(each.index, each.states[span], each.actions[span])
-        for (each, _), span in zip(moving, spans, strict=True)
-    ]
+    used = [part_of(each, span) for (each, _), span in zip(moving, spans, strict=True)]
     stride = max(round(_PICTURE_EVERY_S * fps), 1 + sum(map(len, spans)) // _MAX_PICTURES)
     cameras = []
     for name in footage.cameras:
         films = [
-            [sight.shrink(each) for each in footage.pictures(episode.index, name, span[::stride])]
+            [shrink(each) for each in footage.pictures(episode.index, name, span[::stride])]
             for episode, span in progress(list(zip(used, spans, strict=True)), f"Watching {name}")
         ]
-        cameras.append(_study(films))
+        cameras.append(_Camera(films))
         print(f"Camera {name}: {_findings(cameras[-1], footage.cameras[name])}.", file=sys.stderr)
     blobs = [np.concatenate(each, axis=1) for each in zip(*(camera.blobs for camera in cameras), strict=True)]
     kept = [at for at, each in enumerate(blobs) if not np.isnan(each[0]).any()]
@@ -104,10 +71,11 @@ def train(
     else:
         print(
             "No object was seen to start in different places, so the policy will follow the demonstration "
-            "with the likest pictures, as it is.",
+            "with the most similar pictures, without correction.",
             file=sys.stderr,
         )
-    return used, arrays
+    arrays |= table(used) | metric(used, draft.recipe.scaled)
+    return replace(draft, start_pose=start_pose(used)).with_arrays(arrays)
 
 
 def _require_enough(count: int, condition: str) -> None:
@@ -117,22 +85,11 @@ def _require_enough(count: int, condition: str) -> None:
         )
 
 
-def _study(films: list[list[Image]]) -> _Camera:
-    view = spotting.learn_view(films)
-    things = spotting.find_things([view.blobs(sight.levelled(film[0], view.background)) for film in films])
-    thumbnails, blobs = [], []
-    for film in films:
-        pictures = [sight.levelled(each, view.background) for each in film]
-        thumbnails.append(np.array([sight.thumbnail(each) for each in pictures]))
-        blobs.append(spotting.sightings(things, [view.blobs(each) for each in pictures]))
-    return _Camera(view, things, thumbnails, blobs)
-
-
 def _findings(camera: _Camera, size: tuple[int, int]) -> str:
     """In the camera's own pixels."""
     found = []
     for starts in np.stack([each[0] for each in camera.blobs], axis=1):
-        seen = starts[~np.isnan(starts[:, 0]), PLACE] * size / (sight.WIDTH, sight.HEIGHT)
+        seen = starts[~np.isnan(starts[:, 0]), PLACE] * size / (WIDTH, HEIGHT)
         if not len(seen):
             continue
         (left, top), (right, bottom) = seen.min(axis=0), seen.max(axis=0)
@@ -143,24 +100,17 @@ def _findings(camera: _Camera, size: tuple[int, int]) -> str:
     return "; ".join(found) or "no object"
 
 
-def _motion(episodes: list[Episode], blobs: list[Floats], stride: int) -> dict[str, ArrayLike]:
-    phases, actions = aligning.align(episodes)
-    untouched = [each[stride * _last_untouched(seen)] for each, seen in zip(phases, blobs, strict=True)]
+def _motion(episodes: Episodes, blobs: list[Floats], stride: int) -> dict[str, ArrayLike]:
+    phases, actions = time_warp.align(episodes)
+    untouched = [each[stride * last_untouched(seen)] for each, seen in zip(phases, blobs, strict=True)]
     rounded = np.concatenate(phases).round()
     arrays: dict[str, ArrayLike] = {"phases": rounded, "untouched_until": np.median(untouched)}
     starts = np.array([seen[0] for seen in blobs])
     if things := starts.shape[1]:
         groups = (GROUPS + (GROUPS.max() + 1) * np.arange(things)[:, None]).ravel()
-        slopes = aligning.slopes(Layouts(starts).terms, groups, actions)
+        slopes = time_warp.slopes(Layouts(starts).terms, groups, actions)
         arrays |= {"starts": starts, "slopes": slopes[: int(rounded.max()) + 1]}
     return arrays
-
-
-def _last_untouched(blobs: Floats) -> int:
-    """The last picture of a demonstration up to which every thing is in plain view, where it began."""
-    unmoved = np.linalg.norm((blobs - blobs[0])[..., PLACE], axis=2) <= MOVED_PIXELS
-    plain = sight.unlike(blobs, blobs[0, :, LOOKS]) < SAME_LOOKS
-    return int(np.cumprod((unmoved & plain).all(axis=1)).sum()) - 1
 
 
 def _scenes(cameras: list[_Camera], kept: list[int]) -> dict[str, ArrayLike]:
@@ -171,5 +121,5 @@ def _scenes(cameras: list[_Camera], kept: list[int]) -> dict[str, ArrayLike]:
         "tolerances": [camera.view.tolerance for camera in cameras],
         "colours": [camera.view.colours for camera in cameras],
         "thumbnails": thumbnails,
-        "thumbnail_limits": [spotting.familiarity_limit(each, owners) for each in thumbnails],
+        "thumbnail_limits": [familiarity_limit(each, owners) for each in thumbnails],
     }

@@ -1,24 +1,58 @@
-"""Demonstrations from the stretches of a policy's trials in which the operator drove."""
+"""What a fit reads from datasets: episodes, their video, and what the operator drove in a policy's trials."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import cast
 
 import msgspec
 import numpy as np
 
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
+from so101d.core.policy import Image
 from so101d.datasets import layout, sidecar
+from so101d.datasets.frames import decode_clip
 from so101d.datasets.reading import Episode, read_episodes, read_info, stored_units
-from so101d.kinds.base import metric
-from so101d.kinds.idle import moving_rows
+from so101d.datasets.spans import numbers_in
+from so101d.kinds.base import Footage, moving_rows, part_of
+from so101d.kinds.retrieval import metric
 
 SHORTEST_S = 0.3
 # A path can pass one pose on its way out and on its way back. The pose this long before tells which.
 _LOOK_BACK_S = 0.3
 _JOIN_S = 0.5
+
+
+def episodes_in(episodes: list[Episode], text: str) -> list[Episode]:
+    wanted = numbers_in(text, episodes[-1].index + 1, "--episodes")
+    # To `record`, a lone number is a count.
+    if text.strip().isdigit():
+        number = int(text)
+        raise InputError(
+            f"--episodes {number} could be a count or one episode. Give 0:{number}, or {number}:{number + 1}."
+        )
+    if chosen := [episode for episode in episodes if episode.index in wanted]:
+        return chosen
+    raise InputError(f"--episodes {text} names none of these episodes. `so101d dataset info` lists them.")
+
+
+def dataset_footage(root: Path) -> Footage:
+    info = read_info(root)
+    entries = {entry.index: entry for entry in layout.list_entries(root, info)}
+    if not (keys := {key.removeprefix(layout.CAMERA_PREFIX): key for key in layout.video_keys(info)}):
+        raise InputError(f"{root} has no video. Record with a camera, or use a kind that needs none.")
+
+    def pictures(episode: int, camera: str, rows: Sequence[int]) -> Iterable[Image]:
+        entry = entries[episode]
+        for row, frame in enumerate(decode_clip(entry.clips[keys[camera]], rows[-1] + 1, info.fps)):
+            if row in rows:
+                yield cast(Image, frame.to_ndarray(format="rgb24"))
+
+    # Datasets order a picture's shape in different ways, so a frame is asked.
+    shapes = {camera: next(iter(pictures(min(entries), camera, [0]))).shape for camera in keys}
+    return Footage({camera: (width, height) for camera, (height, width, _) in shapes.items()}, pictures)
 
 
 @dataclass(frozen=True)
@@ -72,10 +106,10 @@ def _in_trial(root: Path, trial: Episode, fps: float) -> Iterator[Takeover]:
         return
     for stretch in _stretches(rows):
         driven = range(next((at for at in stretch if rows[at].caught_up), stretch.stop), stretch.stop)
-        if driven and len(moving := moving_rows(_part(trial, driven), fps)) >= SHORTEST_S * fps:
+        if driven and len(moving := moving_rows(part_of(trial, driven), fps)) >= SHORTEST_S * fps:
             kept = driven[moving[0] : moving[-1] + 1]
             place = f"{root}, episode {trial.index}, rows {kept.start}:{kept.stop}"
-            yield Takeover(place, _part(trial, kept), finishes=stretch.stop == len(rows))
+            yield Takeover(place, part_of(trial, kept), finishes=stretch.stop == len(rows))
 
 
 def _stretches(rows: list[_Row]) -> Iterator[range]:
@@ -86,10 +120,6 @@ def _stretches(rows: list[_Row]) -> Iterator[range]:
         if driven:
             numbers = list(group)
             yield range(numbers[0], numbers[-1] + 1)
-
-
-def _part(episode: Episode, rows: range) -> Episode:
-    return Episode(episode.index, episode.states[rows], episode.actions[rows])
 
 
 def as_demonstrations(

@@ -1,0 +1,1 @@
+from tests.kinds.conftest import lines, tape  # noqa: F401
