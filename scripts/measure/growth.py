@@ -25,9 +25,9 @@ import psutil
 
 from so101d import Decline, Observation, Spec, load_policy
 from so101d.datasets.reading import Episode, read_episodes, read_info
-from so101d.kinds import fit, recipe_for
+from so101d.kinds import fit_to_file, recipe_for
 from so101d.kinds.base import without_idle
-from so101d.kinds.policy_file import read_fitted, write_fitted
+from so101d.kinds.policy_file import read_fitted
 from so101d.policies.calling import ask, reset, spec_of
 
 CALLS = 2000
@@ -115,8 +115,8 @@ def measure_size(episodes, fps, poses):
     with tempfile.TemporaryDirectory() as folder, mock.patch("so101d.kinds.mlp.ROUNDS", 2):
         paths = {name: Path(folder) / str(number) for number, name in enumerate(RECIPES)}
         for name, (kind, options) in RECIPES.items():
-            write_fitted(
-                paths[name], fit(episodes, "percent", fps, recipe_for(kind, fps, keep_idle=True, **options))
+            fit_to_file(
+                paths[name], episodes, "percent", fps, recipe_for(kind, fps, keep_idle=True, **options)
             )
         for name, path in ({SCAN: paths[TREE]} | paths).items():
             with multiprocessing.get_context("spawn").Pool(1) as pool:

@@ -75,8 +75,10 @@ def fit(
     return kind_named(recipe.kind).train(draft, episodes, footage)
 
 
-def fit_to_file(path: Path, episodes: Episodes, units: Units, fps: float) -> None:
-    write_fitted(path, fit(episodes, units, fps, recipe_for("nearest", fps)))
+def fit_to_file(
+    path: Path, episodes: Episodes, units: Units, fps: float, recipe: Recipe | None = None
+) -> None:
+    write_fitted(path, fit(episodes, units, fps, recipe or recipe_for("nearest", fps)))
 
 
 def load_fitted(path: Path) -> FittedPolicy:

@@ -3,6 +3,7 @@
 import dataclasses
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -54,9 +55,9 @@ class FittedPolicy:
             history=fitted.recipe.history,
             start_pose=fitted.start_pose,
         )
-        rows = [fitted.array(key, None, len(JOINTS)) for key in ("actions", "bounds") if key in fitted.arrays]
-        # Each joint's lowest and highest action in the demonstrations, where the file has them.
-        self.action_range = np.array([rows[0].min(axis=0), rows[0].max(axis=0)]) if rows else None
+        # `shown.actions` are the demonstrated actions, or two rows with each joint's lowest and highest.
+        bounds = fitted.array("bounds", 2, len(JOINTS)) if "bounds" in fitted.arrays else None
+        self.shown: Any = None if bounds is None else SimpleNamespace(actions=bounds)
 
     def __call__(self, observation: Observation) -> ArrayLike | Action:
         raise NotImplementedError

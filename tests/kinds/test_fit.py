@@ -131,15 +131,15 @@ def test_a_new_folder_is_a_new_kind(tmp_path, monkeypatch):
         "    defaults = classmethod(lambda *_: {'row': 0})\n"
         "    @classmethod\n"
         "    def train(cls, draft, episodes, footage):\n"
-        "        return draft.with_arrays({'actions': episodes[0].actions[[draft.recipe.own['row']]]})\n"
+        "        return draft.with_arrays({'bounds': episodes[0].actions[[draft.recipe.own['row']] * 2]})\n"
         "KINDS = {'last': Last}\n"
     )
     monkeypatch.setattr(kinds, "__path__", [*kinds.__path__, str(tmp_path)])
     assert "last" in kinds.kind_names() and kinds.described("last") == "One action. row=0"
-    assert fitted_policy([line()], "last", row="-1").action_range.tolist() == [pose(61).tolist()] * 2
+    assert fitted_policy([line()], "last", row="-1").shown.actions.tolist() == [pose(61).tolist()] * 2
 
 
-@pytest.mark.parametrize("kind", ["nearest", "mlp", "lookup", "mean", "hold"])
-def test_a_policy_tells_the_range_of_its_demonstrated_actions_if_it_has_them(short_training, kind):
-    found = fitted_policy([line(0), line(1, lift=2)], kind).action_range
-    assert found is None if kind in ("mean", "hold") else (found == [pose(2), pose(61, 2)]).all()
+@pytest.mark.parametrize("kind", ["nearest", "mlp", "lookup"])
+def test_a_policy_tells_the_range_of_its_demonstrated_actions(short_training, kind):
+    actions = fitted_policy([line(0), line(1, lift=2)], kind).shown.actions
+    assert (actions.min(axis=0) == pose(2)).all() and (actions.max(axis=0) == pose(61, 2)).all()

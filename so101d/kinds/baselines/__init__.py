@@ -56,8 +56,8 @@ class Lookup(Mean):
 
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted)
-        self._shown = Demonstrations(fitted)
-        self._keys, self._places = np.unique(_keys(self._shown.states), return_index=True)
+        self.shown = Demonstrations(fitted)
+        self._keys, self._places = np.unique(_keys(self.shown.states), return_index=True)
 
     def __call__(self, observation: Observation) -> Action:
         key = _keys(observation.state)[0]
@@ -65,7 +65,7 @@ class Lookup(Mean):
         if self._keys[found] != key:
             return super().__call__(observation)
         place = self._places[found]
-        return Action(self._shown.actions[place], source=int(self._shown.episode[place]))
+        return Action(self.shown.actions[place], source=int(self.shown.episode[place]))
 
 
 def _keys(poses: np.ndarray) -> np.ndarray:

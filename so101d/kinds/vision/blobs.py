@@ -31,9 +31,8 @@ def match(things: Floats | Pixels, blobs: Floats) -> Floats:
     differences = things[:, None] - blobs[None, :, LOOKS]
     misfit = np.abs(differences[..., -1]) > 1
     found = np.full((len(things), BLOB), np.nan)
-    for thing, blob in zip(
-        *linear_sum_assignment(np.linalg.norm(differences, axis=2) + 100 * misfit), strict=True
-    ):
+    costs = np.linalg.norm(differences, axis=2) + 100 * misfit
+    for thing, blob in zip(*linear_sum_assignment(costs), strict=True):
         if not misfit[thing, blob]:
             found[thing] = blobs[blob]
     return found

@@ -90,13 +90,9 @@ def _findings(camera: _Camera, size: tuple[int, int]) -> str:
     found = []
     for starts in np.stack([each[0] for each in camera.blobs], axis=1):
         seen = starts[~np.isnan(starts[:, 0]), PLACE] * size / (WIDTH, HEIGHT)
-        if not len(seen):
-            continue
-        (left, top), (right, bottom) = seen.min(axis=0), seen.max(axis=0)
-        found.append(
-            f"an object at x {left:.0f} to {right:.0f}, y {top:.0f} to {bottom:.0f} pixels, "
-            f"in {len(seen)} of {len(starts)} starts"
-        )
+        if len(seen):
+            x, y = (f"{axis.min():.0f} to {axis.max():.0f}" for axis in seen.T)
+            found.append(f"an object at x {x}, y {y} pixels, in {len(seen)} of {len(starts)} starts")
     return "; ".join(found) or "no object"
 
 
