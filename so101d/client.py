@@ -1,31 +1,30 @@
 """Private, but for `so101d.Client`: commanding and watching a running daemon from Python."""
 
 import dataclasses
-import os
 import select
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from so101d.core.errors import Error, InputError
-from so101d.core.joints import Units
-from so101d.core.requests import PolicyChoice, RecordingOrder
 from so101d.ipc.calling import Call, Subscription, call
+from so101d.ipc.commands import AnyPath, Commands
 from so101d.ipc.directory import owners
 
 if TYPE_CHECKING:
     from so101d.core.policy import Observation
 
-AnyPath = str | os.PathLike[str]
-_RECORDING = RecordingOrder("-", "")
 
-
-class Client:
+class Client(Commands):
     """The daemon that has the follower of `config`, or without one the only daemon on this machine.
 
     A command returns once it has taken effect, and raises `so101d.Error` if it cannot.
     """
+
+    # `ctl` sets it, since its command was given before this process had started.
+    _asked_at: float | None = None
 
     def __init__(self, config: AnyPath | None = None) -> None:
         self._port = None
@@ -38,7 +37,7 @@ class Client:
                 raise InputError(f"{error}\nIf only one daemon runs, it can be reached without -c.") from None
 
     def status(self) -> dict[str, Any]:
-        return cast(dict[str, Any], self._call("status"))
+        return cast(dict[str, Any], call(self._address(), Call("status")))
 
     def observations(self) -> Iterator["Observation"]:
         """Each time the newest, at most one a tick, until the daemon ends. `time` starts at 0."""
@@ -54,71 +53,9 @@ class Client:
                         seen = observer.observe(tick.state.positions, tick.frames)
                         yield dataclasses.replace(seen, time=tick.time - first)
 
-    def teleop(self) -> None:
-        self._call("teleop")
-
-    def policy(self, spec: AnyPath, *, task: str = "", seed: int | None = None) -> None:
-        self._call(PolicyChoice(os.fspath(spec), task, folder=str(Path.cwd())).seeded(seed))
-
-    def replay(self, dataset: AnyPath, *, episode: int, units: Units | None = None) -> None:
-        self._call(PolicyChoice(str(Path(dataset).absolute()), episode=episode, units=units))
-
-    def record(
-        self,
-        dataset: AnyPath,
-        *,
-        task: str,
-        episodes: int | None = None,
-        episode_seconds: float = _RECORDING.episode_seconds,
-        reset_seconds: float = _RECORDING.reset_seconds,
-        codec: Literal["h264", "av1"] | None = None,
-        units: Units | None = None,
-    ) -> None:
-        """Records the policy's trials if one is loaded, and otherwise teleoperation."""
-        root = str(Path(dataset).absolute())
-        self._call(RecordingOrder(root, task, episodes, episode_seconds, reset_seconds, codec, units))
-
-    def hold(self) -> None:
-        self._call("hold")
-
-    def resume(self) -> None:
-        self._call("resume")
-
-    def park(self) -> None:
-        """Returns as the arm sets off. The mode is `idle` once it has been released at rest."""
-        self._call("park")
-
-    def release(self) -> None:
-        """Torque off at once: the arm drops."""
-        self._call("release")
-
-    def clear(self) -> None:
-        self._call("clear")
-
-    def takeover(self) -> None:
-        self._call("takeover")
-
-    def handback(self) -> None:
-        self._call("handback")
-
-    def next(self) -> None:
-        self._call("next")
-
-    def redo(self) -> None:
-        self._call("redo")
-
-    def success(self) -> None:
-        self._call("success")
-
-    def failure(self) -> None:
-        self._call("failure")
-
-    def end(self) -> None:
-        """Ends the recording, and keeps the episode under way."""
-        self._call("end")
-
-    def _call(self, request: Call) -> Any:
-        return call(self._address(), request)
+    def _send(self, command: str, options: dict[str, Any] | None = None) -> None:
+        request = Call(command, self._asked_at or time.monotonic(), options)
+        call(self._address(), request)
 
     def _address(self) -> str:
         found = list(owners(self._port))

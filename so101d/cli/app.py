@@ -9,17 +9,17 @@ import typer
 from so101d.cli import (
     bringup,
     calibration,
-    commanding,
+    ctl,
     datasets,
     emulation,
     fit,
     improve,
-    motion,
-    recording,
+    record,
     report,
     rollout,
+    run,
+    serve_policy,
     service,
-    serving,
 )
 from so101d.core.errors import Error, InputError
 
@@ -32,13 +32,13 @@ app = typer.Typer(
 )
 app.add_typer(emulation.app)
 app.add_typer(bringup.app)
-app.add_typer(motion.app)
-app.add_typer(recording.app)
-app.add_typer(commanding.app)
+app.add_typer(run.app)
+app.add_typer(record.app)
+app.add_typer(ctl.app)
 app.add_typer(fit.app)
 app.add_typer(rollout.app)
 app.add_typer(improve.app)
-app.add_typer(serving.app)
+app.add_typer(serve_policy.app)
 app.add_typer(report.app)
 app.add_typer(calibration.app, name="calibration")
 app.add_typer(datasets.app, name="dataset")

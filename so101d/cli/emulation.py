@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from so101d.cli.driving import drive
 from so101d.cli.options import DurationOption, HttpOption, positive
+from so101d.cli.record import start
 
 app = typer.Typer()
 
@@ -68,8 +68,6 @@ def demo(duration: DurationOption = 20, http: HttpOption = None, physics: _Physi
     Example: so101d demo --duration 10
     """
     from so101d.core.requests import PolicyChoice
-    from so101d.daemon.starting import foreground
-    from so101d.files.config import load_config
     from so101d.sim.serving import emulator_process
 
     kind, count = ("vision", 10) if physics else ("nearest", 20)
@@ -81,7 +79,7 @@ def demo(duration: DurationOption = 20, http: HttpOption = None, physics: _Physi
             print("Running it on an emulated arm with two cameras.", file=sys.stderr)
             with config.open("a") as file:
                 file.write(f"web: {{address: 0, policies: {{{kind}: {kind}}}}}\n")
-            drive(foreground("demo", load_config(config), [PolicyChoice(str(policy))], duration, http=http))
+            start("demo", config, PolicyChoice(str(policy)), duration=duration, http=http)
 
 
 def _fit_demo(policy: Path, count: int, physics: bool) -> None:

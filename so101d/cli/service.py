@@ -31,18 +31,18 @@ def install(
 
     Example: sudo /opt/so101d/bin/so101d service install
     """
-    from so101d.daemon import installing
+    from so101d.daemon import systemd_install
 
     for_this_machine = not dry_run and root is None
     if for_this_machine and not Path("/run/systemd/system").is_dir():
         raise Error("This machine does not run systemd. Start `so101d serve` in another way.")
     if for_this_machine and os.geteuid() != 0:
         raise Error("Installing the service needs root. Run it with sudo, or see its steps with --dry-run.")
-    if obstacle := installing.out_of_reach():
+    if obstacle := systemd_install.out_of_reach():
         if for_this_machine:
             raise Error(obstacle)
         print(f"warning: {obstacle}", file=sys.stderr)
-    for step in installing.install(root, dry_run):
+    for step in systemd_install.install(root, dry_run):
         print(step, flush=True)
     if for_this_machine:
         print(_NEXT)

@@ -15,7 +15,7 @@ from so101d.servos.bus import Bus
 from so101d.servos.configuring import configure_follower, configure_leader
 from so101d.servos.exchange import Exchange
 from so101d.servos.identity import SilenceError, WrongArmError, check_identity, read_memories
-from so101d.servos.polling import FOLLOWER_BLOCK, LEADER_BLOCK, Poller
+from so101d.servos.polling import FOLLOWER_BLOCK, LEADER_BLOCK, Poller, writes_of
 from so101d.servos.port import PortError
 
 _RETRY_SECONDS = 0.25
@@ -112,13 +112,8 @@ class Arm:
         return readings
 
     def write(self, output: Output) -> None:
-        writes = (
-            (reg.GOAL_VELOCITY, output.speed_caps),
-            (reg.GOAL_POSITION, output.goals),
-            (reg.TORQUE_ENABLE, output.torque),
-        )
         try:
-            for register, values in writes:
+            for register, values in writes_of(output):
                 if values and self._bus:
                     self._bus.sync_write(
                         register, {self._ids[joint]: value for joint, value in values.items()}

@@ -1,13 +1,13 @@
 """Targets from the leader arm."""
 
 from so101d.control.arm import Arm
+from so101d.control.controller import Moment, Target
 from so101d.core.conditions import Condition, Finding, describe_silence
 from so101d.core.following import Following
 from so101d.core.joints import JOINTS, names
 from so101d.core.launch import Config
 from so101d.core.readings import Readings, Status
 from so101d.core.rules import Rules
-from so101d.core.state import State
 
 _STALE_SECONDS = 0.1
 _SILENT_SECONDS = 0.5
@@ -42,7 +42,7 @@ class LeaderFeed:
         ailing = {text: self._with(bit) for bit, text in _AILMENTS.items()}
         return [Finding(Condition.LEADER_UNWELL, joints, text) for text, joints in ailing.items() if joints]
 
-    def findings(self) -> list[Finding]:
+    def findings(self, moment: Moment, asked: bool) -> list[Finding]:
         if not self.arm.connected:
             return [Finding(Condition.LEADER_LOST, detail=self.arm.trouble)]
         if max(self._silent_for) < self._patience:
@@ -58,12 +58,12 @@ class LeaderFeed:
             Finding(Condition.LEADER_LOST, detail=f"{describe_silence(silent, self.arm.calibration.ids)}.")
         ]
 
-    def target(self, state: State) -> tuple[float, ...] | None:
-        if self._following is None or state.engagement != self._engagement:
+    def target(self, moment: Moment) -> tuple[Target | None, None]:
+        if self._following is None or moment.engagement != self._engagement:
             units = self._config.settings.units
-            self._following = Following(self.arm.calibration, self._config.follower, units, state.positions)
-            self._engagement = state.engagement
-        return self._following.target(self._readings, self._stale_after)
+            self._following = Following(self.arm.calibration, self._config.follower, units, moment.positions)
+            self._engagement = moment.engagement
+        return self._following.target(self._readings, self._stale_after), None
 
     def _with(self, bit: Status) -> tuple[int, ...]:
         return tuple(joint for joint, status in enumerate(self._statuses) if status & bit)

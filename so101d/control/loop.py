@@ -7,21 +7,26 @@ from msgspec import Raw, msgpack
 from msgspec.structs import replace
 
 from so101d.control.arm import IDENTIFY_SECONDS, Arm, DryArm
+from so101d.control.controller import Controller, Feed
 from so101d.control.leader_feed import LeaderFeed
 from so101d.control.policy_feed import PolicyFeed
-from so101d.core.conditions import Finding
+from so101d.core.conditions import Condition, Finding
 from so101d.core.launch import ControlLaunch
-from so101d.core.messages import Chunk, Forget, Frames, PolicyUse, Stages, Tick, ToControl, WrongArm
-from so101d.core.modes import disconnect, obstacle_to_driving, step
+from so101d.core.messages import Chunk, Forget, Stages, Tick, ToControl, WrongArm
+from so101d.core.modes import disconnect, obstacle_to
 from so101d.core.readings import Readings
 from so101d.core.rules import make_rules
+from so101d.core.schedule import HANG_SECONDS
 from so101d.core.state import DRIVEN, ENERGISING, Command, Inputs, Mode, Source, Verb
 from so101d.ipc.channel import Channel
 from so101d.ipc.child import orphaned
+from so101d.ipc.realtime import lived_seconds
 from so101d.ipc.ring import RingIndex
 from so101d.servos.exchange import transact
 
 _MAIN_SILENCE_SECONDS = 5.0
+# The cameras need a moment after a suspension, and are not to blame.
+_WAKING_SECONDS = 1.0
 _GARBAGE_THRESHOLD = 2000
 _SHORTEST_IDENTIFY_SECONDS = 0.006
 
@@ -33,15 +38,21 @@ class Loop:
         self.told_to_finish = False
         self._recorder: Channel[Tick] = Channel(launch.recorder, Tick)
         self._grid = launch.grid
-        self._rules = make_rules(config.settings, config.follower, config.rest)
-        self._state = replace(disconnect(launch.state), finishing=False)
+        rules = make_rules(config.settings, config.follower, config.rest)
         self._rings = [RingIndex(ring) for ring in launch.rings.values()]
-        self._policy = PolicyFeed(Channel(launch.policy, Chunk), launch.grid, list(launch.rings))
+        self._policies = {
+            feed: PolicyFeed(Channel(end, Chunk), launch.grid, list(launch.rings))
+            for feed, end in launch.policies.items()
+        }
         arm = DryArm if launch.dry_run else Arm
         self._follower = arm("follower", config)
-        self._leader = LeaderFeed(arm("leader", config), config, self._rules) if config.leader else None
+        self._leader = LeaderFeed(arm("leader", config), config, rules) if config.leader else None
         self._arms = [self._follower, *([self._leader.arm] if self._leader else [])]
+        feeds: dict[str, Feed] = {**self._policies, **({Source.LEADER: self._leader} if self._leader else {})}
+        self._controller = Controller(rules, feeds, replace(disconnect(launch.state), finishing=False))
         self._main_heard_at = time.monotonic()
+        self._awake_at = lived_seconds()
+        self._suspension: tuple[float, Finding] | None = None
 
     def run(self) -> None:
         self._connect(IDENTIFY_SECONDS)
@@ -62,20 +73,19 @@ class Loop:
 
     def _tick(self, planned: int, slot: int) -> Tick:
         woke = time.monotonic()
-        commands = self._commands()
+        troubles = self._notice_suspension(woke)
+        commands = self._commands(slot)
         readings = self._read()
-        frames = tuple(ring.newest() for ring in self._rings)
+        frames = tuple([ring.newest() for ring in self._rings])
         read = time.monotonic()
 
-        switching = any(command.source for command in commands)
-        target, policy = (None, None) if switching else self._target(slot, readings, frames)
+        follower, controller = self._follower, self._controller
+        troubles += follower.findings() or tuple(self._leader.health() if self._leader else ())
+        sensed = Inputs(follower.connected, readings, None, commands, troubles, follower.volt_limits)
+        inputs, policy = controller.choose(slot, read, sensed, frames)
         chosen = time.monotonic()
 
-        findings = self._findings(commands, frames, chosen)
-        inputs = Inputs(
-            self._follower.connected, readings, target, commands, findings, self._follower.volt_limits
-        )
-        self._state, output = step(self._rules, self._state, inputs)
+        output = controller.step(slot, inputs)
         stepped = time.monotonic()
 
         self._follower.write(output)
@@ -84,8 +94,34 @@ class Loop:
         wake = woke - self._grid.start(planned)
         stages = Stages(wake, read - woke, chosen - read, stepped - chosen, written - stepped)
         overrun = max(written - self._grid.start(planned + 1), 0.0)
-        failures = self._follower.take_failures()
-        return Tick(slot, woke, stages, overrun, inputs, self._state, output, frames, policy, *failures)
+        lost, corrupt = follower.take_failures()
+        heard = tuple([command.id for command in commands])
+        state, feed, obstacles = controller.state, controller.feed, controller.obstacles
+        return Tick(
+            slot,
+            woke,
+            stages,
+            overrun,
+            inputs,
+            state,
+            output,
+            frames,
+            policy,
+            lost,
+            corrupt,
+            heard,
+            feed,
+            obstacles,
+        )
+
+    def _notice_suspension(self, now: float) -> tuple[Finding, ...]:
+        """Had this process alone been stopped for so long, the main one would have replaced it."""
+        before, self._awake_at = self._awake_at, lived_seconds()
+        gap = self._awake_at - before - self._grid.period
+        if gap > HANG_SECONDS and self._controller.state.mode != Mode.DISCONNECTED:
+            self._main_heard_at = now
+            self._suspension = (now + _WAKING_SECONDS, Finding(Condition.SUSPENDED, detail=f"{gap:.0f} s"))
+        return (self._suspension[1],) if self._suspension and now < self._suspension[0] else ()
 
     def _wait_for(self, slot: int) -> int:
         while True:
@@ -95,20 +131,20 @@ class Loop:
                 return slot
             time.sleep(self._grid.start(slot) - now)
 
-    def _commands(self) -> tuple[Command, ...]:
-        commands = []
+    def _commands(self, slot: int) -> tuple[Command, ...]:
+        commands, state = [], self._controller.state
         for message in self.main.receive():
             self._main_heard_at = time.monotonic()
             if isinstance(message, Forget):
-                self._policy.forget()
+                self._policies[message.feed].forget(slot, message.absent)
             elif isinstance(message, Command):
                 commands.append(message)
         abandoned = orphaned() or time.monotonic() - self._main_heard_at > _MAIN_SILENCE_SECONDS
-        if (abandoned or self.told_to_finish) and not self._state.finishing:
+        if (abandoned or self.told_to_finish) and not state.finishing:
             commands.append(Command(Verb.FINISH))
         if commands and any(command.verb in ENERGISING for command in commands):
-            rebooted = any(watch.last and watch.last.rebooted for watch in self._state.watches)
-            if rebooted and not obstacle_to_driving(self._state):
+            rebooted = any(watch.last and watch.last.rebooted for watch in state.watches)
+            if rebooted and not obstacle_to(Verb.CLEAR, state):
                 self._follower.reconnect()
         return tuple(commands)
 
@@ -118,30 +154,6 @@ class Loop:
         if self._leader:
             self._leader.update(self._leader.arm.readings(exchanges[1]))
         return self._follower.readings(exchanges[0])
-
-    def _target(
-        self, slot: int, readings: Readings, frames: Frames
-    ) -> tuple[tuple[float, ...] | None, PolicyUse | None]:
-        state = self._state
-        if not state.wants_targets or not self._follower.connected:
-            return None, None
-        if state.source == Source.LEADER:
-            return self._leader.target(state) if self._leader else None, None
-        known = zip(readings, state.positions, strict=True)
-        positions = tuple(reading.position if reading else last for reading, last in known)
-        return self._policy.target(slot, state.engagement, positions, frames)
-
-    def _findings(self, commands: tuple[Command, ...], frames: Frames, now: float) -> tuple[Finding, ...]:
-        """Only the source in use, or the one asked for, can stop the arm."""
-        if trouble := self._follower.findings():
-            return trouble
-        unwell = self._leader.health() if self._leader else []
-        source = next(
-            (command.source for command in reversed(commands) if command.source), self._state.source
-        )
-        if source == Source.LEADER and self._leader:
-            return (*unwell, *self._leader.findings())
-        return (*unwell, *(self._policy.findings(frames, now) if source == Source.POLICY else ()))
 
     def _publish(self, tick: Tick) -> None:
         encoded = Raw(msgpack.encode(tick))
@@ -153,7 +165,7 @@ class Loop:
             return self._grid.start(next_slot) - time.monotonic()
 
         # Looking for the leader must not cost a moving follower a tick.
-        moving = self._state.mode in (*DRIVEN, Mode.PARKING)
+        moving = self._controller.state.mode in (*DRIVEN, Mode.PARKING)
         if not moving or slack() > 2 * _SHORTEST_IDENTIFY_SECONDS:
             self._connect(min(slack() / 2, IDENTIFY_SECONDS) if moving else IDENTIFY_SECONDS)
         has_time = slack() > self._grid.period / 4

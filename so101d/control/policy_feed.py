@@ -1,84 +1,98 @@
-"""Targets from the policy process, which is never waited for beyond the tick's cut-off."""
+"""Targets from a policy, which is never waited for beyond the tick's cut-off."""
 
-import select
-import time
+from typing import Protocol
 
+from so101d.control.controller import Moment, Target
 from so101d.core.chunks import Plan
 from so101d.core.conditions import Condition, Finding
-from so101d.core.joints import Pose
-from so101d.core.messages import NO_ANSWER, Choice, Chunk, Frames, PolicyUse, Sample
+from so101d.core.messages import NO_ANSWER, Choice, Chunk, PolicyUse, Sample
 from so101d.core.schedule import Grid
-from so101d.ipc.channel import Channel
 
 # The arm holds on frames older than the first, and disengages on those older than the second.
 _HESITATE_SECONDS = 0.25
 _STALE_SECONDS = 1.0
+_HUNG_SECONDS = 1.0
+
+
+class PolicyLink(Protocol):
+    """The way to a policy: a channel to its process, or in `rollout` a plain call."""
+
+    def send(self, message: Sample) -> bool: ...
+
+    def receive(self) -> list[Chunk]: ...
+
+    def wait(self, until: float) -> bool:
+        """Whether something has come by then."""
 
 
 class PolicyFeed:
-    def __init__(self, channel: Channel[Chunk], grid: Grid, cameras: list[str]) -> None:
-        self._channel, self._grid, self._cameras = channel, grid, cameras
+    def __init__(self, link: PolicyLink, grid: Grid, cameras: list[str]) -> None:
+        self._link, self._grid, self._cameras = link, grid, cameras
         self._plan = Plan(1 / grid.period)
         self._engagement = self._first_slot = -1
         self._choices: list[Choice] = []
-        self.forget()
+        self.forget(0, absent=False)
 
-    def forget(self) -> None:
+    def forget(self, slot: int, absent: bool) -> None:
+        """The policy has gone. Its last answer may still be on the way, and must not drive."""
         self._plan.clear()
-        self._last = NO_ANSWER
+        self._last, self._valid_from, self._absent = NO_ANSWER, slot, absent
         self._asked_since: int | None = None
-        self._missed = self._too_late = False
+        self._trouble: Finding | None = None
+        self._missed = False
 
-    def findings(self, frames: Frames, now: float) -> list[Finding]:
-        stale = self._old_cameras(frames, now - _STALE_SECONDS)
+    def findings(self, moment: Moment, asked: bool) -> list[Finding]:
+        stale = self._old_cameras(moment, _STALE_SECONDS)
         found = [Finding(Condition.CAMERA_STALE, detail=", ".join(stale))] if stale else []
-        if self._too_late:
-            found.append(Finding(Condition.POLICY_LATE, detail=f"{self._last.seconds * 1000:.0f} ms"))
-        return found
+        return [*found, self._trouble] if asked and self._trouble else found
 
-    def target(
-        self, slot: int, engagement: int, positions: Pose, frames: Frames
-    ) -> tuple[tuple[float, ...] | None, PolicyUse]:
+    def target(self, moment: Moment) -> tuple[Target | None, PolicyUse]:
+        slot, engagement = moment.slot, moment.engagement
         if engagement != self._engagement:
-            self._engagement, self._first_slot = engagement, slot
+            self._engagement, self._first_slot, self._valid_from = engagement, slot, slot
             self._plan.clear()
-            self._missed = self._too_late = False
+            self._missed, self._trouble, self._asked_since = False, None, None
         before, self._choices = self._last, []
-        self._collect(slot)
-        if self._old_cameras(frames, time.monotonic() - _HESITATE_SECONDS):
+        troubles = self._collect(slot)
+        if self._old_cameras(moment, _HESITATE_SECONDS):
             self._plan.clear()
         else:
-            self._channel.send(Sample(slot, engagement, slot - self._first_slot, positions, frames))
+            self._link.send(
+                Sample(slot, engagement, slot - self._first_slot, moment.positions, moment.frames)
+            )
             self._asked_since = slot if self._asked_since is None else self._asked_since
-            self._await_answer(slot)
+            troubles += self._await_answer(slot)
         self._missed = not self._plan.covers(slot)
-        waited = 0 if self._asked_since is None else slot - self._asked_since
+        waited = 0 if self._asked_since is None else (slot - self._asked_since) * self._grid.period
         last, row = self._last, self._plan.row(slot)
+        if troubles:
+            # One failure among good answers is still told, for this tick.
+            self._trouble = next(filter(None, reversed(troubles)), None)
+        elif row is None and waited > _HUNG_SECONDS and not self._absent:
+            self._trouble = Finding(Condition.POLICY_HUNG, detail="It may only be slow.")
         seconds = None if last is before else last.seconds
         source, seed = (last.source, last.seed) if last.engagement == engagement else (None, None)
-        use = PolicyUse(self._missed, waited * self._grid.period, seconds, tuple(self._choices), source, seed)
+        use = PolicyUse(self._missed, waited, seconds, tuple(self._choices), source, seed, self._absent)
         return None if row is None else tuple(row), use
 
-    def _await_answer(self, slot: int) -> None:
+    def _await_answer(self, slot: int) -> list[Finding | None]:
         # Waiting for a policy that is known to be slow would only delay the write.
         prompt = (
             self._last.slot == slot - 1 and self._last.seconds < self._grid.cutoff - self._grid.read_budget
         )
-        if self._missed and not prompt:
-            return
-        cutoff = self._grid.start(slot) + self._grid.cutoff
-        while (
-            not self._plan.covers(slot)
-            and self._last.slot != slot
-            and (left := cutoff - time.monotonic()) > 0
-        ):
-            select.select([self._channel], [], [], left)
-            self._collect(slot)
+        troubles, cutoff = [], self._grid.start(slot) + self._grid.cutoff
+        while (prompt or not self._missed) and not self._plan.covers(slot) and self._last.slot != slot:
+            if not self._link.wait(cutoff):
+                break
+            troubles += self._collect(slot)
+        return troubles
 
-    def _collect(self, slot: int) -> None:
-        for chunk in self._channel.receive():
+    def _collect(self, slot: int) -> list[Finding | None]:
+        """Gives what was wrong with each answer that came."""
+        troubles = []
+        for chunk in self._link.receive():
             self._asked_since = None
-            if chunk.engagement != self._engagement or not self._first_slot <= chunk.slot <= slot:
+            if chunk.engagement != self._engagement or not self._valid_from <= chunk.slot <= slot:
                 continue
             self._last = chunk
             self._choices += chunk.choices
@@ -86,11 +100,15 @@ class PolicyFeed:
                 self._plan.merge(chunk.slot, chunk.rows, slot)
             else:
                 self._plan.clear()
-            self._too_late = bool(chunk.rows) and self._plan.row(slot) is None
+            late = chunk.rows and self._plan.row(slot) is None
+            troubles.append(
+                Finding(Condition.POLICY_LATE, (), f"{chunk.seconds * 1e3:.0f} ms") if late else chunk.trouble
+            )
+        return troubles
 
-    def _old_cameras(self, frames: Frames, moment: float) -> list[str]:
+    def _old_cameras(self, moment: Moment, seconds: float) -> list[str]:
         return [
             name
-            for camera, (name, frame) in enumerate(zip(self._cameras, frames, strict=True))
-            if camera in self._last.cameras and (frame is None or frame.captured < moment)
+            for camera, (name, frame) in enumerate(zip(self._cameras, moment.frames, strict=True))
+            if camera in self._last.cameras and (frame is None or frame.captured < moment.now - seconds)
         ]

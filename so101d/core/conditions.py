@@ -21,6 +21,16 @@ class Severity(IntEnum):
 class Condition(StrEnum):
     BAD_TARGET = auto()
     POLICY_LATE = auto()
+    POLICY_DECLINED = auto()
+    POLICY_RAISED = auto()
+    POLICY_BAD_ANSWER = auto()
+    POLICY_HUNG = auto()
+    POLICY_CRASHED = auto()
+    CAMERA_LOST = auto()
+    RECORDING_FAILED = auto()
+    UNSAVED_EPISODES = auto()
+    NO_TICKS = auto()
+    SUSPENDED = auto()
     BLOCKED = auto()
     STRAINED = auto()
     WARM = auto()
@@ -51,6 +61,23 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
     Condition.POLICY_LATE: (
         Severity.WARN,
         "The policy's answers are too late to use ({detail}), so the arm holds. Return longer chunks.",
+    ),
+    Condition.POLICY_DECLINED: (Severity.WARN, "The policy declines, so the arm holds: {detail}"),
+    Condition.POLICY_RAISED: (Severity.WARN, "The policy failed, so the arm holds: {detail}"),
+    Condition.POLICY_BAD_ANSWER: (Severity.WARN, "The policy gave no target, so the arm holds: {detail}"),
+    Condition.POLICY_HUNG: (Severity.WARN, "The policy does not answer, so the arm holds. {detail}"),
+    Condition.POLICY_CRASHED: (Severity.WARN, "{detail} The arm holds meanwhile."),
+    Condition.CAMERA_LOST: (Severity.WARN, "The camera {detail} delivers no frames. Check its cable."),
+    Condition.RECORDING_FAILED: (Severity.WARN, "{detail}"),
+    Condition.UNSAVED_EPISODES: (
+        Severity.WARN,
+        "An earlier recording left episodes unsaved in {detail}, and the last may be cut short. Run "
+        "`so101d dataset recover` on that folder; the next recording there would add them too.",
+    ),
+    Condition.NO_TICKS: (Severity.DISENGAGE, "The control process has stopped ticking, so nothing is known."),
+    Condition.SUSPENDED: (
+        Severity.DISENGAGE,
+        "The computer, or the daemon, was suspended for {detail}. The arm holds until you resume.",
     ),
     Condition.BLOCKED: (
         Severity.WARN,

@@ -26,7 +26,7 @@ class ControlLaunch(Struct, frozen=True):
     # The last state of an earlier control process, for its source, its fault and the limp pose.
     state: State
     main: int
-    policy: int
+    policies: dict[str, int]
     recorder: int
     rings: dict[str, int]
 

@@ -1,7 +1,10 @@
 """What the processes tell each other. Times are on the monotonic clock, and positions in ticks."""
 
+from typing import Literal
+
 from msgspec import Struct
 
+from so101d.core.conditions import Finding
 from so101d.core.joints import Pose, Role
 from so101d.core.state import Command, Inputs, Output, State
 
@@ -17,6 +20,8 @@ class FrameRef(Struct, frozen=True, array_like=True, gc=False):
 
 # One entry per camera, in the configuration's order; None before its first frame.
 Frames = tuple[FrameRef | None, ...]
+# A camera whose newest frame is older counts as lost.
+LOST_CAMERA_SECONDS = 1.5
 
 
 class Sample(Struct, frozen=True, tag=True):
@@ -48,7 +53,7 @@ class Choice(Struct, frozen=True, array_like=True):
 
 
 class Chunk(Struct, frozen=True, tag=True):
-    """Policy to control: the answer to one sample. With no rows, the arm holds."""
+    """Policy to control: the answer to one sample. With no rows the arm holds, and `trouble` says why."""
 
     slot: int
     engagement: int
@@ -60,6 +65,7 @@ class Chunk(Struct, frozen=True, tag=True):
     source: str | None = None
     seed: int | None = None
     decision: Decision | None = None
+    trouble: Finding | None = None
 
     @property
     def choices(self) -> tuple[Choice, ...]:
@@ -82,6 +88,8 @@ class PolicyUse(Struct, frozen=True, array_like=True):
     choices: tuple[Choice, ...]
     source: str | None
     seed: int | None = None
+    # Its process is being replaced.
+    absent: bool = False
 
 
 class Stages(Struct, frozen=True, array_like=True):
@@ -116,6 +124,12 @@ class Tick(Struct, frozen=True, tag=True):
     # Failed replies from each of the follower's joints in this tick, if any failed.
     lost: tuple[int, ...] = ()
     corrupt: tuple[int, ...] = ()
+    # The ids of the commands that came. Those that were not void are in `inputs`.
+    heard: tuple[int, ...] = ()
+    # The feed in use.
+    feed: str | None = None
+    # By feed: why it could not drive now.
+    obstacles: dict[str, Finding] = {}
 
     def age_of(self, frame: FrameRef | None) -> float | None:
         """In seconds, when this tick named its frames."""
@@ -141,7 +155,11 @@ class Heartbeat(Struct, frozen=True, tag=True):
 
 
 class Forget(Struct, frozen=True, tag=True):
-    """Main to control: the policy has died, and its plan with it."""
+    """Main to control: the policy on this feed has gone, and its plan with it."""
+
+    feed: str
+    # Nobody will answer until the next such message.
+    absent: bool
 
 
 class Note(Struct, frozen=True, tag=True):
@@ -179,6 +197,52 @@ class Failed(Struct, frozen=True, tag=True):
 
     message: str
     exit_status: int = 1
+
+
+Phase = Literal["starting", "recording", "paused", "resetting", "saving"]
+# What is being recorded. Only a policy's episodes are trials, with a hold and a restart between them.
+Subject = Literal["leader", "policy", "replay"]
+
+
+class Progress(Struct, frozen=True, tag=True):
+    """Recorder to main, at every tick. `rests` counts the times that an episode gave way to a reset.
+
+    `open` says that there is an episode which can still be marked or redone, and `done` includes it once
+    it has ended.
+    """
+
+    phase: Phase = "starting"
+    first: int = 0
+    episode: int = 0
+    done: int = 0
+    rests: int = 0
+    open: bool = False
+    seconds: float = 0.0
+    seconds_wanted: float = 0.0
+    free_bytes: int = 0
+    verdict: str | None = None
+    outcome: Literal["success", "failure"] | None = None
+
+    def refusal(self, command: str) -> str | None:
+        if command == "next" and self.phase in ("starting", "saving"):
+            return "No episode or reset is under way, so `next` does not apply."
+        if command not in ("next", "end") and not self.open:
+            return f"No episode is open, so `{command}` does not apply. A saved one can still be dropped."
+        return None
+
+
+class Act(Struct, frozen=True, tag=True):
+    """Main to recorder: a command, such as `next`."""
+
+    id: int
+    command: str
+
+
+class Acted(Struct, frozen=True, tag=True):
+    """Recorder to main."""
+
+    id: int
+    refusal: str | None
 
 
 ToControl = Command | Heartbeat | Forget

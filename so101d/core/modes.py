@@ -27,6 +27,8 @@ TRANSITIONS: dict[Severity | Verb, tuple[tuple[Mode, ...], Mode]] = {
 }
 # These would start again by themselves, towards a goal that is long out of date.
 _SWITCHED_OFF = (Condition.OVERHEAT, Condition.RUNAWAY)
+_OF_SOURCES = (Condition.LEADER_LOST, Condition.CAMERA_STALE)
+_STOP_IN_ANY_MODE = (Condition.FOLLOWER_LOST, Condition.SUSPENDED)
 _RELEASE_SECONDS = 0.5
 _FALL_SECONDS = 2.0
 
@@ -37,16 +39,33 @@ def step(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
         state = _react(rules, state, finding)
     refused = None
     for command in inputs.commands:
-        if command.verb in ENERGISING and (obstacle := obstacle_to_driving(state)):
+        if command.verb in ENERGISING and (obstacle := obstacle_to(command.verb, state)):
             refused = obstacle
         else:
             state = _obey(rules, state, command)
-    state, output = motion.move(rules, state, inputs)
+    state, output = motion.move(rules.slowed(state.speed) if state.mode in DRIVEN else rules, state, inputs)
     return state, replace(output, refused=refused, done=_is_done(rules, state))
 
 
-def obstacle_to_driving(state: State) -> Finding | None:
-    return next((finding for finding in state.findings if finding.severity >= Severity.REFUSE), None)
+def obstacle_to(verb: Verb, state: State) -> Finding | None:
+    """Why torque may not come on. Only driving needs a source."""
+    found = (each for each in state.findings if verb == Verb.DRIVE or each.condition not in _OF_SOURCES)
+    return next((finding for finding in found if finding.severity >= Severity.REFUSE), None)
+
+
+def new_stop(before: State, after: State) -> Finding | None:
+    """What has stopped the arm between two ticks, or would have if it had been moving."""
+    if before.mode == Mode.DISCONNECTED:
+        return None
+    anywhere = (each for each in after.findings if each.condition in _STOP_IN_ANY_MODE)
+    known = (
+        before.fault,
+        before.stopped_by,
+        *(each for each in before.findings if each.condition in _STOP_IN_ANY_MODE),
+    )
+    return next(
+        (each for each in (after.fault, after.stopped_by, *anywhere) if each and each not in known), None
+    )
 
 
 def disconnect(state: State) -> State:
@@ -161,6 +180,7 @@ def _drive(rules: Rules, state: State, command: Command) -> State:
         _enter(rules, state, Verb.DRIVE),
         source=source,
         engagement=state.engagement + 1,
+        speed=command.speed if command.source else state.speed,
         approach=command.start if command.source else state.approach,
         limp_pose=state.positions if lying else state.limp_pose,
         released=frozenset(),

@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
+from so101d.core.addresses import without_secrets
 from so101d.core.joints import Units
 
-MotionWord = Literal["hold", "resume", "park", "release", "clear", "teleop", "takeover", "handback"]
-RecordingWord = Literal["next", "redo", "end", "success", "failure"]
 Sentence = Annotated[str, Meta(max_length=1000)]
 Place = Annotated[str, Meta(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 
@@ -17,7 +16,7 @@ Place = Annotated[str, Meta(min_length=1, max_length=4096, pattern=r"^[^\x00]*$"
 class PolicyChoice(Struct, frozen=True, tag=True):
     """`spec` is what `--policy` takes, as seen from `folder`. With an `episode` it is a dataset to replay.
 
-    At a `speed` of 0.5 the policy's time passes at half the pace.
+    At a `speed` of 0.5 the policy's time passes at half the pace. In a `dry_run` it is asked, and not obeyed.
     """
 
     spec: Place
@@ -29,6 +28,13 @@ class PolicyChoice(Struct, frozen=True, tag=True):
     folder: Place | None = None
     episode: Annotated[int, Meta(ge=0, le=2**31)] | None = None
     units: Units | None = None
+    dry_run: bool = False
+
+    def __str__(self) -> str:
+        name = without_secrets(self.spec)
+        return (
+            f"the policy {name}" if self.episode is None else f"the replay of {name}, episode {self.episode}"
+        )
 
     def seeded(self, seed: int | None) -> "PolicyChoice":
         """None keeps the seed that was drawn."""
@@ -55,5 +61,17 @@ class RecordingOrder(Struct, frozen=True, tag=True):
     # Those of an existing dataset that does not state them.
     units: Units | None = None
 
+    def __str__(self) -> str:
+        return f"the recording to {self.dataset}"
 
-Request = MotionWord | RecordingWord | PolicyChoice | RecordingOrder
+
+def sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
+
+
+class Request(Struct, frozen=True):
+    """`asked_at` is on the monotonic clock, and no later than the moment at which somebody asked."""
+
+    command: str
+    asked_at: float
+    options: PolicyChoice | RecordingOrder | None = None

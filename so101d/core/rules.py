@@ -1,6 +1,7 @@
 """The configuration as `step` needs it: in encoder ticks and control ticks."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from so101d.core.calibration import FULL_TURN_SPAN, Calibration
 from so101d.core.joints import MAX_TICK, TICKS_PER_DEGREE, WRIST_ROLL, Pose
@@ -24,6 +25,13 @@ class Rules(Struct, frozen=True):
 
     def ticks(self, seconds: float) -> int:
         return max(round(seconds * self.rate_hz), 1)
+
+    def slowed(self, share: float) -> "Rules":
+        """Slowing a policy's clock does not slow one that ignores it, so the speed limit shrinks too."""
+        if share == 1:
+            return self
+        step = max(int(self.step * share), 1)
+        return replace(self, step=step, engage_step=min(self.engage_step, step))
 
 
 def make_rules(settings: Settings, calibration: Calibration, rest: Pose | None = None) -> Rules:

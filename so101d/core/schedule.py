@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+# A control process that is this late with a tick hangs, unless the whole computer was suspended.
+HANG_SECONDS = 2.0
+
 
 class Grid(Struct, frozen=True):
     origin: float

@@ -33,6 +33,10 @@ class Source(StrEnum):
     LEADER = auto()
 
 
+# Two, so that one policy can drive while the next loads.
+POLICY_FEEDS = ("policy A", "policy B")
+
+
 class Verb(StrEnum):
     # Follow a source, or the last one again. It clears a fault.
     DRIVE = auto()
@@ -53,11 +57,18 @@ ENERGISING = (Verb.DRIVE, Verb.CLEAR)
 
 
 class Command(Struct, frozen=True, tag=True):
-    """With DRIVE, the arm ramps to `start` before its source is asked."""
+    """With DRIVE, the arm ramps to `start`, and then follows `feed` at this share of the speed limit.
+
+    With HOLD, a `feed` is asked and not obeyed. `seen_slot` is the last tick that the sender knew of.
+    """
 
     verb: Verb
     source: Source | None = None
     start: Pose | None = None
+    speed: float = 1.0
+    feed: str = ""
+    id: int = 0
+    seen_slot: int | None = None
 
 
 class Inputs(Struct, frozen=True, array_like=True):
@@ -92,6 +103,7 @@ class State(Struct, frozen=True, array_like=True):
     regripping: bool = False
     # The joints that have met their target in this ramp.
     caught_up: frozenset[int] = frozenset()
+    speed: float = 1.0
 
     @property
     def wants_targets(self) -> bool:

@@ -1,60 +1,58 @@
 """Keeps one camera's process alive."""
 
 import logging
-import subprocess
 from typing import Any
 
-from so101d.cameras.starting import WARM_UP_SECONDS, patience_with, spawn_camera
+from so101d.cameras.starting import WARM_UP_SECONDS, patience_with
+from so101d.core.camera_url import revealed
+from so101d.core.conditions import Condition, Finding
 from so101d.core.launch import CameraLaunch
-from so101d.core.messages import FromCamera, Note
-from so101d.core.settings import CameraSettings
-from so101d.daemon.parts import Part, Worker, describe_exit
+from so101d.core.messages import LOST_CAMERA_SECONDS, FromCamera, Note, Tick
+from so101d.daemon.host import Context, Host
+from so101d.daemon.processes import CAMERA, Worker
 from so101d.ipc.ring import RingIndex
-from so101d.monitoring.narrator import Narrator
 
 
-class CameraHost(Part):
-    def __init__(self, name: str, camera: CameraSettings, ring: int, narrator: Narrator) -> None:
-        self._name, self._camera, self.ring, self._narrator = name, camera, ring, narrator
-        self.index = RingIndex(ring)
-        self._worker: Worker[FromCamera] = Worker(self._spawn, FromCamera)
-        self._retrying_at = 0.0
-        self._tried = False
+class CameraHost(Host):
+    """It is ready once it has delivered a frame, or failed to."""
 
-    @property
-    def ready(self) -> bool:
-        """It has delivered a frame, or failed to."""
-        return self._tried
+    def __init__(self, context: Context, name: str) -> None:
+        self.name, self._narrator, ring = name, context.narrator, context.rings[name]
+        self._camera = camera = context.config.settings.cameras[name]
+        self.index, self.unready = RingIndex(ring), f"the camera {name}"
+        self._worker: Worker[FromCamera] = Worker(
+            CAMERA._replace(start_seconds=WARM_UP_SECONDS),
+            lambda main: (CameraLaunch(name, revealed(camera), main, ring), [ring]),
+            FromCamera,
+        )
 
     def watched(self) -> list[Any]:
         return [self._worker.channel]
 
     def poll(self, now: float) -> None:
-        for message in self._worker.channel.receive():
+        worker = self._worker
+        for message in worker.receive(now):
             if isinstance(message, Note):
                 self._narrator.say(message, limit=3)
             else:
-                self._retrying_at, self._tried = now, True
-        frame = self.index.newest()
-        self._tried |= frame is not None
-        opened_at = max(self._worker.started_at, self._retrying_at)
-        streaming = frame is not None and frame.captured > opened_at
-        patience = patience_with(self._camera)
-        overdue_at = frame.captured + patience if frame and streaming else opened_at + WARM_UP_SECONDS
-        if (status := self._worker.exit_status) is not None:
-            self._restart(f"its process {describe_exit(status)}", now)
-        elif self._worker.running and now > overdue_at:
-            self._restart("it has stalled", now)
-        self._worker.revive(now)
+                worker.alive(now, WARM_UP_SECONDS)
+                self.unready = None
+        if (frame := self.index.newest()) and frame.captured > worker.alive_at:
+            worker.alive(frame.captured, patience_with(self._camera))
+            self.unready = None
+        if cause := worker.failure(now):
+            cause = "it has stalled" if cause == "hangs" else f"its process {cause}"
+            text = f"Camera {self.name}: {cause}. Restarting it."
+            self._narrator.say(Note(logging.WARNING, text, f"restarts of camera {self.name}"))
+            self.unready = None
+
+    def on_tick(self, tick: Tick) -> None:
+        frame, woken = (
+            self.index.newest(),
+            any(each.condition == Condition.SUSPENDED for each in tick.state.findings),
+        )
+        live = self.unready or woken or (frame and tick.time - frame.captured < LOST_CAMERA_SECONDS)
+        self.findings = () if live else (Finding(Condition.CAMERA_LOST, detail=self.name),)
 
     def close(self) -> None:
         self._worker.close()
-
-    def _restart(self, cause: str, now: float) -> None:
-        text = f"Camera {self._name}: {cause}. Restarting it."
-        self._narrator.say(Note(logging.WARNING, text, f"restarts of camera {self._name}"))
-        self._worker.replace(now)
-        self._tried = True
-
-    def _spawn(self, main: int) -> subprocess.Popen[bytes]:
-        return spawn_camera(CameraLaunch(self._name, self._camera, main, self.ring), nice=5)

@@ -6,7 +6,6 @@ import logging
 import os
 import re
 import socket
-import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,9 @@ from so101d.core.errors import Error, InputError
 from so101d.core.launch import WebLaunch
 from so101d.core.messages import Heartbeat, Note
 from so101d.core.settings import WebSettings
-from so101d.daemon.daemon import Daemon
-from so101d.daemon.parts import Part, Worker, describe_exit
+from so101d.daemon.host import Context, Host
+from so101d.daemon.processes import WEB, Worker
 from so101d.files.disk import read_small
-from so101d.ipc.child import spawn
 
 log = logging.getLogger("so101d")
 
@@ -25,8 +23,6 @@ _TOKEN_VARIABLE = "SO101D_TOKEN"
 _TOKEN = re.compile(r"[\w.~+/=-]{16,256}", re.ASCII)
 _MAKE_TOKEN = "`openssl rand -hex 16` makes one"
 _ADDRESS = re.compile(r"(?:(?:\[([0-9a-f:.]+)\]|([\w.-]*)):)?(\d{1,5})", re.ASCII)
-_WARM_UP_SECONDS = 60.0
-_STALL_SECONDS = 5.0
 
 
 class Listener:
@@ -85,17 +81,13 @@ def _read_token(web: WebSettings) -> str | None:
     return token.strip()
 
 
-class WebHost(Part):
-    def __init__(self, daemon: Daemon, listener: Listener) -> None:
-        self._daemon, self._listener = daemon, listener
-        self._heard_at = 0.0
-        self._announced = self._replacing = False
-        self._worker: Worker[Heartbeat | Note] = Worker(self._spawn, Heartbeat | Note, longest_delay=10)
+class WebHost(Host):
+    """The first motion waits until the stop button works, or its process has failed."""
 
-    @property
-    def ready(self) -> bool:
-        """The first motion waits until the stop button works, or its process has failed."""
-        return self._heard_at > 0 or self._replacing
+    def __init__(self, context: Context, listener: Listener, control_socket: str) -> None:
+        self._narrator, self._listener, self._control_socket = context.narrator, listener, control_socket
+        self.unready, self._announced, self._replacing = "the dashboard", False, False
+        self._worker: Worker[Heartbeat | Note] = Worker(WEB, self._launch, Heartbeat | Note)
 
     def watched(self) -> list[Any]:
         return [self._worker.channel]
@@ -103,37 +95,25 @@ class WebHost(Part):
     def poll(self, now: float) -> None:
         if not self._announced:
             self._announced = True
-            log.info("%s", *self.lines())
-        for message in self._worker.channel.receive():
+            log.info("Dashboard: %s", self._listener.url)
+        for message in self._worker.receive(now):
             if isinstance(message, Note):
-                self._daemon.narrator.say(message)
+                self._narrator.say(message)
             else:
-                self._heard_at = now
-        started_at = self._worker.started_at
-        serving = self._heard_at > started_at
-        overdue_at = self._heard_at + _STALL_SECONDS if serving else started_at + _WARM_UP_SECONDS
-        if (status := self._worker.exit_status) is not None:
-            self._restart(describe_exit(status), now)
-        elif self._worker.running and now > overdue_at:
-            self._restart("has stalled", now)
-        self._worker.revive(now)
-
-    def lines(self) -> list[str]:
-        return [f"Dashboard: {self._listener.url}"]
+                self._worker.alive(now)
+                self.unready = None
+        if cause := self._worker.failure(now):
+            text = f"The dashboard's process {cause}. Restarting it; `so101d ctl hold` still stops the arm."
+            self._narrator.say(Note(logging.WARNING, text, "restarts of the dashboard"))
+            self.unready, self._replacing = None, True
 
     def close(self) -> None:
         self._worker.close()
         self._listener.socket.close()
 
-    def _restart(self, cause: str, now: float) -> None:
-        text = f"The dashboard's process {cause}. Restarting it; `so101d ctl hold` still stops the arm."
-        self._daemon.narrator.say(Note(logging.WARNING, text, "restarts of the dashboard"))
-        self._replacing = True
-        self._worker.replace(now)
-
-    def _spawn(self, main: int) -> subprocess.Popen[bytes]:
+    def _launch(self, main: int) -> tuple[WebLaunch, list[int]]:
         listener, descriptor = self._listener, self._listener.socket.fileno()
         launch = WebLaunch(
-            self._daemon.address, listener.hosts, listener.token, self._replacing, main, descriptor
+            self._control_socket, listener.hosts, listener.token, self._replacing, main, descriptor
         )
-        return spawn("so101d.web", launch, [main, descriptor], nice=5)
+        return launch, [descriptor]

@@ -3,91 +3,111 @@
 import logging
 import select
 import signal
-import subprocess
 import time
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from so101d.core.errors import Error, error_with
-from so101d.core.messages import Failed, Note
-from so101d.core.requests import RecordingOrder, RecordingWord
-from so101d.daemon.daemon import Daemon
-from so101d.daemon.parts import Part, Worker, describe_exit
+from so101d.core.messages import Act, Acted, Failed, Note, Progress
+from so101d.core.requests import RecordingOrder
+from so101d.core.supervisor.model import EpisodeEnded, Event, RecorderLost
+from so101d.daemon.host import Context, Host
+from so101d.daemon.processes import RECORDER, SAVER, Worker
+from so101d.daemon.unsaved import Unsaved
 from so101d.datasets.journal import Codec, Setup
 from so101d.ipc.channel import socket_pair
-from so101d.ipc.child import spawn
 from so101d.recording.messages import (
-    Act,
     Admitted,
     Assignment,
     Committed,
     FromRecorder,
     FromSaver,
     Kept,
-    Progress,
     RecorderLaunch,
     SaverLaunch,
 )
 
 log = logging.getLogger("so101d")
 
-_HANG_SECONDS = 10.0
+# A policy must not drive on unrecorded for longer.
+_SILENT_SECONDS = 1.5
+_END = Act(-1, "end")
 _MAX_DEATHS = 3
 _POLL_SECONDS = 0.1
 
 
-class Writers(Part):
+class Writers(Host):
     """It outlives a recording while there is a backlog, and the next recording to its folder joins it.
 
     `codec` is known once the folder has been admitted. Whoever takes the `failure` must report it.
+    `remove` is called when there is nothing left to do.
     """
 
-    def __init__(self, daemon: Daemon, order: RecordingOrder, setup: Setup) -> None:
-        self._daemon, self._order = daemon, order
+    def __init__(
+        self,
+        context: Context,
+        order: RecordingOrder,
+        setup: Setup,
+        unsaved: Unsaved,
+        remove: Callable[[Host], None],
+    ) -> None:
+        self._context, self._unsaved, self._remove = context, unsaved, remove
         self.root, self.setup = Path(order.dataset), setup
         self.codec: Codec | None = None
-        self.progress: Progress | None = None
-        self.failure: Error | None = None
-        self.in_use = True
+        self._failure: Error | None = None
+        self._progress: Progress | None = None
         self._queue: deque[str] = deque()
-        self._episodes = self._deaths = 0
-        self._saver_is_free = self._saver_failed = self._ending = False
-        self._heard_at: float | None = None
+        self._episodes = self._deaths = self._rests = 0
+        self._in_use = True
+        # Whether the recorder works for the recording that uses us now.
+        self._assigned = False
+        self._saver_is_free = self._saver_failed = self._answers = False
         self._recorder: Worker[FromRecorder] | None = None
         # The saver puts the folder's lock in here, where it lasts as long as we or either child do.
         self._lock = socket_pair()
-        self._saver: Worker[FromSaver] = Worker(self._spawn_saver, FromSaver)
+        lock = self._lock[0].fileno(), self._lock[1].fileno()
+        self._saver: Worker[FromSaver] = Worker(
+            SAVER, lambda main: (SaverLaunch(order, setup, main, lock), lock), FromSaver
+        )
+        unsaved.remember(self.root)
 
     @property
     def backlog(self) -> int:
         return len(self._queue)
 
     @property
-    def broken(self) -> bool:
-        return self._saver_failed
+    def can_record(self) -> bool:
+        return bool(self.codec) and not (self._assigned or self._recorder or self._saver_failed)
 
     @property
-    def can_record(self) -> bool:
-        return self.codec is not None and self._recorder is None and not self._saver_failed
+    def is_saving(self) -> bool:
+        return self._assigned and self._progress is not None and self._progress.phase == "saving"
+
+    def join(self, root: Path) -> bool:
+        self._in_use |= (joined := root == self.root and not self._saver_failed)
+        return joined
+
+    def leave(self) -> None:
+        self._in_use = self._assigned = False
+        self.act(_END)
 
     def record(self, assignment: Assignment) -> None:
-        def start(main: int) -> subprocess.Popen[bytes]:
-            first = self.progress.first if self.progress else None
-            launch = RecorderLaunch(assignment, main, self._episodes, list(self._queue), first)
-            fds = [main, self._lock[1].fileno(), assignment.control, *assignment.rings.values()]
-            return spawn("so101d.recording", launch, fds, nice=1)
+        def launch(main: int) -> tuple[RecorderLaunch, list[int]]:
+            first, self._rests = self._progress.first if self._progress else None, 0
+            descriptors = [self._lock[1].fileno(), assignment.control, *assignment.rings.values()]
+            return RecorderLaunch(assignment, main, self._episodes, list(self._queue), first), descriptors
 
-        self.progress, self._heard_at, self._ending = None, None, False
-        self._recorder = Worker(start, FromRecorder)
+        self._progress, self._assigned = None, True
+        self._recorder = Worker(RECORDER, launch, FromRecorder)
 
-    def act(self, word: RecordingWord) -> None:
-        self._ending |= word == "end"
+    def act(self, act: Act) -> None:
         if self._recorder:
-            self._recorder.channel.send(Act(word))
+            self._recorder.channel.send(act)
 
     def take_failure(self) -> Error | None:
-        failure, self.failure = self.failure, None
+        failure, self._failure = self._failure, None
         return failure
 
     def watched(self) -> list[Any]:
@@ -95,15 +115,8 @@ class Writers(Part):
 
     def poll(self, now: float) -> None:
         self._tend(now)
-        if self.in_use or self._daemon.finishing_since is not None:
-            return
-        if failure := self.take_failure():
-            log.error("%s", failure)
-        if not self._busy:
-            self._daemon.remove(self)
-
-    def lines(self) -> list[str]:
-        return [] if self.in_use or not self._busy else [f"Saving to {self.root}: {self.backlog} to encode"]
+        if not self._in_use and not self._busy:
+            self._remove(self)
 
     def close(self) -> None:
         try:
@@ -115,8 +128,9 @@ class Writers(Part):
                 self._recorder.close()
             for end in self._lock:
                 end.close()
-        if self.failure:
-            raise self.failure
+            self._unsaved.in_use.discard(self.root)
+        if self._failure:
+            raise self._failure
 
     @property
     def _busy(self) -> bool:
@@ -128,7 +142,7 @@ class Writers(Part):
         interrupted: list[int] = []
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda received, _: interrupted.append(received))
-        self.act("end")
+        self.leave()
         while self._busy:
             if interrupted:
                 raise Error(f"Not every episode is in the dataset yet. Run {recover} to save them.")
@@ -142,38 +156,44 @@ class Writers(Part):
             self._tend_saver(now)
 
     def _tend_recorder(self, recorder: Worker[FromRecorder], now: float) -> None:
-        status = recorder.exit_status
-        for message in recorder.channel.receive():
-            self._heard_at = now
+        for message in recorder.receive(now):
+            recorder.alive(now)
             self._handle(message)
-        hangs = self._heard_at is not None and now - self._heard_at > _HANG_SECONDS
-        if status == 0 or ((status or hangs) and not self._replace(recorder, "recorder", status, now)):
+        cause = None if recorder.exit_status == 0 else recorder.failure(now)
+        if cause or (self._answers and now - recorder.alive_at > _SILENT_SECONDS):
+            self._answers = False
+            self._report(
+                RecorderLost(f"The recorder's process {cause or 'does not answer'}", died=bool(cause))
+            )
+        if recorder.exit_status == 0 or (cause and not self._may_replace("recorder", cause)):
             recorder.close()
-            self._recorder = None
-        elif not recorder.running:
-            self._heard_at = None
-            recorder.revive(now)
-            if self._ending:
-                self.act("end")
+            self._recorder, self._answers = None, False
 
     def _tend_saver(self, now: float) -> None:
-        status = self._saver.exit_status
-        for message in self._saver.channel.receive():
+        for message in self._saver.receive(now):
             self._saver_failed |= isinstance(message, Failed)
             self._handle(message)
-        if status is not None:
+        if cause := self._saver.failure(now):
             self._saver_is_free = False
-            self._saver_failed |= not self._replace(self._saver, "saver", status, now)
+            self._saver_failed |= not self._may_replace("saver", cause)
         elif self._saver_is_free and self._queue:
             self._saver_is_free = not self._saver.channel.send(Kept(self._queue[0]))
-        self._saver.revive(now)
 
     def _handle(self, message: FromRecorder | FromSaver) -> None:
         match message:
             case Note():
-                self._daemon.narrator.say(message)
+                self._context.narrator.say(message)
             case Progress():
-                self.progress = message
+                self._progress, self._answers = message, message.phase != "saving"
+                self._report(message)
+                if message.rests != self._rests:
+                    self._rests = message.rests
+                    self._report(EpisodeEnded())
+                # One that replaces a dead recorder has not heard it.
+                if self._answers and not self._assigned:
+                    self.act(_END)
+            case Acted():
+                self._report(message)
             case Kept():
                 self._queue.append(message.journal)
                 self._episodes += 1
@@ -185,23 +205,18 @@ class Writers(Part):
                 self._queue.popleft()
                 self._saver_is_free, self._deaths = True, 0
             case Failed():
-                self._fail(error_with(message.message, message.exit_status))
+                self._failure = self._failure or error_with(message.message, message.exit_status)
 
-    def _replace(self, worker: Worker[Any], name: str, status: int | None, now: float) -> bool:
+    def _report(self, event: Event) -> None:
+        if self._assigned:
+            self._context.report(event)
+
+    def _may_replace(self, name: str, cause: str) -> bool:
         """False if they keep dying."""
-        cause = f"The {name}'s process {'hangs' if status is None else describe_exit(status)}"
-        worker.replace(now)
         self._deaths += 1
         if self._deaths > _MAX_DEATHS:
-            self._fail(Error(f"{cause}, again and again. Run `so101d dataset recover {self.root}`."))
+            text = f"The {name}'s process {cause}, again and again. Run `so101d dataset recover {self.root}`."
+            self._failure = self._failure or Error(text)
             return False
-        log.error("%s. A new one goes on from the journal.", cause)
+        log.error("The %s's process %s. A new one goes on from the journal.", name, cause)
         return True
-
-    def _fail(self, error: Error) -> None:
-        self.failure = self.failure or error
-
-    def _spawn_saver(self, main: int) -> subprocess.Popen[bytes]:
-        lock = self._lock[0].fileno(), self._lock[1].fileno()
-        launch = SaverLaunch(self._order, self.setup, main, lock)
-        return spawn("so101d.recording.saver", launch, [main, *lock], nice=2)

@@ -35,6 +35,8 @@ class Health:
         for camera, repeated in zip(self._setup.cameras, row.frame_repeated, strict=False):
             if repeated and not row.repeated:
                 gaps[f"camera {camera} repeated its frame"] = _TOLERATED_REPEATED_FRAMES
+        if row.policy_lost:
+            gaps["the policy's process was being replaced"] = 0
         if any(row.frame_lost):
             gaps["the disk or the recorder was too slow for a frame"] = 0
         self._runs = {gap: self._runs.get(gap, 0) + 1 for gap in gaps}

@@ -66,6 +66,8 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     probability: float | None = None
     source: str | None = None
     decisions: tuple[Decision, ...] = ()
+    seed: int | None = None
+    policy_lost: bool = False
 
 
 class Slot(msgspec.Struct, frozen=True, tag=True):

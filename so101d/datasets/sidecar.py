@@ -40,6 +40,8 @@ _SCHEMA = pa.schema(
         "probability": pa.float64(),
         "source": pa.string(),
         "decisions": pa.list_(_DECISION),
+        "seed": pa.int64(),
+        "policy_lost": pa.bool_(),
     }
 )
 

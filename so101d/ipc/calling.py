@@ -3,17 +3,15 @@
 import os
 import socket
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from so101d.core.errors import Error, InputError, error_with
 from so101d.core.launch import Config
 from so101d.core.messages import Tick
-from so101d.core.requests import Request
 from so101d.ipc.channel import Channel
 
-Call = Literal["status", "subscribe"] | Request
 MAX_CALL_BYTES = 32 * 1024
 _MAX_DESCRIPTORS = 32
 _PROMPT_SECONDS = 10.0
@@ -23,6 +21,14 @@ class Answer(msgspec.Struct):
     result: Any = None
     error: str | None = None
     exit_status: int = 1
+
+
+class Call(msgspec.Struct, frozen=True):
+    """`status`, `subscribe`, or what the daemon reads as a `Request`."""
+
+    command: str
+    asked_at: float = 0.0
+    options: dict[str, Any] | None = None
 
 
 def call(address: str, request: Call) -> Any:
@@ -39,7 +45,7 @@ class Subscription:
     """
 
     def __init__(self, address: str) -> None:
-        self.connection, result, descriptors = _exchange(address, "subscribe")
+        self.connection, result, descriptors = _exchange(address, Call("subscribe"))
         self.config = msgspec.convert(result, Config)
         self._end = socket.socket(fileno=descriptors[0])
         self.ticks: Channel[Tick] = Channel(self._end, Tick)
@@ -75,7 +81,7 @@ def _converse(connection: socket.socket, address: str, request: Call) -> tuple[A
         connection.settimeout(_PROMPT_SECONDS)
         connection.connect(address)
         connection.sendall(line)
-        if request not in ("status", "subscribe", "hold"):
+        if request.command not in ("status", "subscribe", "hold"):
             connection.settimeout(None)
         received, descriptors, _, _ = socket.recv_fds(connection, 65536, _MAX_DESCRIPTORS)
         while not received.endswith(b"\n"):

@@ -4,7 +4,9 @@ A channel is a pair of datagram sockets. The main process keeps both ends open, 
 process takes over the same end, and nobody ever sees half a message.
 """
 
+import select
 import socket
+import time
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -45,6 +47,10 @@ class Channel(Generic[Incoming]):
         except OSError:
             return False
         return True
+
+    def wait(self, until: float) -> bool:
+        """Whether something has arrived by that time on the monotonic clock."""
+        return (left := until - time.monotonic()) > 0 and bool(select.select([self], [], [], left)[0])
 
     def receive(self) -> list[Incoming]:
         """What has arrived, oldest first, without waiting."""

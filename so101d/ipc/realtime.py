@@ -4,10 +4,16 @@ import ctypes
 import os
 import resource
 import sys
+import time
 
 # Below the kernel's interrupt threads at 50, which carry our USB traffic.
 CONTROL_PRIORITY = 40
 _MCL_CURRENT, _MCL_FUTURE, _MCL_ONFAULT = 1, 2, 4
+
+
+def lived_seconds() -> float:
+    """A clock that goes on while the computer is suspended, and is never set."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 def take_priority(priority: int) -> bool:

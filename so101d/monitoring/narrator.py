@@ -1,6 +1,7 @@
 """Tells the log what happens in the ticks, without ever flooding it."""
 
 import logging
+import math
 from dataclasses import dataclass, field
 
 from so101d.core.conditions import Condition, Finding, Severity
@@ -18,6 +19,10 @@ _LINES_PER_WINDOW = 10
 _CHOICES_PER_WINDOW = 20
 _CHOICES = "choices of the policy"
 _FOLLOWER_LOST = (Condition.FOLLOWER_LOST, ())
+_BY_DETAIL = {each for each in Condition if each.startswith("policy") and each != Condition.POLICY_LATE}
+_BY_DETAIL |= {Condition.CAMERA_LOST, Condition.UNSAVED_EPISODES}
+_COUNTDOWN_SECONDS = 3
+_ABSENT_SECONDS = 2.0
 _NOWHERE_SECONDS = 4.0
 _NOWHERE_TICKS = 2 * TICKS_PER_DEGREE
 
@@ -38,6 +43,7 @@ class Narrator:
         self._state = State()
         self._findings = _by_identity(())
         self._now = 0.0
+        self._activity, self._countdown = "", math.inf
         self._met_arm = False
         self._caught_up_in: int | None = None
         self._source: str | None = None
@@ -66,11 +72,23 @@ class Narrator:
                     log.log(window.last.level, "%d more %s%s", window.held_back, topic, rest)
                     self._windows[topic] = _Window(self._now, shown=window.shown)
 
+    def forget_policy(self) -> None:
+        """A new policy's first errors are not held back by the last one's."""
+        self._windows = {topic: each for topic, each in self._windows.items() if "policy" not in topic}
+
+    def tell_activity(self, activity: str, countdown: float | None) -> None:
+        if activity != self._activity and self._met_arm:
+            self._activity = activity
+            self.say(Note(logging.INFO, activity, "changes of activity"), 4 * _LINES_PER_WINDOW)
+        before, self._countdown = self._countdown, math.inf if countdown is None else math.ceil(countdown)
+        if 0 < self._countdown < before and (self._countdown <= _COUNTDOWN_SECONDS or before == math.inf):
+            log.warning("The arm will move in %d s.", self._countdown)
+
     def tell(self, tick: Tick) -> None:
         self._now, state = tick.time, tick.state
         self.flush()
-        # Until an arm has answered, its absence is the start-up's to report.
-        self._met_arm |= state.mode != Mode.DISCONNECTED
+        # An arm takes a moment to answer at the start, and that is no news.
+        self._met_arm |= state.mode != Mode.DISCONNECTED or tick.time - self._grid.origin > _ABSENT_SECONDS
         if not self._met_arm:
             return
         if tick.overrun and state.mode != Mode.DISCONNECTED:
@@ -81,14 +99,12 @@ class Narrator:
             )
             self.say(Note(logging.WARNING, text, "overruns"), _LINES_PER_WINDOW)
         self._tell_findings(state)
-        if tick.output.refused:
-            self.say(Note(logging.WARNING, f"Cannot engage: {tick.output.refused.message}", "refusals"))
         # Ramping again after each gap in the targets is routine, and said only the first time.
         routine = state.mode in DRIVEN and state.engagement == self._caught_up_in
         if state.mode == Mode.ACTIVE:
             self._caught_up_in = state.engagement
         if state.mode != self._state.mode and not routine:
-            self.say(Note(logging.INFO, _describe_mode(state), "changes of mode"), _LINES_PER_WINDOW)
+            self.say(Note(logging.INFO, f"Mode: {state.mode}", "changes of mode"), _LINES_PER_WINDOW)
         if tick.policy:
             self._tell_choices(tick.policy)
         self._tell_progress(tick)
@@ -103,7 +119,8 @@ class Narrator:
         for key in after.keys() - before.keys():
             finding = after[key]
             level = logging.WARNING if finding.severity < Severity.DISENGAGE else logging.ERROR
-            self.say(Note(level, finding.message, f"reports of {finding.condition}"), 2)
+            waiting = " Waiting for it." if key == _FOLLOWER_LOST else ""
+            self.say(Note(level, finding.message + waiting, f"reports of {finding.condition}"), 2)
         for condition, _ in before.keys() - after.keys():
             cleared = all(condition != still for still, _ in after)
             # The leader's absence shows only while it drives, or is asked to.
@@ -150,12 +167,9 @@ _ALL_CLEAR = {
 }
 
 
-def _by_identity(findings: tuple[Finding, ...]) -> dict[tuple[Condition, tuple[int, ...]], Finding]:
-    return {(finding.condition, finding.joints): finding for finding in findings}
-
-
-def _describe_mode(state: State) -> str:
-    stopped = state.mode in (Mode.HOLD, Mode.FAULT, Mode.IDLE) and state.source and not state.finishing
-    return f"Mode: {state.mode}" + (
-        ". The arm stays so until it is told to resume (key c, or `so101d ctl resume`)." if stopped else ""
-    )
+def _by_identity(findings: tuple[Finding, ...]) -> dict[tuple[Condition, object], Finding]:
+    """A temperature or a delay that changes is not news. Another cause or another camera is."""
+    return {
+        (each.condition, each.detail if each.condition in _BY_DETAIL else each.joints): each
+        for each in findings
+    }

@@ -1,27 +1,61 @@
 """A daemon's status, as `status --json` and the client give it. Keys are added, and never change."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from so101d.core.conditions import Finding
+import msgspec
+
+from so101d.core.addresses import without_secrets
+from so101d.core.conditions import Condition, Finding
 from so101d.core.joints import JOINTS
 from so101d.core.launch import Config
-from so101d.core.messages import Tick
-from so101d.core.requests import PolicyChoice
+from so101d.core.messages import LOST_CAMERA_SECONDS, Progress, Tick
+from so101d.core.motion import unknown_joints
 from so101d.core.state import State
+from so101d.core.supervisor import activity
+from so101d.core.supervisor.model import PolicyPart, Supervision
 from so101d.monitoring.figures import Durations, Figures
+from so101d.monitoring.ranges import Ranges
+
+_STALE_SECONDS = 1.0
 
 
 def describe(
-    config: Config, tick: Tick | None, figures: Figures, policy: PolicyChoice | None
+    config: Config,
+    s: Supervision,
+    findings: Sequence[Finding],
+    figures: Figures,
+    ranges: Ranges,
+    backlog: int,
+    now: float,
 ) -> dict[str, Any]:
-    state = tick.state if tick else State()
+    """`findings` are the main process's own."""
+    tick, state = s.tick, s.arm
+    ticking = tick is not None and now - tick.time < _STALE_SECONDS + 1 / config.settings.rate_hz
+    if not ticking and figures.ticks:
+        findings = [Finding(Condition.NO_TICKS), *findings]
+    if s.recorder_trouble:
+        findings = [
+            *findings,
+            Finding(
+                Condition.RECORDING_FAILED, detail=f"{s.recorder_trouble}, so nothing is being recorded."
+            ),
+        ]
+    if s.ended and s.ended.cause == "recording_failed":
+        findings = [*findings, Finding(Condition.RECORDING_FAILED, detail=s.ended.message)]
+    known = state if ticking else State()
     ages = frame_ages(tick) if tick else [None] * len(config.settings.cameras)
+    doing = msgspec.to_builtins(activity.describe(s))
     return {
+        "stamp": now,
         "mode": state.mode.value,
         "source": state.source and state.source.value,
-        "policy": policy and {"spec": policy.spec, "task": policy.task, "episode": policy.episode},
+        **doing,
+        "policy": _policy(s, s.loading or s.job.policy),
+        "targets": ranges.by_joint() if doing["dry_run"] else None,
+        "recording": _recording(s, backlog),
         "fault": state.fault and _finding(state.fault),
-        "findings": [_finding(each) for each in state.findings],
+        "findings": [_finding(each) for each in dict.fromkeys([*state.findings, *findings])],
         "units": config.settings.units,
         "target_rate_hz": config.settings.rate_hz,
         "rate_hz": figures.rate_hz,
@@ -37,15 +71,41 @@ def describe(
         "tick_ms": _spread(figures.whole),
         "policy_ms": _spread(figures.policy) if figures.policy.count else None,
         "cameras": {
-            name: {"frame_age_ms": None if age is None else age * 1e3}
+            name: {"frame_age_ms": age and age * 1e3, "live": age is not None and age < LOST_CAMERA_SECONDS}
             for name, age in zip(config.settings.cameras, ages, strict=True)
         },
-        "joints": {name: _joint(config, state, figures, joint) for joint, name in enumerate(JOINTS)},
+        "joints": {name: _joint(config, known, figures, joint) for joint, name in enumerate(JOINTS)},
     }
 
 
 def frame_ages(tick: Tick) -> list[float | None]:
     return [tick.age_of(frame) for frame in tick.frames]
+
+
+def _policy(s: Supervision, part: PolicyPart | None) -> dict[str, Any] | None:
+    if part is None:
+        return None
+    choice = part.choice
+    facts = {"task": choice.task, "episode": choice.episode, "speed": choice.speed}
+    return {"spec": without_secrets(choice.spec), **facts, "loading": part.id not in s.starts}
+
+
+def _recording(s: Supervision, backlog: int) -> dict[str, Any] | None:
+    if s.recording is None:
+        return None
+    progress, order = s.progress or Progress(), s.recording.order
+    timer = f" {progress.seconds:.1f} of {progress.seconds_wanted:g} s" if progress.seconds_wanted else ""
+    done = f"{progress.done} of {order.episodes}" if order.episodes else progress.done
+    shown = ("phase", "episode", "seconds", "seconds_wanted", "free_bytes", "verdict", "outcome")
+    return {
+        "summary": f"episode {progress.episode}, {progress.phase}{timer}, {done} done",
+        "dataset": order.dataset,
+        "task": order.task,
+        "episodes_done": progress.done,
+        "episodes_wanted": order.episodes,
+        "backlog": backlog,
+        **{key: getattr(progress, key) for key in shown},
+    }
 
 
 def _finding(finding: Finding) -> dict[str, str]:
@@ -62,7 +122,8 @@ def _spread(durations: Durations) -> dict[str, float]:
 
 
 def _joint(config: Config, state: State, figures: Figures, joint: int) -> dict[str, Any]:
-    reading, goal = state.watches[joint].last, state.goals[joint]
+    unknown = joint in unknown_joints(state)
+    reading, goal = (None, None) if unknown else (state.watches[joint].last, state.goals[joint])
 
     def value(position: int) -> float:
         return config.follower.to_value(joint, position, config.settings.units)

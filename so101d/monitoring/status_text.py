@@ -19,6 +19,10 @@ def as_text(status: dict[str, Any]) -> str:
     facts = {
         "daemon": f"so101d {status['command']}, process {status['pid']}",
         "mode": status["mode"] + (f", source {status['source']}" if status["source"] else ""),
+        "activity": status["activity"],
+        "waiting for": status["waiting_for"],
+        "moves in": status["moves_in_s"] is not None and f"{status['moves_in_s']:.1f} s",
+        "accepts": ", ".join(status["accepts"]),
         "policy": status["policy"] and status["policy"]["spec"],
         "recording": status["recording"] and status["recording"]["summary"],
         "rate": f"{status['rate_hz']:.2f} Hz of {status['target_rate_hz']:g}, {status['ticks']} ticks",
@@ -41,8 +45,20 @@ def as_text(status: dict[str, Any]) -> str:
             "",
             _row("joint", list(_JOINT_COLUMNS)),
             *(_row(name, _joint_cells(joint)) for name, joint in status["joints"].items()),
+            *(["", *targets_as_text(status["targets"], status["units"])] if status["dry_run"] else []),
         ]
     )
+
+
+def targets_as_text(targets: dict[str, dict[str, list[float]]], units: str) -> list[str]:
+    if not targets:
+        return ["Targets: the policy gave none"]
+    lines = [f"Targets, in {units} (the gripper from 0 to 100)", f"{'requested':>35}{'allowed':>20}"]
+    for name, spans in targets.items():
+        (low, high), (least, most) = spans.values()
+        cells = "".join(f" {f'{start:z.1f} to {end:z.1f}':>19}" for start, end in spans.values())
+        lines.append(f"  {name:<13}{cells}{'  OUTSIDE' if low < least or high > most else ''}")
+    return lines
 
 
 def _joint_cells(joint: dict[str, Any]) -> list[str]:

@@ -1,19 +1,18 @@
 """The live view in a terminal: joints, and where the tick's time goes."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
-from so101d.core.conditions import Severity
-from so101d.core.joints import GRIPPER, JOINTS, clamp
+from so101d.core.joints import GRIPPER, clamp
 from so101d.core.launch import Config
 from so101d.core.messages import Tick
-from so101d.core.state import Mode, State
-from so101d.monitoring.figures import STAGES, Figures
-from so101d.monitoring.status import frame_ages
+from so101d.core.state import Mode
+from so101d.monitoring.figures import STAGES
 
 _INDENT, _WIDTH = 16, 34
 _ROW = "{:<16}{}{:>9}{:>9}{:>5}\n"
@@ -21,26 +20,30 @@ _STAGE_COLOURS = dict(zip(STAGES, ("red", "cyan", "magenta", "yellow", "green"),
 _MODE_COLOURS = {Mode.ACTIVE: "green", Mode.FAULT: "red", Mode.DISCONNECTED: "red"}
 
 
-def render(config: Config, tick: Tick | None, figures: Figures, lines: Sequence[str]) -> RenderableType:
-    if tick is None:
-        return Text("Starting…")
-    state = tick.state
+def render(config: Config, status: dict[str, Any], tick: Tick | None, lines: Sequence[str]) -> RenderableType:
+    """`tick` gives only the bar of its stages."""
     # Laying these out as a table would take more CPU time than the control loop does.
     gauges = [
-        *_headline(state.mode, figures),
-        *_joints(config, state),
-        *_budget(tick, 1 / config.settings.rate_hz),
+        *_headline(status),
+        *_joints(config, status),
+        *(_budget(tick, 1 / config.settings.rate_hz) if tick else ()),
     ]
     ages = [
-        f"{name} {age * 1e3:.0f} ms"
-        for name, age in zip(config.settings.cameras, frame_ages(tick), strict=True)
-        if age is not None
+        f"{name} {each['frame_age_ms']:.0f} ms" for name, each in status["cameras"].items() if each["live"]
     ]
-    findings = dict.fromkeys([*([state.fault] if state.fault else []), *state.findings])
+    facts = {"frame age": "   ".join(ages), "waiting for": status["waiting_for"]}
+    if (seconds := status["moves_in_s"]) is not None:
+        facts["arm moves in"] = f"{seconds:.1f} s"
+    if recording := status["recording"]:
+        marked = f"; marked a {recording['outcome']}" if recording["outcome"] else ""
+        facts["recording"], facts["verdict"] = recording["summary"], f"{recording['verdict'] or '-'}{marked}"
+        facts["disk"] = f"{recording['free_bytes'] / 1e6:,.0f} MB free, {recording['backlog']} to encode"
+    findings = {each["message"]: each["severity"] for each in [status["fault"], *status["findings"]] if each}
     return Group(
         Segments(gauges),
-        *([Text(f"frame age       {'   '.join(ages)}")] if ages else []),
-        *(Text(each.message, "yellow" if each.severity < Severity.DISENGAGE else "red") for each in findings),
+        Text(status["activity"], "bold"),
+        *(Text(name.ljust(_INDENT) + text) for name, text in facts.items() if text),
+        *(Text(text, "yellow" if kind in ("warn", "refuse") else "red") for text, kind in findings.items()),
         *map(Text, lines),
     )
 
@@ -49,31 +52,32 @@ def _styled(text: str, style: str) -> Segment:
     return Segment(text, Style.parse(style))
 
 
-def _headline(mode: Mode, figures: Figures) -> Iterator[Segment]:
+def _headline(status: dict[str, Any]) -> Iterator[Segment]:
     yield Segment.line()
-    yield _styled(f" {mode.upper()} ", f"bold reverse {_MODE_COLOURS.get(mode, 'yellow')}")
-    yield Segment(
-        f"  {figures.rate_hz:.2f} Hz   overruns {figures.overruns}   policy misses {figures.policy_misses}"
-        f"   stale readings {figures.stale_readings}\n"
+    yield _styled(
+        f" {status['mode'].upper()} ", f"bold reverse {_MODE_COLOURS.get(status['mode'], 'yellow')}"
     )
+    counts = (
+        f"   {key.replace('_', ' ')} {status[key]}" for key in ("overruns", "policy_misses", "stale_readings")
+    )
+    yield Segment(f"  {status['rate_hz']:.2f} Hz{''.join(counts)}\n")
 
 
-def _joints(config: Config, state: State) -> Iterator[Segment]:
+def _joints(config: Config, status: dict[str, Any]) -> Iterator[Segment]:
     yield _styled(_ROW.format("joint", "● measured  │ goal".ljust(_WIDTH), "value", "goal", "°C"), "dim")
-    units = config.settings.units
-    for joint, (watch, goal) in enumerate(zip(state.watches, state.goals, strict=True)):
-        if watch.last is None:
-            continue
-        entry, cells = config.follower.joints[joint], ["·"] * _WIDTH
-        values = []
-        for position, mark in ((goal, "│"), (watch.last.position, "●")):
-            if position is None:
-                values.append("off")
-                continue
-            cells[clamp(int((position - entry.range_min) / entry.span * _WIDTH), 0, _WIDTH - 1)] = mark
-            sign = "°" if units == "degrees" and joint != GRIPPER else "%"
-            values.append(f"{config.follower.to_value(joint, position, units):.1f}{sign}")
-        yield Segment(_ROW.format(JOINTS[joint], "".join(cells), values[1], values[0], watch.last.celsius))
+    for joint, (name, known) in enumerate(status["joints"].items()):
+        entry, cells, values = config.follower.joints[joint], ["·"] * _WIDTH, {}
+        for key, mark in (("goal", "│"), ("position", "●")):
+            values[key] = "unknown" if known["torque"] is None else "on" if known["torque"] else "off"
+            if known[key] is not None:
+                count = config.follower.to_tick(joint, known[key], status["units"])
+                cells[clamp(int((count - entry.range_min) / entry.span * _WIDTH), 0, _WIDTH - 1)] = mark
+                values[key] = (
+                    f"{known[key]:.1f}{'°' if status['units'] == 'degrees' and joint != GRIPPER else '%'}"
+                )
+        yield Segment(
+            _ROW.format(name, "".join(cells), values["position"], values["goal"], known["celsius"] or "-")
+        )
 
 
 def _budget(tick: Tick, period: float) -> Iterator[Segment]:

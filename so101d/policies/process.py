@@ -5,6 +5,9 @@ import select
 import sys
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
+from so101d.core.conditions import Condition, Finding
 from so101d.core.errors import Error
 from so101d.core.launch import PolicyLaunch
 from so101d.core.messages import Failed, Finished, Loaded, Note, Ready, Sample, Trial
@@ -57,9 +60,11 @@ def serve(load: Callable[[PolicyChoice], Policy]) -> None:
                 runner.remember(sample)
             try:
                 control.send(runner.answer())
-            except (Exception, KeyboardInterrupt) as error:
+            except Done:
                 control.send(runner.no_answer())
-                main.send(_excuse(error))
+                main.send(Finished())
+            except (Exception, KeyboardInterrupt) as error:
+                control.send(replace(runner.no_answer(), trouble=_trouble(error)))
 
 
 def _failure(error: BaseException) -> Failed:
@@ -71,12 +76,8 @@ def _failure(error: BaseException) -> Failed:
     )
 
 
-def _excuse(error: BaseException) -> Note | Finished:
-    if isinstance(error, Done):
-        return Finished()
+def _trouble(error: BaseException) -> Finding:
     if isinstance(error, Decline):
-        return Note(
-            logging.WARNING, f"The policy declines, so the arm holds: {error}"[:_MAX_NOTE], "declines"
-        )
-    text = f"The policy failed, so the arm holds: {describe_exception(error)}"
-    return Note(logging.ERROR, text[:_MAX_NOTE], "policy failures")
+        return Finding(Condition.POLICY_DECLINED, detail=str(error)[:_MAX_NOTE])
+    condition = Condition.POLICY_BAD_ANSWER if isinstance(error, BadAnswerError) else Condition.POLICY_RAISED
+    return Finding(condition, detail=describe_exception(error)[:_MAX_NOTE])

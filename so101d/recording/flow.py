@@ -6,12 +6,11 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from so101d.core.messages import Note, Tick
-from so101d.core.requests import RecordingWord
+from so101d.core.messages import LOST_CAMERA_SECONDS, Note, Phase, Progress, Tick
 from so101d.core.state import DRIVEN, Mode, Source
 from so101d.datasets.health import Health, verdict
 from so101d.datasets.journal import Slot, TrialOutcome
-from so101d.recording.messages import Assignment, Phase, Progress
+from so101d.recording.messages import Assignment
 from so101d.recording.rows import Rows
 from so101d.recording.spool import Spool
 
@@ -73,13 +72,15 @@ class Flow:
         while self.phase == "recording" and slots > 1:
             self._add(self._rows.repeat())
             slots -= 1
-        next_trial = state.source == Source.POLICY and state.engagement > self._spent
+        # The first trial may begin in a take-over. Between trials, the leader only resets the scene.
+        next_trial = state.engagement > self._spent and (state.source == Source.POLICY or self._spent < 0)
         if self.phase == "resetting":
             # A policy's arm holds throughout. Otherwise a hold is the operator asking for more time.
             self._slots += slots if self._trials or state.mode in DRIVEN else 0
             if self._slots > self._reset_slots or (self._trials and next_trial):
                 self._end_reset()
-        if self.phase == "starting" and state.wants_targets and (next_trial or not self._trials):
+        in_sight = all(frame and tick.time - frame.captured < LOST_CAMERA_SECONDS for frame in tick.frames)
+        if self.phase == "starting" and state.wants_targets and in_sight and (next_trial or not self._trials):
             self._slots += 1
             if state.mode == Mode.ACTIVE or self._slots > _LONGEST_RAMP_SECONDS * self._setup.fps:
                 self._begin(tick)
@@ -89,7 +90,7 @@ class Flow:
         else:
             self._rows.note_choices(tick)
 
-    def act(self, word: RecordingWord) -> None:
+    def act(self, word: str) -> None:
         """A word that does not apply does nothing."""
         match word:
             case "next" if self._under_way:
@@ -105,8 +106,8 @@ class Flow:
                 self._spool.discard()
                 self._health, self._outcome, self._slots = None, None, 0
             case "success" | "failure" if self._health:
-                self._outcome = word
-                self._spool.mark(word)
+                self._outcome = "success" if word == "success" else "failure"
+                self._spool.mark(self._outcome)
                 self._tell(f"is marked a {word}.")
             case "end" if self.phase != "saving":
                 if self._under_way:

@@ -1,17 +1,11 @@
 """What the main process, the recorder and the saver tell each other. Journals go by their file names."""
 
-from typing import Literal
-
 from msgspec import Struct
 
-from so101d.core.messages import Failed, Note
-from so101d.core.requests import RecordingOrder, RecordingWord
+from so101d.core.messages import Acted, Failed, Note, Progress, Subject
+from so101d.core.requests import RecordingOrder
 from so101d.core.schedule import Grid
-from so101d.datasets.journal import Codec, Setup, TrialOutcome
-
-Phase = Literal["starting", "recording", "paused", "resetting", "saving"]
-# What is being recorded. Only a policy's episodes are trials, with a hold and a restart between them.
-Subject = Literal["leader", "policy", "replay"]
+from so101d.datasets.journal import Codec, Setup
 
 
 class Assignment(Struct, frozen=True):
@@ -45,32 +39,6 @@ class SaverLaunch(Struct, frozen=True):
     lock: tuple[int, int]
 
 
-class Act(Struct, frozen=True, tag=True):
-    """Main to recorder."""
-
-    word: RecordingWord
-
-
-class Progress(Struct, frozen=True, tag=True):
-    """Recorder to main, at every tick. `rests` counts the times that an episode gave way to a reset.
-
-    `open` says that there is an episode which can still be marked or redone, and `done` includes it once
-    it has ended.
-    """
-
-    phase: Phase = "starting"
-    first: int = 0
-    episode: int = 0
-    done: int = 0
-    rests: int = 0
-    open: bool = False
-    seconds: float = 0.0
-    seconds_wanted: float = 0.0
-    free_bytes: int = 0
-    verdict: str | None = None
-    outcome: TrialOutcome | None = None
-
-
 class Kept(Struct, frozen=True, tag=True):
     """Recorder to main, and main to saver: this journal is to become an episode."""
 
@@ -88,5 +56,5 @@ class Committed(Struct, frozen=True, tag=True):
     """Saver to main: it is ready for the next journal."""
 
 
-FromRecorder = Note | Progress | Kept | Failed
+FromRecorder = Note | Progress | Acted | Kept | Failed
 FromSaver = Note | Admitted | Committed | Failed

@@ -8,11 +8,11 @@ from pathlib import Path
 import cv2
 
 from so101d.core.errors import Error
-from so101d.core.messages import Failed, Note, Tick
+from so101d.core.messages import Act, Acted, Failed, Note, Tick
 from so101d.datasets.journal import damage_reports, journals, read_setup, retire
 from so101d.ipc.channel import Channel
 from so101d.recording.flow import Flow
-from so101d.recording.messages import Act, FromRecorder, Kept, RecorderLaunch
+from so101d.recording.messages import FromRecorder, Kept, RecorderLaunch
 from so101d.recording.space import megabytes, reserve_bytes
 from so101d.recording.spool import Spool
 
@@ -55,7 +55,8 @@ class Recorder:
             for tick in self._control.receive():
                 flow.on_tick(tick)
             for act in self._main.receive():
-                flow.act(act.word)
+                self._outbox.append(Acted(act.id, flow.progress().refusal(act.command)))
+                flow.act(act.command)
             if spool.free_bytes < reserve and flow.phase != "saving":
                 flow.act("end")
                 text = f"Only {megabytes(spool.free_bytes)} is free for {self._root}, so the recording ends."
@@ -75,6 +76,9 @@ class Recorder:
             self._outbox.extend(
                 Note(logging.WARNING, text) for text in damage_reports(self._root, journal.stem)
             )
+        if usable and self._launch.first is None:
+            text = f"Episodes that an earlier recording left unsaved in {self._root}: {len(usable)}."
+            self._outbox.append(Note(logging.WARNING, f"{text} They are added first; one may be cut short."))
         self._outbox.extend(Kept(journal.name) for journal in usable)
         return len(usable)
 

@@ -77,6 +77,8 @@ class Rows:
             probability=self._probability,
             source=tick.policy.source if tick.policy and target else None,
             decisions=tuple(self._decisions),
+            seed=tick.policy.seed if tick.policy else None,
+            policy_lost=bool(tick.policy and tick.policy.absent),
         )
         self.forget_choices()
         return Slot(self._last, tuple(_jpeg(seen.images.get(camera)) for camera in named))

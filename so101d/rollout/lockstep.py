@@ -1,23 +1,23 @@
 """A policy driving the simulated arm, on the simulation's clock.
 
-It uses the daemon's runner, plan, modes and limiter, and the emulated servos. Only the waiting is left out.
+It uses the daemon's controller, feed and runner, and the emulated servos. Only the waiting is left out.
 """
 
 import dataclasses
-import math
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
+from msgspec.structs import replace
 
-from so101d.core.chunks import Plan
+from so101d.control.controller import Controller
+from so101d.control.policy_feed import PolicyFeed
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import Pose, Units
 from so101d.core.launch import Config
-from so101d.core.messages import NO_ANSWER, Choice, Chunk, Frames, PolicyUse, Sample, Stages, Tick, Trial
-from so101d.core.modes import step
+from so101d.core.messages import Chunk, Frames, Sample, Stages, Tick, Trial
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy
 from so101d.core.requests import PolicyChoice
 from so101d.core.rules import make_rules
@@ -27,10 +27,8 @@ from so101d.core.state import DRIVEN, Command, Inputs, Source, State, Verb
 from so101d.ipc.observing import Observer
 from so101d.policies.loading import describe_exception
 from so101d.policies.runner import Runner
-from so101d.servos import registers as reg
-from so101d.servos.configuring import driving_values
-from so101d.servos.polling import read_block
 from so101d.sim.arms import FOLLOWER
+from so101d.sim.direct_arm import DirectArm
 from so101d.sim.physics.coupling import PhysicalChain
 from so101d.sim.physics.filming import Cameras
 from so101d.sim.physics.world import World
@@ -81,81 +79,42 @@ class _SceneObserver(Observer):
 
 
 @dataclass(frozen=True)
-class Moment:
+class Shot:
     """One of the policy's ticks, and the scene that it observed."""
 
     tick: Tick
     qpos: Floats
 
 
-class LockStep:
-    """One trial. `refusal` is why the policy last declined, if it has."""
+class _DirectLink:
+    """A policy in this process, whose every answer takes `delay` of the simulation's time."""
 
-    def __init__(
-        self, world: World, cameras: Cameras, policy: Policy, choice: PolicyChoice, delay_s: float
-    ) -> None:
-        self._world, self._delay_s = world, delay_s
-        self._rules = make_rules(_SETTINGS, FOLLOWER)
-        self._runner = Runner(
-            policy,
-            choice,
-            Config(_SETTINGS, FOLLOWER, None, None),
-            dict.fromkeys(CAMERAS, 0),
-            lambda _, units, __: _SceneObserver(units, world, cameras),
-        )
-        self._plan = Plan(RATE_HZ)
+    def __init__(self, runner: Runner, delay: float) -> None:
+        self._runner, self._delay = runner, delay
         self._coming: Chunk | None = None
-        self._followed = NO_ANSWER
-        self._choices: list[Choice] = []
+        self.now = 0.0
         self.refusal: str | None = None
-        self.state = State()
 
-    def start(self, rng: np.random.Generator) -> Iterator[Moment]:
-        """Lays out the scene. The ticks follow the ramp to the policy's start, and end at a stop."""
-        self._world.reset()
-        self._world.lay_brick(rng)
-        chain = PhysicalChain(self._world, FOLLOWER, pose=REST + rng.uniform(-1, 1, len(REST)) * _REST_SPREAD)
-        for joint, servo in enumerate(chain.servos):
-            for register, value in driving_values(joint).items():
-                servo[register] = value
-        chain.advance(_SETTLE_SECONDS)
-        return self._ticks(chain, _SETTLE_SECONDS)
-
-    def _ticks(self, chain: PhysicalChain, now: float) -> Iterator[Moment]:
-        commands: tuple[Command, ...] = (Command(Verb.DRIVE, Source.POLICY, self._runner.start),)
-        slot = 0
-        while commands or self.state.mode in DRIVEN:
-            readings = tuple(read_block(servo.read) for servo in chain.servos)
-            asking, qpos = self.state.wants_targets, self._world.data.qpos.copy()
-            positions = tuple(reading.position for reading in readings if reading)
-            self._choices = []
-            target = self._target(slot, positions) if asking else None
-            inputs, commands = Inputs(True, readings, target, commands), ()
-            self.state, output = step(self._rules, self.state, inputs)
-            writes = {reg.GOAL_VELOCITY: output.speed_caps, reg.GOAL_POSITION: output.goals}
-            for register, values in (writes | {reg.TORQUE_ENABLE: output.torque}).items():
-                for joint, value in values.items():
-                    chain.servos[joint].write(register.address, register.encode(value))
-            chain.advance(now := now + GRID.period)
-            if asking:
-                use = PolicyUse(False, 0.0, None, tuple(self._choices), self._followed.source)
-                tick = Tick(slot, GRID.start(slot), _NO_TIME, 0.0, inputs, self.state, output, (), use)
-                yield Moment(tick, qpos)
-                slot += 1
-
-    def _target(self, slot: int, positions: Pose) -> tuple[float, ...] | None:
-        if self._coming and slot >= self._coming.slot + math.ceil(self._delay_s * RATE_HZ):
-            self._collect(slot)
-        if slot == 0:
+    def send(self, message: Sample) -> bool:
+        if message.slot == 0:
             with _blaming_the_policy():
-                self._runner.try_out(Trial(positions, ()))
-        self._runner.remember(Sample(slot, 0, slot, positions, ()))
-        self._coming = self._coming or self._answer()
-        # The daemon waits for an answer only when it has no row for this tick.
-        if not self._plan.covers(slot) and self._delay_s < GRID.cutoff:
-            self._collect(slot)
-        row = self._plan.row(slot)
-        return None if row is None else tuple(row)
+                self._runner.try_out(Trial(message.positions, ()))
+        self._runner.remember(message)
+        self._coming = self._coming or replace(self._answer(), seconds=self._delay)
+        return True
+
+    def wait(self, until: float) -> bool:
+        self.now = until
+        return self._has_come()
+
+    def receive(self) -> list[Chunk]:
+        if self._coming is None or not self._has_come():
+            return []
+        chunk, self._coming = self._coming, None
+        return [chunk]
+
+    def _has_come(self) -> bool:
+        return self._coming is not None and GRID.start(self._coming.slot) + self._delay <= self.now + 1e-9
 
     def _answer(self) -> Chunk:
         with _blaming_the_policy():
@@ -165,14 +124,51 @@ class LockStep:
                 self.refusal = str(reason)
                 return self._runner.no_answer()
 
-    def _collect(self, slot: int) -> None:
-        assert self._coming
-        self._followed, self._coming = self._coming, None
-        self._choices += self._followed.choices
-        if self._followed.rows:
-            self._plan.merge(self._followed.slot, self._followed.rows, slot)
-        else:
-            self._plan.clear()
+
+class LockStep:
+    """One trial."""
+
+    def __init__(
+        self, world: World, cameras: Cameras, policy: Policy, choice: PolicyChoice, delay_s: float
+    ) -> None:
+        self._world = world
+        self._runner = Runner(
+            policy,
+            choice,
+            Config(_SETTINGS, FOLLOWER, None, None),
+            dict.fromkeys(CAMERAS, 0),
+            lambda _, units, __: _SceneObserver(units, world, cameras),
+        )
+        self.link = _DirectLink(self._runner, delay_s)
+        feeds = {Source.POLICY.value: PolicyFeed(self.link, GRID, [])}
+        self.controller = Controller(make_rules(_SETTINGS, FOLLOWER), feeds, State())
+
+    def start(self, rng: np.random.Generator) -> Iterator[Shot]:
+        """Lays out the scene. The ticks follow the ramp to the policy's start, and end at a stop."""
+        self._world.reset()
+        self._world.lay_brick(rng)
+        chain = PhysicalChain(self._world, FOLLOWER, pose=REST + rng.uniform(-1, 1, len(REST)) * _REST_SPREAD)
+        arm = DirectArm(chain)
+        arm.wait(_SETTLE_SECONDS)
+        return self._ticks(arm)
+
+    def _ticks(self, arm: DirectArm) -> Iterator[Shot]:
+        commands: tuple[Command, ...] = (
+            Command(Verb.DRIVE, Source.POLICY, self._runner.start, feed=Source.POLICY),
+        )
+        slot, controller = 0, self.controller
+        while commands or controller.state.mode in DRIVEN:
+            qpos, self.link.now = self._world.data.qpos.copy(), GRID.start(slot)
+            inputs, use = controller.choose(slot, self.link.now, Inputs(True, arm.read(), None, commands), ())
+            output, commands = controller.step(slot, inputs), ()
+            arm.write(output)
+            arm.wait(GRID.period)
+            if use:
+                yield Shot(
+                    Tick(slot, GRID.start(slot), _NO_TIME, 0.0, inputs, controller.state, output, (), use),
+                    qpos,
+                )
+                slot += 1
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from so101d.core.policy import Policy
 from so101d.core.requests import PolicyChoice
 from so101d.policies.calling import spec_of
 from so101d.policies.loading import load_policy
-from so101d.rollout.lockstep import RATE_HZ, LockStep, Moment
+from so101d.rollout.lockstep import RATE_HZ, LockStep, Shot
 from so101d.sim.physics.expert import SCRIPTED
 from so101d.sim.physics.filming import Cameras
 from so101d.sim.physics.judging import Judge
@@ -36,7 +36,7 @@ class Trial:
     brick_mm: tuple[float, float]
     detail: str | None
     seed: int
-    moments: list[Moment]
+    moments: list[Shot]
 
 
 class Simulation:
@@ -101,12 +101,15 @@ def _check_needs(policy: Policy) -> None:
 
 
 def _failure(judge: Judge, loop: LockStep) -> tuple[str, str | None]:
-    if finding := loop.state.stopped_by:
+    if finding := loop.controller.state.stopped_by:
         return "stopped", finding.message
-    return "declined" if loop.refusal and judge.outcome == "never touched" else judge.outcome, loop.refusal
+    return (
+        "declined" if loop.link.refusal and judge.outcome == "never touched" else judge.outcome,
+        loop.link.refusal,
+    )
 
 
-def _until(done: Callable[[Moment], bool], moments: Iterator[Moment]) -> Iterator[Moment]:
+def _until(done: Callable[[Shot], bool], moments: Iterator[Shot]) -> Iterator[Shot]:
     for moment in moments:
         yield moment
         if done(moment):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from so101d.core.joints import MAX_TICK
 from so101d.core.readings import Reading, Readings
+from so101d.core.state import Output
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
 from so101d.servos.exchange import Exchange
@@ -94,3 +95,12 @@ class Poller:
 def read_block(read: Callable[[int, int], bytes]) -> Reading | None:
     """A follower's reading without a bus, from a function of address and length."""
     return _follower_reading(read(FOLLOWER_BLOCK.start, FOLLOWER_BLOCK.length))
+
+
+def writes_of(output: Output) -> tuple[tuple[Register, dict[int, int]], ...]:
+    """A tick's values by joint, in the order in which they must go out."""
+    return (
+        (reg.GOAL_VELOCITY, output.speed_caps),
+        (reg.GOAL_POSITION, output.goals),
+        (reg.TORQUE_ENABLE, output.torque),
+    )

@@ -80,6 +80,7 @@ class Command(Record, frozen=True):
     verb: str
     source: str | None = None
     start: PerJoint[int] | None = None
+    speed: float = 1.0
 
 
 class Watch(Record, frozen=True):
@@ -110,6 +111,7 @@ class State(Record, frozen=True):
     finishing: bool
     regripping: bool
     caught_up: frozenset[int] = frozenset()
+    speed: float = 1.0
 
 
 class Stages(Record, frozen=True):

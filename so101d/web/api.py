@@ -1,12 +1,12 @@
 """The routes. docs/dashboard.md describes them; within /api/v1, keys are added and never change."""
 
 import asyncio
-import re
+import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -17,33 +17,34 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from so101d.core.addresses import without_secrets
 from so101d.core.errors import Error, InputError
-from so101d.core.state import Verb
-from so101d.ipc.calling import Subscription, call
-from so101d.web.choices import COMMANDS, NotAllowedError, request_for
+from so101d.ipc.calling import Call, Subscription, call
+from so101d.ipc.commands import ALIASES, COMMANDS
+from so101d.web.arrivals import Arrivals
+from so101d.web.choices import NotAllowedError, request_for
 from so101d.web.guard import MAX_BODY_BYTES, TOO_LARGE, refusal
 from so101d.web.live import Recent, describe_rig
 from so101d.web.metrics import Metrics
 from so101d.web.pictures import Pictures
 from so101d.web.sharing import Shared
-from so101d.web.stops import Stops
 
 MAX_STREAMS = 64
 MAX_COMMANDS = 8
 _PATIENCE_SECONDS = 10.0
 _INTERVAL = 1 / 15
 _SUBPROTOCOL = "so101d.v1"
-_SECRETS_OF_URL = re.compile(r"(?<=://)[^/]*@|\?.*", re.DOTALL)
+_Stamp = Annotated[float, msgspec.Meta(ge=0)]
 _MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 class Api:
-    def __init__(self, daemon: str, feed: Subscription, stops: Stops) -> None:
-        self._daemon, self._feed, self._stops = daemon, feed, stops
+    def __init__(self, daemon: str, feed: Subscription, arrivals: Arrivals) -> None:
+        self._daemon, self._feed, self._arrivals = daemon, feed, arrivals
         self._recent, self._metrics = Recent(feed.config), Metrics(feed.config, self._status)
         self._cameras = {name: Shared(Pictures(ring).newest, _INTERVAL) for name, ring in feed.rings.items()}
         self._live = Shared(self._state, _INTERVAL)
-        self._stop = Shared(lambda: call(daemon, "hold"))
+        self._stop = Shared(lambda: call(daemon, Call("hold")))
         self._callers = ThreadPoolExecutor(MAX_COMMANDS)
         self._streams = self._commands = 0
         routes = [
@@ -60,27 +61,25 @@ class Api:
 
     def take_ticks(self) -> None:
         for tick in self._feed.ticks.receive():
-            if any(each.verb == Verb.HOLD for each in tick.inputs.commands):
-                self._stops.note_tick()
             self._recent.add(tick)
             self._metrics.add(tick)
 
     def _status(self) -> dict[str, Any]:
-        status: dict[str, Any] = call(self._daemon, "status")
+        status: dict[str, Any] = call(self._daemon, Call("status"))
         if policy := status["policy"]:
             allowed = self._feed.config.settings.web.policies
-            policy["name"] = next((name for name, spec in allowed.items() if spec == policy["spec"]), None)
-            policy["spec"] = _SECRETS_OF_URL.sub("", policy["spec"])
+            policy["name"] = next(
+                (name for name, spec in allowed.items() if without_secrets(spec) == policy["spec"]), None
+            )
         return status
 
     def _state(self) -> str:
         return msgspec.json.encode({"status": self._status(), "recent": self._recent.describe()}).decode()
 
     async def _command(self, request: Request) -> Response:
-        name = request.path_params["name"]
+        name = ALIASES.get(request.path_params["name"], request.path_params["name"])
         with _as_http():
-            if name in ("hold", "stop"):
-                self._stops.note_request()
+            if name == "hold":
                 await self._stop.fresh()
             elif name in COMMANDS:
                 await self._pass_on(name, request)
@@ -89,10 +88,8 @@ class Api:
         return JSONResponse({})
 
     async def _pass_on(self, name: str, request: Request) -> None:
-        arrived = await self._stops.arrival()
-        wanted = request_for(name, await _body(request), self._feed.config.settings.web)
-        if self._stops.came_since(arrived):
-            raise Error("A stop came while this command was still arriving. Send it again.")
+        asked_at = min(await self._arrivals.earliest(), _stamp(request))
+        wanted = request_for(name, await _body(request), self._feed.config.settings.web, asked_at)
         if self._commands >= MAX_COMMANDS:
             raise HTTPException(429, f"{MAX_COMMANDS} commands are under way. Wait for them, or send `hold`.")
         self._commands += 1
@@ -158,6 +155,14 @@ def _view(path: str, source: Shared[bytes], media_type: str = "application/json"
             return Response(await source.fresh(), media_type=media_type)
 
     return Route(path, answer)
+
+
+def _stamp(request: Request) -> float:
+    """Of the status that the sender had seen. Only so can a command that the network held up be dated."""
+    try:
+        return msgspec.convert(request.query_params.get("stamp", math.inf), _Stamp, strict=False)
+    except msgspec.ValidationError:
+        raise InputError("`stamp` must be the number that a status gave.") from None
 
 
 async def _body(request: Request) -> bytes:

@@ -5,44 +5,42 @@ import re
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar, cast, get_args
+from typing import Any
 
 import msgspec
 
 from so101d.core.errors import InputError
-from so101d.core.requests import MotionWord, PolicyChoice, RecordingOrder, RecordingWord, Request
 from so101d.core.settings import WebSettings
+from so101d.ipc.calling import Call
+from so101d.ipc.commands import COMMANDS, Commands
 
-_WORDS = (*get_args(MotionWord), *get_args(RecordingWord))
-# The keys of each command's body: those that it needs, and those that it may have.
-_KEYS = {
-    "policy": (("name",), ("task", "seed")),
-    "replay": (("dataset", "episode"), ("units",)),
-    "record": (("dataset", "task"), ("episodes", "episode_seconds", "reset_seconds", "codec", "units")),
-}
-COMMANDS = (*_WORDS, *_KEYS)
 _DATASET_NAME = re.compile(r"\w[\w.-]{0,59}")
 _MAX_LISTED = 200
-
-Kind = TypeVar("Kind")
 
 
 class NotAllowedError(InputError):
     pass
 
 
-def request_for(command: str, body: bytes, web: WebSettings) -> Request:
-    given = _fields(command, body)
-    if command in _WORDS:
-        return cast(Request, command)
-    if command == "policy":
-        spec = _policy(given.pop("name"), web)
-        return _checked(given | {"spec": spec, "folder": web.policy_folder}, PolicyChoice)
-    dataset = str(_dataset(given.pop("dataset"), web))
-    if command == "replay":
-        # `episode` is sure to be there. Without it, the path would be loaded as a policy.
-        return _checked(given | {"spec": dataset}, PolicyChoice)
-    return _checked(given | {"dataset": dataset}, RecordingOrder)
+class _Builder(Commands):
+    def __init__(self, web: WebSettings, asked_at: float) -> None:
+        self._web, self._asked_at = web, asked_at
+
+    def _send(self, command: str, options: dict[str, Any] | None = None) -> None:
+        if options and "folder" in options:
+            options["folder"] = self._web.policy_folder
+        self.request = Call(command, self._asked_at, options)
+
+
+def request_for(command: str, body: bytes, web: WebSettings, asked_at: float) -> Call:
+    """The daemon checks the types and bounds of its options."""
+    given, builder = _fields(command, body), _Builder(web, asked_at)
+    if "name" in given:
+        given["spec"] = _policy(given.pop("name"), web)
+    if "dataset" in given:
+        given["dataset"] = _dataset(given["dataset"], web)
+    getattr(builder, command)(**given)
+    return builder.request
 
 
 def existing_datasets(web: WebSettings) -> list[str]:
@@ -61,22 +59,15 @@ def _fields(command: str, body: bytes) -> dict[str, Any]:
         document = msgspec.json.decode(body.strip() or b"{}", type=dict[str, Any])
     except (ValueError, RecursionError) as error:
         raise InputError(f"The body is not a JSON object: {error}.") from None
-    needed, optional = _KEYS.get(command, ((), ()))
-    for key in document.keys() - {*needed, *optional}:
-        known = ", ".join((*needed, *optional)) or "nothing"
-        raise InputError(f"`{command}` does not take `{key:.40}`. It takes {known}.")
+    # A policy goes by its name in the configuration.
+    keys = {"name" if key == "spec" else key: each for key, each in COMMANDS[command].items()}
+    for key in document.keys() - keys.keys():
+        raise InputError(f"`{command}` does not take `{key:.40}`. It takes {', '.join(keys) or 'nothing'}.")
     given = {key: value for key, value in document.items() if value is not None}
-    for key in needed:
-        if key not in given:
+    for key, parameter in keys.items():
+        if parameter.default is parameter.empty and key not in given:
             raise InputError(f"`{command}` needs `{key}`.")
     return given
-
-
-def _checked(fields: dict[str, Any], kind: type[Kind]) -> Kind:
-    try:
-        return msgspec.convert(fields, kind)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{str(error).replace('$.', ''):.200}.") from None
 
 
 def _policy(name: object, web: WebSettings) -> str:

@@ -10,10 +10,10 @@ from prometheus_client.registry import Collector
 from so101d.core.conditions import Condition
 from so101d.core.launch import Config
 from so101d.core.messages import Tick
-from so101d.core.state import Mode
+from so101d.core.state import Mode, Source
+from so101d.ipc.commands import COMMANDS
 from so101d.monitoring.figures import STAGES
 from so101d.monitoring.status import frame_ages
-from so101d.web.pictures import STALE_SECONDS
 
 Status = dict[str, Any]
 
@@ -83,6 +83,14 @@ def _state(status: Status) -> Iterator[Metric]:
     yield _gauges(
         "condition", "1 for what is wrong now.", "condition", {each: each in present for each in Condition}
     )
+    drivers = {each: each == status["driver"] for each in (*Source, "replay")}
+    yield _gauges("driver", "1 for what drives the arm now.", "driver", drivers)
+    cause = status["stopped_by"] and status["stopped_by"]["cause"]
+    yield _gauges("stopped_by", "1 for what has stopped the arm.", "cause", {cause: 1} if cause else {})
+    accepted = {each: each in status["accepts"] for each in COMMANDS}
+    yield _gauges("command_accepted", "1 for each command that would be accepted now.", "command", accepted)
+    yield _gauge("waiting", "1 while the arm waits for something.", status["waiting_for"] is not None)
+    yield _gauge("dry_run", "1 during a dry run.", status["dry_run"])
     yield _gauge("period_seconds", "The time that a tick may take.", 1 / status["target_rate_hz"])
     yield _gauge("realtime", "1 if the control process has real-time priority.", status["realtime"])
     yield _gauge("locked_memory", "1 if the control process has locked its memory.", status["locked_memory"])
@@ -100,9 +108,8 @@ def _devices(status: Status) -> Iterator[Metric]:
         for joint, count in by_joint(f"{kind}_replies").items():
             errors.add_metric([joint, kind], count)
     yield errors
-    ages = {name: each["frame_age_ms"] for name, each in status["cameras"].items()}
-    delivering = {name: age is not None and age < STALE_SECONDS * 1e3 for name, age in ages.items()}
-    yield _gauges("camera_up", "1 if the camera gave a frame in the last 2 s.", "camera", delivering)
+    live = {name: each["live"] for name, each in status["cameras"].items()}
+    yield _gauges("camera_up", "1 if the camera delivers frames.", "camera", live)
 
 
 def _gauge(name: str, about: str, value: float) -> Metric:

@@ -13,9 +13,9 @@ from so101d.core.messages import Heartbeat, Note
 from so101d.ipc.calling import Subscription
 from so101d.ipc.channel import Channel
 from so101d.web.api import Api
+from so101d.web.arrivals import Arrivals
 from so101d.web.connections import BACKLOG, MAX_ASK_BYTES, HttpConnection, StreamConnection
 from so101d.web.guard import Guard
-from so101d.web.stops import Stops
 
 _HEARTBEAT_SECONDS = 0.5
 
@@ -37,9 +37,9 @@ async def serve(launch: WebLaunch) -> None:
     except Error as error:
         logging.error("%s", error)
         return
-    stops = Stops()
-    counting = asyncio.create_task(stops.count_turns())
-    api = Api(launch.daemon, feed, stops)
+    arrivals = Arrivals()
+    counting = asyncio.create_task(arrivals.count_turns())
+    api = Api(launch.daemon, feed, arrivals)
     asyncio.get_running_loop().add_reader(feed.ticks, api.take_ticks)
     config = uvicorn.Config(
         Guard(api.app, launch.hosts, launch.token),

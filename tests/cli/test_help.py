@@ -13,7 +13,7 @@ from so101d.cli.app import app
 TOP = typer.main.get_command(app)
 # Only the commands themselves may import any other library, or any other part of so101d.
 LIGHT = re.compile(
-    r"so101d(\.(cli|core)(\..*)?)?$|(typer|click|shellingham|annotated_doc|typing_extensions)\b"
+    r"so101d(\.(cli|core)(\..*)?|\.ipc(\.commands)?)?$|(typer|click|shellingham|annotated_doc|typing_extensions)\b"
 )
 HELP = """
 import sys

@@ -3,14 +3,14 @@ from typing import get_args
 import pytest
 
 from so101d import Client
-from so101d.cli import commanding
+from so101d.cli import ctl
 from so101d.core.requests import PolicyChoice
-from so101d.web.choices import COMMANDS
+from so101d.ipc.commands import COMMANDS
 
 
 def test_ctl_the_client_and_the_api_know_the_same_commands():
-    methods = {name for name in vars(Client) if not name.startswith("_")} - {"status", "observations"}
-    assert set(get_args(commanding.Word)) - {"stop"} == methods == set(COMMANDS)
+    methods = {name for name in dir(Client) if not name.startswith("_")} - {"status", "observations"}
+    assert set(get_args(ctl.Word)) - {"stop"} == methods == set(COMMANDS)
 
 
 @pytest.mark.parametrize("command", [["record"], ["run", "--policy", "hold", "--record"], ["ctl", "record"]])

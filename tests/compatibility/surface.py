@@ -10,6 +10,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 import threading
 from contextlib import ExitStack, closing, contextmanager
@@ -93,7 +94,11 @@ def key_facts(document, name, path=""):
 
 
 def commands(folder):
-    return command_facts(typer.main.get_command(app))
+    yield from command_facts(typer.main.get_command(app))
+    # The kinds are found at run time, so they are read where a user reads them.
+    shown = subprocess.check_output([sys.executable, "-m", "so101d", "fit", "--help"], text=True)
+    for kind in re.findall(r"^  (\S+)", shown.partition("\nKinds")[2], re.MULTILINE):
+        yield f"so101d fit: --kind may be {kind}"
 
 
 def python(folder):

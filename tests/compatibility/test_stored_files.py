@@ -1,6 +1,6 @@
 """Files that a release wrote, read through today's commands, and judged by pyarrow, PyAV and mcap.
 
-Fitted policies of every kind are in tests/policies/fitted/data.
+Fitted policies of every kind are in tests/kinds/data.
 """
 
 import json

@@ -130,12 +130,12 @@ def test_a_policy_that_is_still_loading_is_cancelled(bench, served, cause):
         bench.follower["wrist_roll"].forced_status = 0
     else:
         loading.stop()
+    wait_until(lambda: not served.status()["policy"])
     (bench.folder / "go").touch()
-    bench.daemon.expect("The policy is ready")
-    bench.follower.wait_for_goals(10)
-    assert served.status()["source"] == "leader"
+    wait_until(lambda: "resume" in served.status()["accepts"])
     served.resume()
-    arrives(bench, RIGHT)
+    arrives(bench, LEFT)
+    assert "The policy is ready" not in bench.daemon.log
 
 
 def test_ending_a_recording_that_has_not_begun_moves_nothing(bench, served):

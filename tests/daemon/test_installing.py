@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from so101d.daemon import installing
+from so101d.daemon import systemd_install
 from so101d.ipc.realtime import CONTROL_PRIORITY
 
 UNIT = "etc/systemd/system/so101d@.service"
@@ -103,7 +103,7 @@ def test_a_root_that_cannot_be_written_is_named(cli, tmp_path):
 def test_a_python_that_the_service_could_not_run_is_noticed(monkeypatch, tmp_path):
     tmp_path.chmod(0o700)
     monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
-    assert str(tmp_path / "python") in installing.out_of_reach()
+    assert str(tmp_path / "python") in systemd_install.out_of_reach()
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="acting as another user needs root")

@@ -152,10 +152,21 @@ def test_a_service_records_again_while_its_encoder_is_behind(bench, root):
     assert bench.follower.goals() == []
     client.record(root, task="pick")
     status = wait_for(bench, 0.2, phase="recording")
-    assert " ".join(status) == (
-        "summary dataset task phase episode episodes_done episodes_wanted seconds seconds_wanted "
-        "free_bytes backlog verdict outcome"
-    )
+    assert status.keys() == {
+        "summary",
+        "dataset",
+        "task",
+        "phase",
+        "episode",
+        "episodes_done",
+        "episodes_wanted",
+        "seconds",
+        "seconds_wanted",
+        "free_bytes",
+        "backlog",
+        "verdict",
+        "outcome",
+    }
     saver = program.child("recording.saver")
     assert saver.nice() > program.child("recording").nice() > program.child("control").nice()
     saver.suspend()

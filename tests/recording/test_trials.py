@@ -118,7 +118,7 @@ def test_take_overs_are_labelled_and_a_stopped_arm_waits_for_the_operator(bench,
     program.expect("Mode: hold")
     client.hold()
     client.next()
-    program.expect("the next trial waits")
+    program.expect("Resume .* starts the policy mine.py:policy, from its start pose")
     bench.follower.wait_for_goals(15)
     assert (client.status()["mode"], wait_for(bench)["phase"]) == ("hold", "starting")
     client.resume()
@@ -158,11 +158,10 @@ def test_replay_ramps_to_the_episode_and_plays_it_through_the_limiter(bench, roo
 
 
 def test_a_recording_of_a_replay_is_labelled_and_ends_with_it(bench, root):
-    sweep(bench, bench.folder / "old", [step / 6 for step in range(60)])
+    sweep(bench, bench.folder / "old", [step / 6 for step in range(150)])
     program, client = bench.start("serve"), Client(bench.config)
     program.expect("Mode: idle")
     client.replay(bench.folder / "old", episode=0)
-    client.hold()
     client.record(root, task="again")
     program.expect("Episode 0 is saved")
     assert client.status()["recording"] is None

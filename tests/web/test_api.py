@@ -40,7 +40,9 @@ def test_a_picture_is_what_the_camera_sees_and_none_is_given_once_it_stops(site)
 def test_a_named_policy_runs_and_stop_holds_it(site):
     site.do("policy", name="wave", task=TASK)
     site.reach("active")
-    assert site.status()["policy"] == {"name": "wave", "spec": "mine.py:wave", "task": TASK, "episode": None}
+    assert {"name": "wave", "spec": "mine.py:wave", "task": TASK, "episode": None}.items() <= site.status()[
+        "policy"
+    ].items()
     site.do("stop")
     assert site.status()["mode"] == "hold"
     assert site.bench.follower.torque() == [1] * 6

@@ -91,7 +91,7 @@ def test_a_dead_or_hung_web_process_is_replaced_while_the_arm_moves_on(bench):
     site.daemon.child("web").suspend()
     with site.raw("POST /api/v1/commands/release HTTP/1.1\nHost: localhost\n\n"):
         bench.follower.wait_for_goals(30)
-        site.daemon.expect("The dashboard's process has stalled")
+        site.daemon.expect("The dashboard's process hangs")
         # What was sent to the hung one is not carried out late.
         assert wait_until(answers)["mode"] == "active", site.daemon.log
     bench.follower.wait_for_goals(10)
@@ -130,6 +130,6 @@ def test_commands_do_not_pile_up_behind_a_daemon_that_hangs(bench):
 
 
 def test_the_main_process_imports_no_web_library():
-    code = "import sys, so101d.cli.app, so101d.daemon.starting; print(*sys.modules)"
+    code = "import sys, so101d.cli.app, so101d.daemon.assemble; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert not {"starlette", "uvicorn", "prometheus_client", "numpy", "cv2"} & set(modules.split())

@@ -80,7 +80,7 @@ def test_a_policy_runs_with_its_task_as_text_until_stop(opened):
     page.locator("#policy input").fill(TASK)
     press(page, "Run")
     expect_mode(page, "active")
-    expect(page.locator("#doing")).to_have_text(f"Policy wave: {TASK}")
+    expect(page.locator("#doing")).to_have_text(f"The policy mine.py:wave drives. Task: {TASK}")
     press(page, "STOP")
     expect_mode(page, "hold")
     assert site.bench.follower.torque() == [1] * 6

@@ -20,8 +20,9 @@ export async function request(path, options = {}) {
   return answer;
 }
 
-export const command = (name, body = {}, signal = null) =>
-  request(`commands/${name}`, { method: "POST", body: JSON.stringify(body), signal });
+// With the stamp of the status on screen, a command that the network holds up cannot undo a later stop.
+export const command = (name, stamp, body = {}, signal = null) =>
+  request(`commands/${name}?stamp=${stamp}`, { method: "POST", body: JSON.stringify(body), signal });
 
 // Gives each message to `take`, and only then asks for the next. Ends when the stream does.
 export function follow(path, take) {

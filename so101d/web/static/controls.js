@@ -7,6 +7,7 @@ const button = (name) => document.querySelector(`[data-command=${name}]`);
 // A browser opens few connections to one host, so with one command at a time there is always one for a stop.
 let busy = false;
 let stops = 0;
+let stamp = 0;
 
 function report(message) {
   byId("problem").hidden = !message;
@@ -18,7 +19,7 @@ async function stop() {
   byId("confirm").close();
   for (let tries = 0; tries < STOP_TRIES; tries += 1) {
     try {
-      await command("hold", {}, AbortSignal.timeout(STOP_PATIENCE_MS));
+      await command("hold", stamp, {}, AbortSignal.timeout(STOP_PATIENCE_MS));
       return report("");
     } catch (error) {
       const cause = error instanceof Refusal ? error.message : "The daemon does not answer.";
@@ -34,7 +35,7 @@ async function send(name, body) {
   busy = true;
   report("");
   try {
-    await command(name, body);
+    await command(name, stamp, body);
   } catch (error) {
     const message = error instanceof Refusal ? error.message : `The daemon did not answer "${name}".`;
     if (stops === stopsBefore) report(message);
@@ -96,19 +97,20 @@ function showRecording(recording) {
   for (const outcome of ["success", "failure"]) button(outcome).ariaPressed = recording.outcome === outcome;
 }
 
-export function showControls({ mode, source, policy, recording }, rig) {
-  const driven = mode === "engaging" || mode === "active";
+export function showControls(status, rig) {
+  const { accepts, refusals, recording } = status;
+  stamp = status.stamp;
   const shown = {
-    teleop: rig.leader && !recording && (policy || source !== "leader"),
-    takeover: rig.leader && policy && source === "policy",
-    handback: policy && source === "leader",
-    clear: mode === "fault",
+    teleop: rig.leader && !recording && (status.policy || status.source !== "leader"),
+    takeover: rig.leader && status.policy && !status.taken_over,
+    handback: status.taken_over,
+    clear: status.fault,
   };
-  const idle = { resume: driven || !source, park: mode === "idle" || mode === "parking" };
   for (const [name, wanted] of Object.entries(shown)) button(name).hidden = !wanted;
   for (const each of byId("controls").querySelectorAll("button")) {
-    const needsArm = !each.closest("#recording");
-    each.disabled = busy || (needsArm && mode === "disconnected") || Boolean(idle[each.dataset.command]);
+    const name = each.dataset.command ?? each.form?.id ?? each.id;
+    each.disabled = busy || !accepts.includes(name);
+    each.title = refusals[name] ?? "";
   }
   byId("policy").hidden = recording || !rig.policies.length;
   byId("replay").hidden = recording || !rig.datasets.length;

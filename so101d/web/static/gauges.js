@@ -1,6 +1,7 @@
 import { byId, element, shape, write } from "./dom.js";
 
 const percent = (share) => `${100 * Math.min(Math.max(share, 0), 1)}%`;
+const TORQUE = { null: "unknown", true: "on", false: "off" };
 const figure = (value, digits, sign = "") => (value === null ? "–" : value.toFixed(digits) + sign);
 
 function jointRow(name, joint, rig, units) {
@@ -22,7 +23,7 @@ function jointRow(name, joint, rig, units) {
     "joint",
     element("span", "name", name),
     element("span", "measured", figure(joint.position, 1, sign)),
-    element("span", "goal", joint.goal === null ? "off" : figure(joint.goal, 1, sign)),
+    element("span", "goal", joint.goal === null ? TORQUE[joint.torque] : figure(joint.goal, 1, sign)),
     heat,
     element("div", "range", from, track, to),
   );

@@ -8,7 +8,6 @@ import { showJoints, showTiming } from "./gauges.js";
 const LOST_MS = 2000;
 const RIG_REFRESH_MS = 3000;
 const TONES = { active: "good", engaging: "good", hold: "warn", parking: "warn", fault: "bad", disconnected: "bad" };
-const NO_TICKS = { severity: "fault", message: "The control process has stopped ticking. The readings are old." };
 let rig;
 let lostTimer;
 let rigAskedAt = 0;
@@ -33,12 +32,11 @@ function expectNews() {
   lostTimer = setTimeout(() => setLink("lost"), LOST_MS);
 }
 
-function doing({ source, policy }) {
-  if (source === "leader") return policy ? "Taken over with the leader" : "Teleoperation";
-  if (!policy) return "";
-  const name = policy.name ?? policy.spec.split("/").pop();
-  if (policy.episode !== null) return `Replay of ${name}, episode ${policy.episode}`;
-  return `Policy ${name}${policy.task && `: ${policy.task}`}`;
+function showActivity({ activity, policy, waiting_for: awaited, moves_in_s: seconds }) {
+  const more = seconds !== null ? `It moves in ${Math.ceil(seconds)} s.` : awaited && `Waiting for ${awaited}.`;
+  const told = !more || activity.includes(awaited);
+  write(byId("doing"), [activity, !told && more, policy?.task && `Task: ${policy.task}`].filter(Boolean).join(" "), seconds === null ? "" : "warn");
+  byId("doing").title = byId("doing").textContent;
 }
 
 function showFindings(findings) {
@@ -62,10 +60,12 @@ function show({ status, recent }) {
   if (!recent) return;
   setLink("live");
   expectNews();
-  const ticking = recent.tick_age_ms < 1000 + 1000 / status.target_rate_hz;
-  showMode(ticking ? status.mode : "no ticks", ticking ? TONES[status.mode] : "bad");
-  write(byId("doing"), doing(status));
-  showFindings([!ticking && NO_TICKS, status.fault, ...status.findings].filter(Boolean));
+  const findings = [status.fault, ...status.findings].filter(Boolean);
+  const ticking = !findings.some((each) => each.condition === "no_ticks");
+  const tone = TONES[status.mode] === "good" && (status.waiting_for || findings.length) ? "warn" : TONES[status.mode];
+  showMode(ticking ? status.mode : "no ticks", ticking ? tone : "bad");
+  showActivity(status);
+  showFindings(findings);
   showCameras(status.cameras);
   showArm(recent.pose_degrees, recent.goal_degrees);
   showJoints(status, rig);

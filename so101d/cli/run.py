@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import typer
 
-from so101d.cli.driving import drive
 from so101d.cli.options import (
     ConfigOption,
     DatasetArgument,
@@ -17,7 +16,7 @@ from so101d.cli.options import (
     TaskOption,
     UnitsOption,
 )
-from so101d.cli.recording import given, order_for, with_recording_flags
+from so101d.cli.record import given, order_for, start, with_flags
 from so101d.core.errors import Error, InputError
 
 app = typer.Typer()
@@ -26,7 +25,7 @@ _SPECS = "A fitted policy's path, file.py:name, module:name, an .onnx file, a Le
 
 
 @app.command()
-@with_recording_flags
+@with_flags
 def run(
     config: ConfigOption,
     policy: Annotated[str, typer.Option(metavar="SPEC", help=_SPECS)],
@@ -46,15 +45,13 @@ def run(
     Example: so101d run -c so101d.yaml --policy tape --duration 30
     """
     from so101d.core.requests import PolicyChoice
-    from so101d.daemon.starting import foreground
-    from so101d.files.config import load_config
 
     if record is None:
         for name in given(flags):
             raise InputError(f"--{name.replace('_', '-')} applies to a recording. Add --record DATASET.")
     choice = PolicyChoice(policy, task, speed=speed).seeded(seed)
-    orders = [order_for(record, task, flags)] if record else []
-    drive(foreground("run", load_config(config), [choice, *orders], duration, dry_run, http))
+    order = order_for(record, task, flags) if record else None
+    start("run", config, choice, order, duration=duration, dry_run=dry_run, http=http)
 
 
 @app.command()
@@ -63,10 +60,8 @@ def teleop(config: ConfigOption, duration: DurationOption = None, http: HttpOpti
 
     Example: so101d teleop -c so101d.yaml
     """
-    from so101d.daemon.starting import foreground
-    from so101d.files.config import load_config
 
-    drive(foreground("teleop", load_config(config), ["teleop"], duration, http=http))
+    start("teleop", config, duration=duration, http=http)
 
 
 @app.command()
@@ -83,11 +78,9 @@ def replay(
     Example: so101d replay data/pick --episode 0 -c so101d.yaml
     """
     from so101d.core.requests import PolicyChoice
-    from so101d.daemon.starting import foreground
-    from so101d.files.config import load_config
 
     choice = PolicyChoice(str(dataset), speed=speed, episode=episode, units=units)
-    drive(foreground("replay", load_config(config), [choice], http=http))
+    start("replay", config, choice, http=http)
 
 
 @app.command()
@@ -100,12 +93,12 @@ def serve(
 
     Example: so101d serve -c so101d.yaml --http 8101
     """
-    from so101d.daemon.log_lines import LineFormatter
-    from so101d.daemon.starting import service
+    from so101d.daemon.assemble import run_daemon
+    from so101d.daemon.text_log import LineFormatter
     from so101d.files.config import load_config
 
     try:
-        drive(service(load_config(config), http), log_json)
+        run_daemon("serve", load_config(config), None, http=http, log_json=log_json)
     except Error as error:
         print(LineFormatter(log_json).failure(str(error)), file=sys.stderr)
         raise typer.Exit(error.exit_status) from None

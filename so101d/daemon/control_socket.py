@@ -10,13 +10,13 @@ import msgspec
 
 from so101d.core.errors import Error, InputError
 from so101d.core.messages import Tick
-from so101d.daemon.attempt import Outcome
-from so101d.daemon.jobs import Jobs
-from so101d.daemon.parts import Part
-from so101d.ipc.calling import MAX_CALL_BYTES, Answer, Call
+from so101d.core.requests import Request
+from so101d.core.supervisor.model import Withdrawn
+from so101d.daemon.daemon import Daemon
+from so101d.daemon.host import Host
+from so101d.ipc.calling import MAX_CALL_BYTES, Answer
 from so101d.ipc.channel import Channel, socket_pair
 from so101d.ipc.directory import Listing
-from so101d.monitoring.status import describe
 
 _MAX_SUBSCRIBERS = 16
 _MAX_CALLERS = 64
@@ -31,19 +31,14 @@ class _Caller:
     since: float
     unread: bytes | None = b""
     ticks: Channel[Tick] | None = None
-    reply: Outcome | None = None
+    command_id: int | None = None
 
 
-class Switchboard(Part):
-    def __init__(self, jobs: Jobs, listing: Listing) -> None:
-        self._jobs, self._daemon, self._listing = jobs, jobs.daemon, listing
+class ControlSocket(Host):
+    def __init__(self, daemon: Daemon, listing: Listing) -> None:
+        self._daemon, self._listing = daemon, listing
         self._callers: list[_Caller] = []
-        self._daemon.address = listing.owner.socket
         listing.socket.setblocking(False)
-
-    @property
-    def awaits_ticks(self) -> bool:
-        return bool(self._callers)
 
     def watched(self) -> list[Any]:
         return [self._listing.socket, *(caller.connection for caller in self._callers)]
@@ -58,7 +53,9 @@ class Switchboard(Part):
         for caller in silent[:-_MAX_CALLERS]:
             self._hang_up(caller)
         for caller in list(self._callers):
-            self._listen(caller, now)
+            if caller in self._callers:
+                self._listen(caller, now)
+        self.awaits_ticks = bool(self._callers)
 
     def on_tick(self, tick: Tick) -> None:
         for caller in self._callers:
@@ -92,15 +89,18 @@ class Switchboard(Part):
             self._answer(caller, Answer(None, str(error), error.exit_status) if error else Answer())
 
         try:
-            request: Call = msgspec.json.decode(line, type=Call)
+            request = msgspec.json.decode(line, type=Request)
         except (ValueError, RecursionError) as error:
-            reply(InputError(f"The daemon cannot take this command: {str(error).replace('$.', ''):.200}."))
+            reply(
+                InputError(
+                    f"The daemon cannot take this command: {str(error).replace('$.options.', ''):.200}."
+                )
+            )
             return
-        if request == "status":
-            self._answer(caller, Answer(self._status()))
-        elif request != "subscribe":
-            caller.reply = reply
-            self._jobs.obey(request, reply)
+        if request.command == "status":
+            self._answer(caller, Answer({"pid": self._listing.owner.pid, **self._daemon.status()}))
+        elif request.command != "subscribe":
+            caller.command_id = self._daemon.ask(request, reply)
         elif sum(each.ticks is not None for each in self._callers) >= _MAX_SUBSCRIBERS:
             reply(Error(f"{_MAX_SUBSCRIBERS} programs are watching this daemon already. Close one."))
         else:
@@ -111,16 +111,9 @@ class Switchboard(Part):
         ours, theirs = socket_pair()
         caller.ticks = Channel(ours, Tick)
         with theirs:
-            self._answer(caller, Answer(self._daemon.config), [theirs.fileno(), *self._daemon.rings.values()])
-
-    def _status(self) -> dict[str, Any]:
-        daemon, policy, recording = self._daemon, self._jobs.policy, self._jobs.recording
-        return {
-            "pid": self._listing.owner.pid,
-            "command": self._listing.owner.command,
-            **describe(daemon.config, daemon.control.tick, daemon.figures, policy.choice if policy else None),
-            "recording": recording.status() if recording else None,
-        }
+            self._answer(
+                caller, Answer(self._daemon.config), [theirs.fileno(), *self._daemon.context.rings.values()]
+            )
 
     def _answer(self, caller: _Caller, answer: Answer, descriptors: Sequence[int] = ()) -> None:
         # An answer is far smaller than the socket's buffer, which is empty.
@@ -139,5 +132,5 @@ class Switchboard(Part):
             caller.connection.close()
             if caller.ticks:
                 caller.ticks.close()
-            if caller.reply:
-                self._jobs.withdraw(caller.reply)
+            if caller.command_id:
+                self._daemon.report(Withdrawn(caller.command_id))

@@ -1,18 +1,17 @@
 """`so101d record`, and the flags that `run --record` and `ctl record` share with it."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from so101d.cli.driving import drive
 from so101d.cli.options import ConfigOption, DatasetArgument, HttpOption, TaskOption, UnitsOption
 from so101d.core.errors import InputError
 
 if TYPE_CHECKING:
-    from so101d.core.requests import RecordingOrder
+    from so101d.core.requests import PolicyChoice, RecordingOrder
 
 app = typer.Typer()
 
@@ -35,7 +34,7 @@ def _number(kind: type, metavar: str, description: str) -> Any:
     return Annotated[kind | None, typer.Option(metavar=metavar, callback=_bounded, help=description)]
 
 
-_FLAGS = {
+FLAGS = {
     "episodes": _number(int, "N", "Record this many more episodes. Default: until you end it."),
     "episode_seconds": _number(float, "S", "End an episode after this long. Default: 60."),
     "reset_seconds": _number(float, "S", "The time to reset the scene, or to redo. Default: 10."),
@@ -47,12 +46,12 @@ _FLAGS = {
 }
 
 
-def with_recording_flags(command: Callable[..., None]) -> Callable[..., None]:
+def with_flags(command: Callable[..., None], flags: Mapping[str, Any] = FLAGS) -> Callable[..., None]:
     """Declares to Typer the options that arrive in the command's `**flags`. One that is not given is None."""
     *own, _ = inspect.signature(command).parameters.values()
     shared = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
-        for name, option in _FLAGS.items()
+        for name, option in flags.items()
     ]
     command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     return command
@@ -74,8 +73,23 @@ def order_for(dataset: Path, task: str, flags: dict[str, Any]) -> "RecordingOrde
     return RecordingOrder(str(dataset.absolute()), task, **given(flags))
 
 
+def start(
+    name: str,
+    config: Path,
+    policy: "PolicyChoice | None" = None,
+    order: "RecordingOrder | None" = None,
+    **options: Any,
+) -> None:
+    """Runs a daemon with this job to its end."""
+    from so101d.core.supervisor.model import Start
+    from so101d.daemon.assemble import run_daemon
+    from so101d.files.config import load_config
+
+    run_daemon(name, load_config(config), Start(policy, order), **options)
+
+
 @app.command()
-@with_recording_flags
+@with_flags
 def record(
     dataset: DatasetArgument, config: ConfigOption, task: TaskOption, http: HttpOption = None, **flags: Any
 ) -> None:
@@ -86,8 +100,4 @@ def record(
 
     Example: so101d record data/pick --task "Pick up the tape" --episodes 20 -c so101d.yaml
     """
-    from so101d.daemon.starting import foreground
-    from so101d.files.config import load_config
-
-    order = order_for(dataset, task, flags)
-    drive(foreground("record", load_config(config), [order], http=http))
+    start("record", config, None, order_for(dataset, task, flags), http=http)

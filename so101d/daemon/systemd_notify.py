@@ -6,7 +6,7 @@ import socket
 from so101d.core.messages import Tick
 from so101d.core.state import Mode, State
 from so101d.daemon.daemon import Daemon
-from so101d.daemon.parts import Part
+from so101d.daemon.host import Host
 
 _BEAT_SECONDS = 0.25
 # Asked for again at each beat, since a slow `limits.engage_deg_s` can make parking outlast any timeout.
@@ -15,7 +15,7 @@ _PARKING_SECONDS = 60
 _SAVING_SECONDS = 600
 
 
-class Notifier(Part):
+class Notifier(Host):
     """`address` is the value of NOTIFY_SOCKET."""
 
     def __init__(self, daemon: Daemon, address: str) -> None:
@@ -30,7 +30,7 @@ class Notifier(Part):
         if tick.time - self._beat_at < _BEAT_SECONDS and not tick.output.done:
             return
         self._beat_at = tick.time
-        stopping = self._daemon.finishing_since is not None
+        stopping = self._daemon.supervision.finishing is not None
         facts = {"STOPPING" if stopping else "READY": 1, "STATUS": _describe(tick.state)}
         news = {key: value for key, value in facts.items() if self._said.get(key) != value}
         if not stopping:

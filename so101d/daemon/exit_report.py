@@ -2,21 +2,33 @@
 
 import logging
 
-from so101d.core.conditions import Finding
+from so101d.core.conditions import Finding, Severity
 from so101d.core.errors import Error
 from so101d.core.joints import JOINTS, names
 from so101d.core.motion import NO_WAY_HOME, unknown_joints
-from so101d.core.state import Mode, State
+from so101d.core.state import Mode, State, Verb
+from so101d.core.supervisor.model import FIRST, Supervision
+from so101d.monitoring.ranges import Ranges
 
 log = logging.getLogger("so101d")
 
 _HOW_TO_RELEASE = "To release it, support it and cut the power."
 
 
-def conclude(state: State, can_park: bool) -> None:
+def conclude(s: Supervision, ranges: Ranges) -> None:
     """Says how the arm was left. Raises if that is not how a job that went well leaves it."""
+    if s.finishing == Verb.LEAVE:
+        log.info("Ending for a restart. The servos stay as they are.")
+        return
+    if s.arm.source or s.arm.mode != Mode.DISCONNECTED:
+        _judge_the_arm(s.arm, s.has_rest_pose or s.arm.limp_pose is not None)
+    if s.job.policy and s.job.policy.id == FIRST and ranges.asked and not ranges.by_joint():
+        raise Error("The policy never gave a target, so the arm only held. The log above says why.")
+
+
+def _judge_the_arm(state: State, can_park: bool) -> None:
     if state.mode == Mode.DISCONNECTED:
-        cause = " ".join(finding.message for finding in state.findings)
+        cause = " ".join(finding.message for finding in state.findings if finding.severity > Severity.WARN)
         raise Error(
             f"{cause} The state of {names(range(len(JOINTS)))} is unknown: they may still be holding."
         )

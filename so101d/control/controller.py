@@ -1,0 +1,92 @@
+"""The middle of a tick: from commands and readings to goals. The daemon and `rollout` both go through it."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
+
+from so101d.core.conditions import Finding, Severity
+from so101d.core.joints import Pose
+from so101d.core.messages import Frames, PolicyUse
+from so101d.core.modes import new_stop, step
+from so101d.core.rules import Rules
+from so101d.core.state import ENERGISING, Command, Inputs, Output, State, Verb
+
+Target = tuple[float, ...]
+
+
+class Moment(NamedTuple):
+    """What a feed is told in a tick. A new `engagement` makes whatever it had planned void."""
+
+    slot: int
+    now: float
+    engagement: int
+    positions: Pose
+    frames: Frames
+
+
+class Feed(Protocol):
+    """A source of targets."""
+
+    def target(self, moment: Moment) -> tuple[Target | None, PolicyUse | None]:
+        """In counts, or None to hold. It may wait no longer than the tick's cut-off."""
+
+    def findings(self, moment: Moment, asked: bool) -> Sequence[Finding]:
+        """What is wrong with it. They stop the arm only while this feed is the one in use."""
+
+
+class Controller:
+    def __init__(self, rules: Rules, feeds: Mapping[str, Feed], state: State) -> None:
+        self.state, self._rules, self._feeds = state, rules, feeds
+        # By feed, as of the last tick: why it could not drive.
+        self.obstacles: dict[str, Finding] = {}
+        self.feed: str | None = state.source if state.source in feeds else None
+        # In a dry run the arm is not engaged, so this stands in for the engagement.
+        self._rehearsal: int | None = None
+        self._stopped_in = -1
+
+    def choose(
+        self, slot: int, now: float, sensed: Inputs, frames: Frames
+    ) -> tuple[Inputs, PolicyUse | None]:
+        """Takes the commands that are not void, and the target and findings of the feed in use."""
+        state = self.state
+        known = zip(sensed.readings, state.positions, strict=False)
+        positions = tuple([reading.position if reading else last for reading, last in known])
+        moment = Moment(slot, now, self._rehearsal or state.engagement, positions, frames)
+        asking = bool((state.wants_targets or self._rehearsal) and sensed.connected and positions)
+        commands = tuple([each for each in sensed.commands if self._admits(each, moment)])
+        asking &= not any(
+            command.source or (command.verb == Verb.HOLD and self._rehearsal) for command in commands
+        )
+        name = next((each.feed for each in reversed(commands) if each.feed), self.feed)
+        target, use = self._feeds[name].target(moment) if asking and name else (None, None)
+        found = {key: feed.findings(moment, asking and key == name) for key, feed in self._feeds.items()}
+        self.obstacles = {key: each for key, some in found.items() for each in some if _stops(each)}
+        # With the arm in trouble, or the computer just woken, a feed's own trouble says nothing new.
+        own = found[name] if name and not any(map(_stops, sensed.findings)) else ()
+        return replace(sensed, target=target, commands=commands, findings=(*sensed.findings, *own)), use
+
+    def step(self, slot: int, inputs: Inputs) -> Output:
+        before = self.state
+        self.state, output = step(self._rules, before, inputs)
+        if (self.state.findings or self.state.stopped_by or self.state.fault) and new_stop(
+            before, self.state
+        ):
+            self._stopped_in, self._rehearsal = slot, None
+        for command in inputs.commands:
+            if command.verb != Verb.CLEAR and not (command.verb == Verb.DRIVE and output.refused):
+                self.feed = command.feed or self.feed
+                self._rehearsal = -1 - command.id if command.feed and command.verb == Verb.HOLD else None
+        return output
+
+    def _admits(self, command: Command, moment: Moment) -> bool:
+        """Not one that was sent in ignorance of a stop, nor a feed that would only stop the present one."""
+        if command.verb not in ENERGISING:
+            return True
+        if command.seen_slot is not None and command.seen_slot < self._stopped_in:
+            return False
+        return not command.feed or not any(map(_stops, self._feeds[command.feed].findings(moment, False)))
+
+
+def _stops(finding: Finding) -> bool:
+    return finding.severity > Severity.WARN

@@ -1,0 +1,131 @@
+"""What the supervisor knows, in the words that every screen shows."""
+
+from msgspec import Struct
+
+from so101d.core.conditions import Condition
+from so101d.core.errors import Error
+from so101d.core.requests import Request, sentence
+from so101d.core.state import DRIVEN, Mode, Source
+from so101d.core.supervisor.model import Job, Order, Stop, Supervision
+from so101d.core.supervisor.plans import RULES, hindrance, plan
+
+_RESTING = {
+    Mode.DISCONNECTED: "There is no contact with the arm.",
+    Mode.IDLE: "The arm is limp.",
+    Mode.PARKING: "The arm is parking.",
+}
+
+
+class Activity(Struct, frozen=True):
+    """docs/monitoring.md describes each of these keys of `status`."""
+
+    activity: str
+    driver: str | None
+    taken_over: bool
+    dry_run: bool
+    waiting_for: str | None
+    moves_in_s: float | None
+    stopped_by: Stop | None
+    last_job: Stop | None
+    resumes: str | None
+    accepts: list[str]
+    refusals: dict[str, str]
+
+
+def describe(s: Supervision) -> Activity:
+    refusals = {name: cause for name in RULES if (cause := _refusal(s, name))}
+    driven, policy = s.arm.mode in DRIVEN, s.job.policy
+    replays = s.arm.source == Source.POLICY and policy and policy.choice.episode is not None
+    return Activity(
+        activity=headline(s),
+        driver=("replay" if replays else s.arm.source) if driven else None,
+        taken_over=bool(policy) and s.job.source == Source.LEADER,
+        dry_run=s.dry_run or bool(policy and policy.choice.dry_run),
+        waiting_for=_order_awaits(s) or _job_awaits(s),
+        moves_in_s=countdown(s),
+        stopped_by=None if driven else s.stop,
+        last_job=s.ended,
+        resumes=None if driven else _resumption(s),
+        accepts=[name for name in RULES if name not in refusals],
+        refusals=refusals,
+    )
+
+
+def headline(s: Supervision) -> str:
+    """It leaves out what changes from tick to tick, so that the log can have each new one."""
+    job, said = s.job, ["Dry run: nothing is written to the servos."] if s.dry_run else []
+    if s.arm.mode in DRIVEN and job.source:
+        taken = (
+            f" has taken over from {job.policy.choice}" if job.policy and job.source == Source.LEADER else ""
+        )
+        said.append(
+            sentence(_name(job) + (taken or (" goes to its start pose" if s.arm.approach else " drives")))
+        )
+    else:
+        said += [_RESTING.get(s.arm.mode, "The arm holds."), *([s.stop.message] if s.stop else [])]
+        if job.policy and job.policy.choice.dry_run and not s.stop:
+            said.append(f"Dry run: {job.policy.choice} is asked, and not obeyed.")
+    if s.ended and s.ended != s.stop and not s.finishing:
+        said.append(s.ended.message)
+    if waiting := _order_awaits(s):
+        said.append(f"Waiting for {waiting}; then the arm will move.")
+    elif s.timer_at is not None:
+        said.append("After the reset the arm will move by itself." if countdown(s) is not None else "")
+    elif s.over and not s.finishing:
+        said.append("The job is over, and the arm stays held. Key q, or `so101d ctl park`, parks it.")
+    elif (
+        s.stop
+        and s.stop.cause != "reset"
+        and not s.finishing
+        and not s.orders
+        and (resumed := _resumption(s))
+    ):
+        said.append(f"Resume (key c, or `so101d ctl resume`) starts {resumed}.")
+    return " ".join(filter(None, said))
+
+
+def countdown(s: Supervision) -> float | None:
+    """Seconds until the arm moves by itself: for the next trial, or to park at the end of the command."""
+    if s.timer_at is None or s.progress is None or s.job.recording is None:
+        return None
+    is_last = s.progress.done >= (s.job.recording.order.episodes or s.progress.done + 1)
+    return None if is_last and s.job.recording.id else max(s.progress.seconds_wanted - s.progress.seconds, 0)
+
+
+def _refusal(s: Supervision, command: str) -> str | None:
+    try:
+        job = plan(s, Order(s.last_id + 1, Request(command, 0)))
+    except Error as error:
+        return str(error)
+    return hindrance(s, RULES[command].verb, job)
+
+
+def _name(job: Job) -> str:
+    return str(job.policy.choice) if job.policy and job.source == Source.POLICY else f"the {job.source}"
+
+
+def _resumption(s: Supervision) -> str | None:
+    if s.job.source is None or s.finishing:
+        return None
+    job = plan(s, Order(s.last_id + 1, Request("resume", 0)))
+    if job.source != Source.POLICY:
+        return f"following {_name(job)}"
+    has_start = job.afresh and job.policy and s.starts.get(job.policy.id)
+    return f"{_name(job)}, from {'its start pose' if has_start else 'where the arm is'}"
+
+
+def _order_awaits(s: Supervision) -> str | None:
+    return next((order.awaits for order in s.orders if order.awaits), None)
+
+
+def _job_awaits(s: Supervision) -> str | None:
+    if s.arm.mode == Mode.DISCONNECTED:
+        return "the follower" if s.tick else "the control process"
+    if s.timer_at is not None:
+        return "the end of the reset"
+    if s.tick and s.arm.wants_targets and s.tick.inputs.target is None:
+        return f"a target from {_name(s.job)}"
+    blind = any(each.condition == Condition.CAMERA_LOST for each in s.arm.findings)
+    return (
+        "a camera, to begin the episode" if blind and s.progress and s.progress.phase == "starting" else None
+    )

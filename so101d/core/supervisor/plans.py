@@ -1,0 +1,187 @@
+"""What each command would make of the job, and why it may be refused. Nothing here changes anything."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from so101d.core.conditions import Condition, Severity
+from so101d.core.errors import Error, InputError
+from so101d.core.messages import Progress
+from so101d.core.modes import obstacle_to
+from so101d.core.requests import PolicyChoice, RecordingOrder
+from so101d.core.state import ENERGISING, POLICY_FEEDS, Mode, Source, Verb
+from so101d.core.supervisor.model import Job, Order, Part, PolicyPart, RecordingPart, Supervision
+
+_NO_TICK = "The control process is starting."
+_TOO_SLOW = "The follower's replies are lost, or too slow for a tick. Try another USB port, adapter or cable."
+
+
+def _same(s: Supervision, order: Order) -> Job:
+    return s.job
+
+
+def _park(s: Supervision, order: Order) -> Job:
+    if s.arm.mode not in (Mode.IDLE, Mode.DISCONNECTED) and not (s.has_rest_pose or s.arm.limp_pose):
+        raise Error("Torque was on at the start, and no rest pose is known. Set `follower.rest_pose`.")
+    return s.job
+
+
+def _resume(s: Supervision, order: Order) -> Job:
+    if s.job.source is None:
+        raise Error("There is nothing to resume. Start teleoperation, a policy or a replay first.")
+    # An arm that has lost torque is no longer where the policy left it. A replay has its own place.
+    fell = s.job.policy is not None and s.job.policy.choice.episode is None and None in s.arm.goals
+    return replace(s.job, afresh=s.job.afresh or (fell and not s.driven))
+
+
+def _teleop(s: Supervision, order: Order) -> Job:
+    _require_leader(s)
+    _require_no_recording(s, order)
+    return Job(Source.LEADER)
+
+
+def _takeover(s: Supervision, order: Order) -> Job:
+    _require_leader(s)
+    _require_policy(s)
+    return replace(s.job, source=Source.LEADER)
+
+
+def _handback(s: Supervision, order: Order) -> Job:
+    _require_policy(s)
+    if s.job.source != Source.LEADER:
+        raise Error("Nobody has taken over. To go on with the policy, resume.")
+    return replace(s.job, source=Source.POLICY)
+
+
+def _policy(s: Supervision, order: Order) -> Job:
+    _require_no_recording(s, order)
+    return Job(Source.POLICY, order.part if isinstance(order.part, PolicyPart) else None, afresh=True)
+
+
+def _record(s: Supervision, order: Order) -> Job:
+    _require_no_recording(s, order)
+    policy = s.job.policy.choice if s.job.policy else None
+    if s.dry_run or (policy and policy.dry_run):
+        raise InputError("A dry run sends no goals, so it cannot be recorded. Leave out --dry-run.")
+    if s.loading:
+        raise Error(f"It is not clear yet what will drive: {s.loading.choice} is loading. Wait for it.")
+    if policy and policy.episode is not None and not s.driven:
+        raise Error(f"Recording would resume {policy}, which was stopped. Resume it first, or teleoperate.")
+    if policy is None:
+        _require_leader(s)
+    recording = order.part if isinstance(order.part, RecordingPart) else None
+    afresh = s.job.afresh or not s.driven
+    return replace(s.job, source=s.job.source or Source.LEADER, recording=recording, afresh=afresh)
+
+
+def _end(s: Supervision, order: Order) -> Job:
+    if s.recording is None:
+        raise Error(f"Nothing is being recorded, so `{order.request.command}` does not apply.")
+    return replace(s.job, recording=None)
+
+
+def _in_episode(s: Supervision, order: Order) -> Job:
+    _end(s, order)
+    command = order.request.command
+    if s.recorder_trouble:
+        raise Error(f"{s.recorder_trouble}, so `{command}` was not done. The episode stays as it was.")
+    if refusal := (s.progress if s.progress and s.job.recording else Progress()).refusal(command):
+        raise Error(refusal)
+    return s.job
+
+
+class Rule(NamedTuple):
+    """`plan` gives the job that the command leads to, or raises why not. With no `verb`, a recorder acts."""
+
+    verb: Verb | None
+    plan: Callable[[Supervision, Order], Job] = _same
+
+
+RULES = {
+    "hold": Rule(Verb.HOLD),
+    "resume": Rule(Verb.DRIVE, _resume),
+    "park": Rule(Verb.PARK, _park),
+    "release": Rule(Verb.RELEASE),
+    "clear": Rule(Verb.CLEAR),
+    "teleop": Rule(Verb.DRIVE, _teleop),
+    "policy": Rule(Verb.DRIVE, _policy),
+    "replay": Rule(Verb.DRIVE, _policy),
+    "takeover": Rule(Verb.DRIVE, _takeover),
+    "handback": Rule(Verb.DRIVE, _handback),
+    "record": Rule(Verb.DRIVE, _record),
+    "next": Rule(None, _in_episode),
+    "redo": Rule(None, _in_episode),
+    "success": Rule(None, _in_episode),
+    "failure": Rule(None, _in_episode),
+    "end": Rule(None, _end),
+}
+
+
+def plan(s: Supervision, order: Order) -> Job:
+    rule = RULES[order.request.command]
+    if s.finishing and rule.verb == Verb.DRIVE:
+        raise Error("The daemon is stopping.")
+    return rule.plan(s, order)
+
+
+def part_for(s: Supervision, id: int, options: PolicyChoice | RecordingOrder | None) -> Part | None:
+    """A new policy loads beside the present one, which goes on if the new one fails."""
+    policy = s.job.policy
+    if isinstance(options, PolicyChoice):
+        return PolicyPart(
+            id, options, next(each for each in POLICY_FEEDS if not policy or each != policy.feed)
+        )
+    if options and not options.task.strip():
+        raise InputError("A recording needs a task. Give the sentence that says what is to be done.")
+    return RecordingPart(id, options, policy.choice if policy else None) if options else None
+
+
+def feed_of(job: Job) -> str:
+    return job.policy.feed if job.policy and job.source == Source.POLICY else job.source or ""
+
+
+def hindrance(s: Supervision, verb: Verb | None, job: Job) -> str | None:
+    """What is in the way now, and may go by itself."""
+    if verb in (None, Verb.HOLD):
+        return None
+    if s.tick is None:
+        return _NO_TICK
+    if s.arm.mode == Mode.DISCONNECTED:
+        return " ".join(each.message for each in s.arm.findings if each.severity > Severity.WARN) or _TOO_SLOW
+    found = obstacle_to(Verb.CLEAR, s.arm) if verb in ENERGISING else None
+    if verb == Verb.DRIVE:
+        found = found or s.tick.obstacles.get(feed_of(job))
+    if verb == Verb.DRIVE and job.recording and job.source == Source.POLICY:
+        if s.recorder_trouble:
+            return f"{s.recorder_trouble}, so a trial cannot be recorded. Try again in a moment."
+        found = found or next(
+            (each for each in s.arm.findings if each.condition == Condition.CAMERA_LOST), None
+        )
+    return found.message if found else None
+
+
+def awaited(s: Supervision, order: Order, job: Job) -> str | None:
+    """What a command that drives still waits for. Taking over from a policy waits for nothing."""
+    if order.request.command == "takeover" or RULES[order.request.command].verb != Verb.DRIVE:
+        return None
+    if job.policy and job.policy.id not in s.starts:
+        return f"{job.policy.choice} to load"
+    if job.recording and s.progress is None:
+        return f"the checks of {job.recording.order.dataset}"
+    return s.unready
+
+
+def _require_leader(s: Supervision) -> None:
+    if not s.has_leader:
+        raise InputError("The configuration has no `leader`. Add its `port` and `calibration`.")
+
+
+def _require_policy(s: Supervision) -> None:
+    if s.job.policy is None or s.job.policy.id not in s.starts:
+        raise Error("No policy is running. Start one first.")
+
+
+def _require_no_recording(s: Supervision, order: Order) -> None:
+    if s.recording and s.recording is not order.part:
+        raise Error("A recording is under way. End it first, with `so101d ctl end`.")

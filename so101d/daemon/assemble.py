@@ -1,0 +1,94 @@
+"""Every command that moves the arm is one daemon, given a different first job."""
+
+import os
+import sys
+
+from so101d.core.errors import Error
+from so101d.core.launch import Config
+from so101d.core.messages import Tick
+from so101d.core.supervisor.model import Finish, Start
+from so101d.daemon.control_socket import ControlSocket
+from so101d.daemon.daemon import Daemon
+from so101d.daemon.host import Host
+from so101d.daemon.systemd_notify import Notifier
+from so101d.daemon.web_host import Listener, WebHost
+from so101d.ipc.directory import Listing
+from so101d.monitoring.status_text import targets_as_text
+
+
+def run_daemon(
+    name: str,
+    config: Config,
+    job: Start | None,
+    duration: float | None = None,
+    dry_run: bool = False,
+    http: str | None = None,
+    log_json: bool = False,
+) -> None:
+    """It ends when its `job` does, or `duration` after the arm engages. With no job it waits for commands."""
+    listing = Listing(name, config.settings)
+    address = config.settings.web.address if http is None else http
+    try:
+        listener = None if address is None else Listener(str(address), config.settings.web)
+    except Error:
+        listing.close()
+        raise
+    daemon = Daemon(name, config, dry_run, log_json)
+    daemon.add(ControlSocket(daemon, listing))
+    if manager := os.environ.get("NOTIFY_SOCKET"):
+        daemon.add(Notifier(daemon, manager))
+    wish = config.settings.tick_log
+    if wish.enabled or (wish.enabled is None and (job is None or wish.folder)):
+        daemon.add(_TickLogHost(daemon))
+    if listener:
+        daemon.add(WebHost(daemon.context, listener, listing.owner.socket))
+    if duration is not None:
+        daemon.add(_Timer(daemon, duration))
+    if job:
+        daemon.report(job)
+    else:
+        daemon.start_cameras()
+    try:
+        daemon.run()
+    finally:
+        _print_summary(daemon)
+
+
+def _print_summary(daemon: Daemon) -> None:
+    try:
+        if daemon.control.state.source:
+            print(daemon.figures.summary(), flush=True)
+            if daemon.supervision.dry_run:
+                targets = targets_as_text(daemon.ranges.by_joint(), daemon.config.settings.units)
+                print(
+                    "This was a dry run: nothing was written to the servos.", *targets, sep="\n", flush=True
+                )
+    except OSError:
+        # The terminal has hung up, which must not turn a clean stop into a failure.
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+class _Timer(Host):
+    def __init__(self, daemon: Daemon, duration: float) -> None:
+        self._daemon, self._duration = daemon, duration
+        self._end: float | None = None
+
+    def on_tick(self, tick: Tick) -> None:
+        if tick.state.source and self._end is None:
+            self._end = tick.time + self._duration
+        if self._end is not None and tick.time >= self._end:
+            self._daemon.report(Finish(by_itself=True))
+
+
+class _TickLogHost(Host):
+    def __init__(self, daemon: Daemon) -> None:
+        from so101d.ticklog.tick_log import TickLog
+
+        self._daemon, self._log = daemon, TickLog(daemon.config, daemon.command)
+
+    def on_tick(self, tick: Tick) -> None:
+        self._log.on_tick(tick, self._daemon.control.worker.process.pid, self._daemon.figures.privileges)
+
+    def close(self) -> None:
+        self._log.close()

@@ -1,0 +1,120 @@
+"""The table of commands. `so101d ctl`, `so101d.Client` and the HTTP API are all made from these methods.
+
+A docstring's first line is the command's help. What a command does is its rule in `core/supervisor/plans.py`.
+"""
+
+import inspect
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+from so101d.core.joints import Units
+
+AnyPath = str | os.PathLike[str]
+
+
+class Commands:
+    def _send(self, command: str, options: dict[str, Any] | None = None) -> None:
+        """`options` has the `type` and the fields of a struct in `core/requests.py`."""
+        raise NotImplementedError
+
+    def hold(self) -> None:
+        """Stop moving, with torque on."""
+        self._send("hold")
+
+    def resume(self) -> None:
+        """Go on, with a ramp. This also clears a fault."""
+        self._send("resume")
+
+    def park(self) -> None:
+        """Move slowly to rest, then turn torque off.
+
+        It returns as the arm sets off. The mode is `idle` once it has been released at rest.
+        """
+        self._send("park")
+
+    def release(self) -> None:
+        """Turn torque off at once: the arm drops."""
+        self._send("release")
+
+    def clear(self) -> None:
+        """Clear a fault, and hold."""
+        self._send("clear")
+
+    def teleop(self) -> None:
+        """Follow the leader."""
+        self._send("teleop")
+
+    def policy(
+        self,
+        spec: AnyPath,
+        *,
+        task: str = "",
+        seed: int | None = None,
+        speed: float = 1.0,
+        dry_run: bool = False,
+    ) -> None:
+        """Run a policy."""
+        fields = {"spec": os.fspath(spec), "task": task, "speed": speed, "dry_run": dry_run}
+        seeded = {} if seed is None else {"seed": seed}
+        self._send("policy", {"type": "PolicyChoice", **fields, **seeded, "folder": str(Path.cwd())})
+
+    def replay(
+        self, dataset: AnyPath, *, episode: int, units: Units | None = None, speed: float = 1.0
+    ) -> None:
+        """Play an episode."""
+        fields = {"spec": str(Path(dataset).absolute()), "episode": episode, "units": units, "speed": speed}
+        self._send("replay", {"type": "PolicyChoice", **fields})
+
+    def takeover(self) -> None:
+        """Follow the leader instead of the policy."""
+        self._send("takeover")
+
+    def handback(self) -> None:
+        """Let the policy go on."""
+        self._send("handback")
+
+    def record(
+        self,
+        dataset: AnyPath,
+        *,
+        task: str,
+        episodes: int | None = None,
+        episode_seconds: float = 60,
+        reset_seconds: float = 10,
+        codec: Literal["h264", "av1"] | None = None,
+        units: Units | None = None,
+    ) -> None:
+        """Record the policy's trials if one is loaded, or else the leader."""
+        fields = {"dataset": str(Path(dataset).absolute()), "task": task, "codec": codec, "units": units}
+        timers = {"episodes": episodes, "episode_seconds": episode_seconds, "reset_seconds": reset_seconds}
+        self._send("record", {"type": "RecordingOrder", **fields, **timers})
+
+    def next(self) -> None:
+        """End this episode, or this reset."""
+        self._send("next")
+
+    def redo(self) -> None:
+        """Discard the episode, and record it again."""
+        self._send("redo")
+
+    def success(self) -> None:
+        """Mark the episode as a success."""
+        self._send("success")
+
+    def failure(self) -> None:
+        """Mark the episode as a failure."""
+        self._send("failure")
+
+    def end(self) -> None:
+        """End the recording, and keep the episode under way."""
+        self._send("end")
+
+
+ALIASES = {"stop": "hold"}
+# Each command's parameters, by name.
+COMMANDS = {
+    name: dict(list(inspect.signature(method).parameters.items())[1:])
+    for name, method in vars(Commands).items()
+    if not name.startswith("_")
+}
