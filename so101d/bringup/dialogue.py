@@ -6,8 +6,9 @@ import signal
 import sys
 import termios
 import time
-from collections.abc import Callable
-from contextlib import suppress
+import tty
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from so101d.core.errors import Error, InputError
 
@@ -30,6 +31,7 @@ class Dialogue:
     def __init__(self) -> None:
         self.has_terminal = os.isatty(0)
         self._signalled = False
+        self._interrupts = 0
 
     def __enter__(self) -> "Dialogue":
         self._terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
@@ -47,10 +49,12 @@ class Dialogue:
         if not self.has_terminal:
             raise InputError(f"{purpose} needs a terminal. {remedy}")
 
-    def ask(self, question: str) -> str:
+    def ask(self, question: str, meanwhile: Callable[[], object] | None = None) -> str:
+        """`meanwhile` is called again and again until the answer comes, and does the waiting."""
         self._pose(question)
-        while (line := self._line(_REDRAW_SECONDS)) is None:
-            pass
+        while (line := self._line(0 if meanwhile else _REDRAW_SECONDS)) is None:
+            if meanwhile:
+                meanwhile()
         return line
 
     def confirm(self, question: str) -> bool:
@@ -71,8 +75,34 @@ class Dialogue:
     def pause(self) -> None:
         """A moment in which the person may give up."""
         time.sleep(_POLL_SECONDS)
+        self.check()
+
+    def check(self) -> None:
         if self._signalled:
             raise AbortedError("Stopped.")
+
+    @contextmanager
+    def stop_key(self) -> Iterator[Callable[[], bool]]:
+        """Gives a test for whether space, `p` or a new Ctrl-C has been pressed. It needs no Enter."""
+        interrupts, saved = self._interrupts, None
+        with suppress(termios.error, OSError):
+            # A background job that touches the terminal is suspended.
+            if os.tcgetpgrp(0) == os.getpgrp():
+                saved = termios.tcgetattr(0)
+                tty.setcbreak(0, termios.TCSANOW)
+
+        def pressed() -> bool:
+            typed = b""
+            with suppress(OSError):
+                typed = os.read(0, 4096) if saved and select.select([0], [], [], 0)[0] else b""
+            return self._interrupts > interrupts or b" " in typed or b"p" in typed
+
+        try:
+            yield pressed
+        finally:
+            with suppress(termios.error):
+                if saved:
+                    termios.tcsetattr(0, termios.TCSANOW, saved)
 
     def _pose(self, text: str) -> None:
         # An Enter pressed twice must not answer a question that nobody has read.
@@ -90,5 +120,6 @@ class Dialogue:
             raise AbortedError("Stopped.")
         return None if typed is None else typed.decode(errors="replace").strip()
 
-    def _on_signal(self, *_: object) -> None:
+    def _on_signal(self, number: int, _: object) -> None:
         self._signalled = True
+        self._interrupts += number == signal.SIGINT

@@ -1,4 +1,4 @@
-"""`so101d init`, `doctor`, `setup-motors` and `calibrate`."""
+"""`so101d init`, `doctor`, `setup-motors`, `calibrate` and `selftest`."""
 
 import shlex
 from pathlib import Path
@@ -61,7 +61,7 @@ def init(
 
 @app.command()
 def doctor(config: OptionalConfig = None, as_json: JsonOption = False) -> None:
-    """Check the servos, cameras and privileges, and say how to mend what is wrong.
+    """Check the servos, cameras and privileges, and say how to fix what is wrong.
 
     It writes to no servo. Without a configuration it checks every port and camera that it finds.
 
@@ -120,3 +120,25 @@ def calibrate(config: ConfigOption, arm: ArmOption = "follower", joint: JointOpt
     chosen = configured_arm(load_settings(config), arm)
     print_calibration(calibrating.calibrate(config, chosen, joint))
     print(f"The {arm}'s calibration is in its servos and in {chosen.file}.")
+
+
+@app.command()
+def selftest(
+    config: ConfigOption,
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", dir_okay=False, help="Where to write the results.")
+    ] = Path("so101d-selftest.json"),
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Move without asking, and leave out the steps that need a person.")
+    ] = False,
+) -> None:
+    """Move the follower one joint at a time, slowly, and measure how it behaves.
+
+    It says what will move and asks first. Its file has no personal details, and suits a bug report.
+
+    Example: so101d selftest -c so101d.yaml
+    """
+    from so101d.files.config import load_config
+    from so101d.selftest.session import run
+
+    raise typer.Exit(0 if run(load_config(config), out, yes) else 1)

@@ -3,13 +3,15 @@
 import sys
 import tempfile
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from so101d.cli.driving import drive
 from so101d.cli.options import DurationOption, HttpOption, positive
+from so101d.core.errors import InputError
 
 app = typer.Typer()
 
@@ -36,6 +38,16 @@ def emulate(
         float | None, typer.Option(metavar="S", callback=positive, help="Stop after this long.")
     ] = None,
     physics: _PhysicsOption = False,
+    kit: Annotated[
+        Literal["12v", "5v", "5v-weak"] | None,
+        typer.Option(case_sensitive=False, help="The follower's kit. The standard one is 5v. Default: 12v."),
+    ] = None,
+    profile: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Behave like the arms that `selftest` measured.")
+    ] = None,
+    new: Annotated[
+        bool, typer.Option("--new", help="Servos from the box, and a hand, to rehearse the bring-up.")
+    ] = False,
 ) -> None:
     """Emulate two arms and two cameras, for any program to connect to.
 
@@ -44,11 +56,27 @@ def emulate(
     Example: so101d emulate --dir rig
     """
     from so101d.files.calibration import load_calibration
+    from so101d.files.profile import load_profile
     from so101d.sim import arms
+    from so101d.sim.rig import Rig
     from so101d.sim.serving import serve
 
-    follower = load_calibration(follower_calibration) if follower_calibration else arms.FOLLOWER
-    leader = load_calibration(leader_calibration) if leader_calibration else arms.LEADER
+    if kit and profile:
+        raise InputError("--kit and --profile both say which arm to emulate. Give one of them.")
+    if new and physics:
+        raise InputError("The hand of --new cannot move the arm of --physics. Give one of them.")
+    measured = load_profile(profile).arms if profile else {}
+    known = {role: arm.calibration for role, arm in measured.items()}
+    follower, leader = known.get("follower", arms.FOLLOWER), known.get("leader", arms.LEADER)
+    make_rig = partial(
+        Rig,
+        follower=load_calibration(follower_calibration) if follower_calibration else follower,
+        leader=load_calibration(leader_calibration) if leader_calibration else leader,
+        physics=physics,
+        build=arms.KITS[kit or "12v"],
+        measured=measured,
+        new=new,
+    )
     if physics:
         from so101d.sim.physics.filming import Cameras
 
@@ -56,7 +84,7 @@ def emulate(
         Cameras().close()
     with ExitStack() as stack:
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="so101d-")))
-        serve(folder, follower, leader, duration, physics)
+        serve(folder, make_rig, duration)
 
 
 @app.command()

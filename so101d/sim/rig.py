@@ -5,7 +5,7 @@ import select
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,13 +14,17 @@ import msgspec
 import yaml
 
 from so101d.core.calibration import Calibration
+from so101d.core.joints import Role
 from so101d.files.calibration import save_calibration
 from so101d.files.disk import write_atomically
+from so101d.files.profile import ArmProfile
 from so101d.ipc.channel import Channel, socket_pair
 from so101d.ipc.child import kill, spawn
 from so101d.ipc.realtime import take_priority
 from so101d.sim import arms
 from so101d.sim.chain import Chain
+from so101d.sim.hand import Hand
+from so101d.sim.likeness import build_like, imitate
 from so101d.sim.script import PickAndPlace
 from so101d.sim.wire import PRIORITY, Wire
 
@@ -47,13 +51,15 @@ class PainterLaunch(msgspec.Struct):
     scene: Scene
 
 
-def _tabletop(follower: Calibration) -> "Tabletop":
+def _tabletop(follower: Calibration, build: arms.Build) -> "Tabletop":
     from so101d.sim.physics.tabletop import Tabletop
 
-    return Tabletop(follower, time.monotonic())
+    return Tabletop(follower, time.monotonic(), build)
 
 
 class Rig:
+    """`build` is the follower's. An arm in `measured` is like that one instead. `new` rules out `physics`."""
+
     def __init__(
         self,
         folder: Path,
@@ -61,25 +67,46 @@ class Rig:
         follower: Calibration = arms.FOLLOWER,
         leader: Calibration = arms.LEADER,
         physics: bool = False,
+        build: arms.Build = arms.TWELVE_VOLT,
+        measured: Mapping[Role, ArmProfile] = {},
+        new: bool = False,
     ) -> None:
         self.folder = folder.absolute()
         self.config = self.folder / CONFIG_NAME
         self.calibration, self.leader_calibration = follower, leader
         self.cameras = {name: self.folder / f"{name}.mjpeg" for name in cameras}
+        self.hands: dict[Role, Hand] = {}
         self.stalled_cameras: set[str] = set()
         self._closed = threading.Event()
         self._cleanup = ExitStack()
-        save_calibration(self.folder / "follower.json", follower)
-        save_calibration(self.folder / "leader.json", leader)
-        self._tabletop = tabletop = _tabletop(follower) if physics else None
+        builds: dict[Role, arms.Build] = {"follower": build, "leader": arms.LEADER_BUILD}
+        builds |= {role: build_like(arm) for role, arm in measured.items()}
+        self._tabletop = tabletop = _tabletop(follower, builds["follower"]) if physics else None
         now = time.monotonic()
-        chain = tabletop or Chain(arms.assemble(follower, "follower"), now)
-        self.follower = Wire(chain, self.folder / "follower")
-        self.leader = Wire(Chain(arms.assemble(leader, "leader"), now), self.folder / "leader")
+
+        def chain(role: Role, calibration: Calibration) -> Chain:
+            return Chain(arms.assemble(calibration, role, builds[role]), now, build=builds[role])
+
+        chains: dict[Role, Chain] = {
+            "follower": tabletop or chain("follower", follower),
+            "leader": chain("leader", leader),
+        }
+        for role, arm in measured.items():
+            imitate(chains[role], arm)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if new:
+            hand = Hand(chains["follower"], follower)
+            self.hands = {"follower": hand, "leader": Hand(chains["leader"], leader, hand)}
+            for role in chains:
+                (self.folder / f"{role}.json").unlink(missing_ok=True)
+        else:
+            motion = (lambda _: tabletop.hand) if tabletop else PickAndPlace()
+            chains["leader"].script = lambda moment: leader.to_ticks(motion(moment - now), "degrees")
+            save_calibration(self.folder / "follower.json", follower)
+            save_calibration(self.folder / "leader.json", leader)
+        self.follower, self.leader = (Wire(chains[role], self.folder / role) for role in chains)
         self._cleanup.callback(self.follower.close)
         self._cleanup.callback(self.leader.close)
-        motion = (lambda _: tabletop.hand) if tabletop else PickAndPlace()
-        self.leader.chain.script = lambda moment: leader.to_ticks(motion(moment - now), "degrees")
         if cameras:
             self._start_cameras()
         write_atomically(self.config, self._configuration().encode())

@@ -4,16 +4,16 @@ import fcntl
 import math
 import os
 import select
+import shlex
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import msgspec
 
-from so101d.core.calibration import Calibration
 from so101d.core.errors import Error, InputError
 from so101d.ipc.child import kill, spawn
 from so101d.ipc.realtime import take_priority
@@ -29,18 +29,12 @@ class EmulatorLaunch(msgspec.Struct):
     physics: bool
 
 
-def serve(
-    folder: Path, follower: Calibration, leader: Calibration, duration: float | None, physics: bool
-) -> None:
+def serve(folder: Path, make_rig: Callable[[Path], Rig], duration: float | None) -> None:
     """Until a signal, or the end of `duration`."""
     stopped: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: stopped.append(received))
-    with (
-        _claimed(folder),
-        Rig(folder, follower=follower, leader=leader, physics=physics) as rig,
-        ExitStack() as cleanup,
-    ):
+    with _claimed(folder), make_rig(folder) as rig, ExitStack() as cleanup:
         pipe = rig.folder / "faults"
         pipe.unlink(missing_ok=True)
         os.mkfifo(pipe)
@@ -49,6 +43,8 @@ def serve(
         faults = cleanup.enter_context(pipe.open("r+b", buffering=0))
         print(f"# Saved as {rig.config}\n{rig.config.read_text()}", end="", flush=True)
         print(f"Emulating until Ctrl-C. To inject a fault, write a line to {pipe}:\n{USAGE}", file=sys.stderr)
+        if rig.hands:
+            print(_rehearsal(rig), file=sys.stderr)
         take_priority(PRIORITY)
         end = time.monotonic() + (duration or math.inf)
         while not stopped and time.monotonic() < end:
@@ -88,6 +84,20 @@ def _claimed(folder: Path) -> Iterator[None]:
                 f"Another emulator is using {folder}. Stop it, or give --dir another folder."
             ) from None
         yield
+
+
+def _rehearsal(rig: Rig) -> str:
+    cameras = "".join(f" --camera {name}={pipe.name}" for name, pipe in rig.cameras.items())
+    return f"""
+The servos are new, and a hand does what each command asks. In another terminal, run these and press Enter:
+  cd {shlex.quote(str(rig.folder))}
+  so101d setup-motors --port follower
+  so101d setup-motors --port leader
+  so101d init --force --port follower --port leader{cameras}
+  so101d calibrate --arm follower -c {CONFIG_NAME}
+  so101d calibrate --arm leader -c {CONFIG_NAME}
+  so101d doctor -c {CONFIG_NAME}
+  so101d teleop -c {CONFIG_NAME}"""
 
 
 def _inject_all(rig: Rig, text: str) -> None:

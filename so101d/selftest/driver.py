@@ -1,0 +1,152 @@
+"""Slow moves of one joint. They are only targets: the daemon's own `step` makes every goal."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from so101d.bringup.dialogue import Dialogue, say
+from so101d.core.conditions import Condition, Finding, Severity
+from so101d.core.errors import Error
+from so101d.core.joints import TICKS_PER_DEGREE, Pose
+from so101d.core.launch import Config
+from so101d.core.limiter import within_range
+from so101d.core.modes import step
+from so101d.core.readings import Readings
+from so101d.core.rules import Rules
+from so101d.core.state import DRIVEN, NO_GOALS, Command, Mode, Source, State, Verb
+from so101d.selftest.link import Link
+
+RATE_HZ, SPEED_DEG_S = 30, 30
+_STILL_SECONDS, _STILL_COUNTS = 0.25, 2
+_PATIENCE_SECONDS = 3.0
+_UNHEARD = "The servos do not all answer within a tick. Run `so101d doctor`."
+
+
+class Sample(NamedTuple):
+    readings: Readings
+    # The goals that the servos had then, and for how many seconds.
+    goals: tuple[int | None, ...]
+    age: float
+
+
+class TroubleError(Error):
+    """The arm reported something that ends the test."""
+
+    def __init__(self, findings: list[Finding]) -> None:
+        super().__init__(" ".join(each.message for each in findings) or _UNHEARD)
+        self.findings = findings
+
+
+def slowed(config: Config) -> Config:
+    """One rate for all, so that arms can be compared. A lower speed limit in the configuration stays."""
+    limits = config.settings.limits
+    one_count = 1.01 * RATE_HZ / TICKS_PER_DEGREE
+    speed = max(min(SPEED_DEG_S, limits.speed_deg_s, limits.engage_deg_s), one_count)
+    limits = replace(limits, speed_deg_s=speed, engage_deg_s=speed)
+    return replace(config, settings=replace(config.settings, rate_hz=RATE_HZ, limits=limits))
+
+
+class Driver:
+    """`samples` has one entry for each tick so far."""
+
+    def __init__(self, link: Link, rules: Rules, dialogue: Dialogue) -> None:
+        self.rules, self.state = rules, State()
+        self.samples: list[Sample] = []
+        self.target: Pose = ()
+        self._link, self._dialogue = link, dialogue
+        self._written_at = 0.0
+        self._done = False
+
+    def tick(self, *commands: Command) -> None:
+        asked_at, inputs = self._link.read()
+        self.samples.append(Sample(inputs.readings, self.state.goals, asked_at - self._written_at))
+        inputs = replace(inputs, target=self.target or None, commands=commands)
+        self.state, output = step(self.rules, self.state, inputs)
+        self._written_at, self._done = self._link.write(output), output.done
+
+    def connect(self) -> bool:
+        """Whether the arm answers, after a short wait if need be."""
+        for _ in range(self.rules.ticks(_PATIENCE_SECONDS)):
+            self.tick()
+            if self.state.mode != Mode.DISCONNECTED:
+                return True
+        return False
+
+    def engage(self) -> None:
+        """Turns torque on, or goes on after a hold."""
+        self._check()
+        self.tick(Command(Verb.DRIVE, Source.POLICY))
+
+    def wait(self, seconds: float) -> list[Sample]:
+        return self._run(lambda samples: len(samples) >= self.rules.ticks(seconds))
+
+    def move(self, joint: int, end: int) -> list[Sample]:
+        """Until the joint has come to rest, at `end` or against something."""
+        pose = self.target or within_range(self.rules, self.state.positions)
+        self.target = (*pose[:joint], end, *pose[joint + 1 :])
+        patience = self.rules.ticks(_PATIENCE_SECONDS)
+        count = self.rules.ticks(_STILL_SECONDS)
+
+        def is_over(samples: list[Sample]) -> bool:
+            recent = [each for sample in samples[-count:] if (each := sample.readings[joint])]
+            positions = [reading.position for reading in recent]
+            still = len(recent) > count / 2 and max(positions) - min(positions) <= _STILL_COUNTS
+            sent = self.state.goals[joint] == end or self.state.watches[joint].eased
+            restless = len(samples) > patience + abs(end - pose[joint]) / self.rules.step * 2
+            return restless or bool(sent and still and self.state.steady_for >= count)
+
+        return self._run(is_over)
+
+    def ask(self, question: str) -> str:
+        """The arm holds meanwhile, and is watched."""
+        return self._dialogue.ask(question, self._watched_tick).lower()
+
+    def park(self) -> None:
+        """As the daemon ends: torque goes off only at rest, and a stop on the way holds."""
+        if self.state.mode == Mode.IDLE and self.state.goals == NO_GOALS:
+            return
+        with self._dialogue.stop_key() as pressed:
+            self.tick(Command(Verb.HOLD))
+            if self.state.mode == Mode.DISCONNECTED:
+                self.connect()
+            say("\nParking. Space or Ctrl-C halts it.")
+            self.tick(Command(Verb.FINISH))
+            while not self._done:
+                self.tick(*[Command(Verb.HOLD)] * pressed())
+
+    def _run(self, is_over: Callable[[list[Sample]], bool]) -> list[Sample]:
+        samples: list[Sample] = []
+        while not self._run_until_stopped(samples, is_over):
+            self.tick(Command(Verb.HOLD))
+            self.ask("Holding. Press Enter to go on, or Ctrl-C to park and end.")
+            self.engage()
+        return samples
+
+    def _run_until_stopped(self, samples: list[Sample], is_over: Callable[[list[Sample]], bool]) -> bool:
+        with self._dialogue.stop_key() as pressed:
+            while not (samples and is_over(samples)):
+                self._check()
+                if pressed():
+                    return False
+                self.tick()
+                samples.append(self.samples[-1])
+                if self.state.mode not in DRIVEN:
+                    raise TroubleError(self._troubles() or [*filter(None, [self.state.stopped_by])])
+        return True
+
+    def _watched_tick(self) -> None:
+        self._check()
+        self.tick()
+
+    def _check(self) -> None:
+        self._dialogue.check()
+        if troubles := self._troubles():
+            raise TroubleError(troubles)
+
+    def _troubles(self) -> list[Finding]:
+        found = [*filter(None, [self.state.fault]), *self.state.findings]
+        serious = (
+            each for each in found if each.severity > Severity.WARN or each.condition == Condition.BLOCKED
+        )
+        return list(dict.fromkeys(serious))

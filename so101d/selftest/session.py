@@ -1,0 +1,175 @@
+"""`so101d selftest` from start to end: read, ask, move, park, and report."""
+
+import sys
+import textwrap
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from so101d.bringup.arms import read_positions
+from so101d.bringup.dialogue import AbortedError, Dialogue, say
+from so101d.core.errors import Error
+from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, TURN, Role, names
+from so101d.core.launch import Config
+from so101d.core.limiter import within_range
+from so101d.core.rules import Rules, make_rules
+from so101d.daemon.ending import conclude
+from so101d.files.profile import Profile, make_way, save_profile
+from so101d.ipc.directory import owners
+from so101d.selftest import checklist
+from so101d.selftest.driver import Driver, TroubleError, slowed
+from so101d.selftest.exercise import Exercise
+from so101d.selftest.inspection import identify, inspect
+from so101d.selftest.link import SerialLink
+from so101d.selftest.plan import TRAVEL_DEGREES, Move, small_moves
+from so101d.selftest.verdicts import judge
+from so101d.servos import registers as reg
+from so101d.servos.bus import Bus
+from so101d.servos.identity import SilenceError, WrongArmError
+from so101d.servos.port import PortError
+
+# Further outside its range than this, a joint could not be brought back to where it lay.
+_MOST_OUTSIDE = 6 * TICKS_PER_DEGREE
+# The arm may settle a little while the person reads.
+_MOST_SHIFT = 5 * TICKS_PER_DEGREE
+_CAUSES = {AbortedError: "person", WrongArmError: "wrong_arm", SilenceError: "silent", PortError: "port"}
+
+
+def run(config: Config, out: Path, yes: bool) -> bool:
+    """Whether no result is an error. It raises if it ended early, after it has written the file."""
+    with Dialogue() as dialogue:
+        if not yes:
+            dialogue.require_terminal("Asking before the arm moves", "Run it in one, or give --yes.")
+        if owner := next(owners(config.settings.follower.port), None):
+            raise Error(f"{owner} has the arm. Stop it first.")
+        profile = Profile(release=version("so101d"), system=sys.platform, arms={})
+        if backup := make_way(out):
+            say(f"The old {out} is kept in {backup}.")
+        # A file that cannot be written must show before anything moves.
+        save_profile(out, profile)
+        try:
+            _Session(config, dialogue, profile, guided=not yes).run()
+        except Error as error:
+            profile.stopped_by = profile.stopped_by or _cause(error)
+            raise
+        finally:
+            profile.verdicts = judge(profile, config.settings.rate_hz)
+            _show(profile)
+            save_profile(out, profile)
+            say(f"\nThe results are in {out}. It has no personal details, and suits a bug report.")
+    return all(verdict.level != "error" for verdict in profile.verdicts)
+
+
+class _Session:
+    def __init__(self, config: Config, dialogue: Dialogue, profile: Profile, guided: bool) -> None:
+        self._config, self._dialogue, self._profile, self._guided = slowed(config), dialogue, profile, guided
+        self._rules = make_rules(self._config.settings, config.follower, config.rest)
+        self._leader: Bus | None = None
+
+    def run(self) -> None:
+        config = self._config
+        say("Reading the servos, and timing their answers.")
+        with ExitStack() as stack:
+            # Open while we ask, so that no other program takes the arm meanwhile.
+            with Bus(config.settings.follower.port) as follower:
+                memories = self._inspect(follower, "follower")
+                if config.settings.leader:
+                    self._leader = stack.enter_context(Bus(config.settings.leader.port))
+                    self._inspect(self._leader, "leader")
+                lying = _lying(self._rules, memories)
+                moves = small_moves(self._rules, lying)
+                say(_announcement(self._rules, moves))
+                if self._guided and not self._dialogue.confirm("Start?"):
+                    raise AbortedError("Nothing has moved.")
+            link = stack.enter_context(closing(SerialLink(config)))
+            self._drive(Driver(link, self._rules, self._dialogue), lying, moves)
+        if self._guided:
+            passed = checklist.power_cycle(self._dialogue, config.settings.follower.port, config.follower)
+            self._profile.steps |= {} if passed is None else {"power": passed}
+        self._profile.finished = True
+
+    def _drive(self, driver: Driver, lying: list[int], moves: list[Move]) -> None:
+        arm = self._profile.arms["follower"]
+        if not driver.connect():
+            raise TroubleError(list(driver.state.findings))
+        if any(abs(now - was) > _MOST_SHIFT for now, was in zip(driver.state.positions, lying, strict=True)):
+            raise Error("The arm was moved after its moves were planned. Let it lie, and run this again.")
+        steps = partial(checklist.raised_steps, driver, self._dialogue, arm, self._profile.steps)
+        exercise = Exercise(driver, arm, self._guided, self._read_leader if self._leader else None)
+        try:
+            exercise.run(moves, steps if self._guided else lambda: None)
+        except Error as error:
+            self._profile.stopped_by = _cause(error)
+            raise
+        finally:
+            driver.park()
+            # What it says of an arm that is left holding matters more than why the test ended.
+            conclude(driver.state, can_park=True)
+
+    def _inspect(self, bus: Bus, role: Role) -> list[bytes]:
+        pair = (self._config.follower, self._config.leader)
+        own, other = pair if role == "follower" else pair[::-1]
+        assert own
+        memories = identify(bus, role, own, other)
+        self._profile.arms[role] = inspect(bus, role, own, memories, self._dialogue)
+        return memories
+
+    def _read_leader(self, joint: int) -> tuple[int, int]:
+        leader, follower, units = self._config.leader, self._config.follower, self._config.settings.units
+        assert leader and self._leader
+        (position,) = read_positions(self._leader, [leader.ids[joint]])
+        if position is None:
+            raise Error(f"The leader's {JOINTS[joint]} does not answer. Check its power and its cable.")
+        ends = (leader.joints[joint].range_min, leader.joints[joint].range_max)
+        low, high = (follower.to_tick(joint, leader.to_value(joint, end, units), units) for end in ends)
+        return position, 1 if high > low else -1
+
+
+def _lying(rules: Rules, memories: list[bytes]) -> list[int]:
+    """The pose of an arm that the test can begin with."""
+    if any(map(reg.TORQUE_ENABLE.decode, memories)):
+        raise Error(
+            "The follower is holding a pose, and the test begins with a limp arm. Support it, switch its "
+            "power off, lay it in its rest pose, and switch the power on."
+        )
+    lying = [reg.POSITION.decode(memory) % TURN for memory in memories]
+    pairs = enumerate(zip(lying, within_range(rules, lying), strict=True))
+    if outside := [joint for joint, (at, inside) in pairs if abs(at - inside) > _MOST_OUTSIDE]:
+        raise Error(
+            f"{names(outside)} lies outside its range. Move it by hand towards the middle of its travel. "
+            "If the arm rests like this, run `so101d calibrate` and sweep the whole travel."
+        )
+    return lying
+
+
+def _cause(error: Error) -> dict[str, list[str]]:
+    """Not its message, which may name a path."""
+    if isinstance(error, TroubleError):
+        return {each.condition: [JOINTS[joint] for joint in each.joints] for each in error.findings}
+    return {next((name for kind, name in _CAUSES.items() if isinstance(error, kind)), "failed_check"): []}
+
+
+def _announcement(rules: Rules, moves: list[Move]) -> str:
+    home = "at its rest pose" if rules.rest else "where it lies now"
+    speed = rules.engage_speed / TICKS_PER_DEGREE
+    return "\n".join(
+        [
+            f"\nThe follower will stiffen. Then one joint at a time moves by up to {TRAVEL_DEGREES}°, at "
+            f"{speed:.0f}°/s:",
+            *(f"  {number}. {move.sight(rules)}" for number, move in enumerate(moves, 1)),
+            f"They move back in the opposite order. The arm parks {home}, and goes limp.",
+            "Clamp it down and let it lie by itself. Clear its reach, and keep a hand on the power switch.",
+            "Space holds the arm. Ctrl-C parks it and ends the test.",
+        ]
+    )
+
+
+def _show(profile: Profile) -> None:
+    # The terminal may have hung up.
+    with suppress(OSError):
+        print()
+        for verdict in profile.verdicts:
+            lead = f"{verdict.level:<8}{verdict.subject:<14}"
+            print(textwrap.fill(verdict.message, 100, initial_indent=lead, subsequent_indent=" " * len(lead)))
+        sys.stdout.flush()

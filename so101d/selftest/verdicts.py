@@ -1,0 +1,171 @@
+"""What each result means, and what to do about it. These sentences go into the file."""
+
+from collections.abc import Callable, Iterator
+from statistics import median
+
+from so101d.bringup.servo_checks import judge_block_read
+from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, Role
+from so101d.files.profile import ArmProfile, JointProfile, Profile, Verdict
+
+_MOST_LOST = 0.02
+_TWITCH = 2 * TICKS_PER_DEGREE
+_LONGEST_LAG_MS = 200
+# Parking releases the arm only within this distance of its rest pose.
+_MOST_SAG = 6 * TICKS_PER_DEGREE
+_MOST_DIP_SHARE = 0.1
+_VOLT_MARGIN = 0.3
+_REPORT = "Please attach this test's file to a bug report."
+_STEPS = {
+    "cable": (
+        "The arm held its pose while the USB cable was out.",
+        "The arm did not hold its pose. Check that the servos have their own supply.",
+    ),
+    "grip": (
+        "The gripper kept its object, and stayed cool.",
+        "The gripper lost its object, or grew warm. Try a lighter one, and check the jaws' screws.",
+    ),
+    "reach": (
+        "The stretched arm held its pose.",
+        "The stretched arm sank, or was stopped. Work nearer to the base, and check the supply.",
+    ),
+    "power": (
+        "After a power cut the arm is limp, and keeps its calibration.",
+        f"After a power cut the arm had torque on, or had lost its calibration. {_REPORT}",
+    ),
+}
+
+
+def follows(row: JointProfile) -> bool:
+    """Whether the encoder went a good part of the way that the goal went. Sag takes the rest."""
+    return bool(row.asked_counts and row.moved_counts and row.moved_counts / row.asked_counts > 1 / 3)
+
+
+def judge(profile: Profile, rate_hz: float) -> list[Verdict]:
+    verdicts = [each for role, arm in profile.arms.items() for each in _round_trip(role, arm, rate_hz)]
+    if not (follower := profile.arms.get("follower")):
+        return verdicts
+    for check in (_torque_on, _direction, _leader, _lag, _sag, _supply):
+        verdicts += check(follower)
+    for name, passed in profile.steps.items():
+        verdicts.append(Verdict("ok" if passed else "error", name, _STEPS[name][not passed]))
+    if profile.finished and (untried := _where(follower, lambda row: row.asked_counts is None)):
+        message = (
+            f"{untried} had no safe move from this pose. Fold the arm into its rest pose, and run again."
+        )
+        verdicts.append(Verdict("warning", "not tested", message))
+    return verdicts
+
+
+def _where(arm: ArmProfile, test: Callable[[JointProfile], object]) -> str:
+    return ", ".join(name for name in JOINTS if test(arm.joints[name]))
+
+
+def _worst(arm: ArmProfile, counts: Callable[[JointProfile], int | None]) -> tuple[int, str] | None:
+    """The largest value, and how to say it."""
+    found = [(abs(value), name) for name in JOINTS if (value := counts(arm.joints[name])) is not None]
+    if not found:
+        return None
+    value, name = max(found)
+    return value, f"{value / TICKS_PER_DEGREE:.1f}°" + f" ({name})" * bool(value)
+
+
+def _round_trip(role: Role, arm: ArmProfile, rate_hz: float) -> Iterator[Verdict]:
+    subject = f"{role} bus"
+    if slow := judge_block_read(arm.round_trip_ms / 1000, rate_hz):
+        yield Verdict("error" if slow[0] else "warning", subject, slow[1])
+    else:
+        said = f"Reading all servos takes {arm.round_trip_ms:.1f} ms, which leaves time at {rate_hz:g} Hz."
+        yield Verdict("ok", subject, said)
+    if arm.lost_replies > _MOST_LOST:
+        yield Verdict(
+            "warning", subject, f"{arm.lost_replies:.0%} of replies are lost. Check the 3-pin cables."
+        )
+
+
+def _torque_on(arm: ArmProfile) -> Iterator[Verdict]:
+    if runaways := _where(arm, lambda row: row.ran_away):
+        message = (
+            f"{runaways} ran away: its servo had counted a turn. Switch the power off and on, and run again."
+        )
+        yield Verdict("error", "torque on", message)
+    elif worst := _worst(arm, lambda row: row.torque_on_counts):
+        said = f"The arm moved by {worst[1]} at most."
+        if worst[0] > _TWITCH:
+            remedy = f"Recalibrate a joint that rests outside its range, since it is pulled in. {_REPORT}"
+            yield Verdict("warning", "torque on", f"{said} {remedy}")
+        else:
+            yield Verdict("ok", "torque on", f"{said} It stiffens where it lies.")
+
+
+def _direction(arm: ArmProfile) -> Iterator[Verdict]:
+    if stuck := _where(arm, lambda row: row.asked_counts and not follows(row)):
+        message = (
+            f"{stuck} did not follow its goal. Check that it moves freely by hand, and check the supply."
+        )
+        yield Verdict("error", "direction", message)
+    elif wrong := _where(arm, lambda row: row.looked_right is False):
+        message = (
+            f"{wrong} did not move as expected. If another joint moved, the IDs are mixed up: run `so101d "
+            "setup-motors --joint JOINT`. If it went the other way, check how its servo is mounted."
+        )
+        yield Verdict("error", "direction", message)
+    elif tried := sum(map(follows, arm.rows)):
+        seen = "You saw" if any(row.looked_right for row in arm.rows) else "Nobody confirmed"
+        yield Verdict(
+            "ok", "direction", f"{tried} of 6 encoders followed their goals. {seen} the directions."
+        )
+
+
+def _leader(arm: ArmProfile) -> Iterator[Verdict]:
+    if opposed := _where(arm, lambda row: row.leader_agrees is False):
+        message = (
+            f"{opposed} would follow the leader the wrong way. Check how the leader's servo is mounted, and "
+            "`drive_mode` in both calibration files, before you run `teleop`."
+        )
+        yield Verdict("error", "leader", message)
+    elif agreed := sum(bool(row.leader_agrees) for row in arm.rows):
+        yield Verdict("ok", "leader", f"{agreed} of 6 joints were compared, and turn as the follower's do.")
+
+
+def _lag(arm: ArmProfile) -> Iterator[Verdict]:
+    lags = [row.lag_ms for row in arm.rows if row.lag_ms is not None]
+    if slow := _where(arm, lambda row: (row.lag_ms or 0) > _LONGEST_LAG_MS):
+        message = (
+            f"{slow} runs up to {max(lags):.0f} ms behind its goal. Look for rubbing parts or a tight cable."
+        )
+        yield Verdict("warning", "lag", message)
+    elif lags:
+        yield Verdict(
+            "ok", "lag", f"The joints run {median(lags):.0f} ms behind a moving goal, which is usual."
+        )
+
+
+def _sag(arm: ArmProfile) -> Iterator[Verdict]:
+    poses = {"Raised": _worst(arm, lambda row: row.sag_counts)}
+    poses["Stretched"] = _worst(arm, lambda row: row.reach_sag_counts)
+    for pose, worst in poses.items():
+        if worst:
+            said = f"{pose}, the arm stands up to {worst[1]} short of its goal."
+            if worst[0] > _MOST_SAG:
+                remedy = "That is much: keep loads light and near the base, and check the supply's voltage."
+                yield Verdict("warning", "sag", f"{said} {remedy}")
+            else:
+                yield Verdict("ok", "sag", f"{said} Up to 6° is usual.")
+
+
+def _supply(arm: ArmProfile) -> Iterator[Verdict]:
+    low, high = max(row.min_volts for row in arm.rows), min(row.max_volts for row in arm.rows)
+    if not low <= arm.volts <= high:
+        message = (
+            f"It gives {arm.volts:.1f} V, and the servos take {low:g} to {high:g} V. Use the right supply."
+        )
+        yield Verdict("error", "supply", message)
+    elif arm.lowest_volts is not None:
+        said = f"It gives {arm.volts:.1f} V at rest, and {arm.lowest_volts:.1f} V at the least while moving."
+        if arm.lowest_volts < max(low + _VOLT_MARGIN, arm.volts * (1 - _MOST_DIP_SHARE)):
+            remedy = (
+                "Fast moves draw more, and may restart a servo. Use a stronger supply or a shorter cable."
+            )
+            yield Verdict("warning", "supply", f"{said} {remedy}")
+        else:
+            yield Verdict("ok", "supply", f"{said} That is enough for slow moves.")
