@@ -1,7 +1,8 @@
 """Tells a failure of the product from a failure of the machine.
 
 Real servos do not stop with the host, but emulated ones do, and the daemon rightly takes that for a lost arm.
-A test that fails after such a stall has measured nothing, so it is run again. No other failure is.
+A test that fails after such a stall has measured nothing, so it is run again. No other failure is,
+and never one of safety: a real host stalls too, and the arm must be safe when it does.
 """
 
 import gc
@@ -16,6 +17,8 @@ from so101d.sim.wire import PRIORITY
 
 # The daemon's shortest patience with a servo.
 TOLERATED_SECONDS = 0.1
+# An assertion whose message begins with this is never run again: `assert step <= STEP, SAFETY`.
+SAFETY = "A safety promise is broken"
 _POLL_SECONDS = 0.02
 _stalls = []
 
@@ -54,7 +57,7 @@ def _blaming_stalls():
     try:
         return (yield)
     except Exception as error:
-        if _stalls:
+        if _stalls and not str(error).startswith(SAFETY):
             raise HostStalledError(f"after a stall of {max(_stalls):.2f} s: {error}") from error
         raise
 

@@ -12,6 +12,7 @@ import pytest
 from so101d import Client, Error
 from so101d.ipc.directory import owners
 from tests.rig import ENGAGE_STEP, largest_step, wait_until
+from tests.stalls import SAFETY
 
 LEFT, RIGHT = (-25, -90, 90, 65, 0, 10), (25, -90, 90, 65, 0, 10)
 
@@ -46,7 +47,7 @@ def test_the_service_starts_idle_and_every_switch_ramps(bench, served, cli):
     assert status["joints"]["shoulder_pan"]["position"] == pytest.approx(25, abs=0.3)
     ctl("park")
     wait_until(lambda: served.status()["mode"] == "idle")
-    assert largest_step(bench.follower.goals()) <= ENGAGE_STEP
+    assert largest_step(bench.follower.goals()) <= ENGAGE_STEP, SAFETY
     assert bench.daemon.child("control") == control
     text = cli("status", "-c", bench.config).stdout
     assert all(word in text for word in ("idle", "Hz", "overruns", "policy call", "gripper", "volts"))
@@ -61,7 +62,7 @@ def test_a_restart_neither_moves_nor_drops_the_arm(bench, served):
     bench.start("serve").expect("Mode: hold")
     bench.follower.wait_for_goals(10)
     assert largest_step(bench.follower.goals()[held - 1 :]) == 0
-    assert bench.follower.torque() == [1] * 6
+    assert bench.follower.torque() == [1] * 6, SAFETY
     with pytest.raises(Error, match="no rest pose is known"):
         served.park()
 
@@ -99,7 +100,7 @@ def test_an_answer_from_before_a_take_over_is_not_played_after_it(bench, served)
     bench.follower.wait_for_goals(30)
     assert (served.status()["source"], served.status()["mode"]) == ("policy", "active")
     assert max(row.get(1, 0) for row in bench.follower.goals()[-30:]) < 1780
-    assert largest_step(bench.follower.goals()) <= ENGAGE_STEP
+    assert largest_step(bench.follower.goals()) <= ENGAGE_STEP, SAFETY
 
 
 def test_a_key_takes_over_and_hands_back(bench):
@@ -108,7 +109,7 @@ def test_a_key_takes_over_and_hands_back(bench):
     for pose in (RIGHT, LEFT, RIGHT):
         arrives(bench, pose)
         run.type("t")
-    assert largest_step(bench.follower.goals()) <= ENGAGE_STEP
+    assert largest_step(bench.follower.goals()) <= ENGAGE_STEP, SAFETY
 
 
 @pytest.mark.parametrize("cause", ["hold", "fault", "Ctrl-C"])

@@ -9,6 +9,7 @@ import pytest
 from so101d import Client
 from so101d.servos import registers as reg
 from tests.rig import ENGAGE_STEP, largest_step, wait_until
+from tests.stalls import SAFETY
 
 ELSEWHERE = (-30, -55, 55, 40, 20, 30)
 LOOKING = "def policy(obs):\n    return [obs.images['up'].mean() / 20, *obs.state[1:]]\n"
@@ -22,7 +23,7 @@ def assert_holds_until_resumed(bench):
     assert bench.rig.degrees()[:2] == pytest.approx((10, -55), abs=0.3)
     client.resume()
     wait_until(lambda: bench.rig.degrees()[0] < -29)
-    assert largest_step(bench.follower.goals()) <= ENGAGE_STEP
+    assert largest_step(bench.follower.goals()) <= ENGAGE_STEP, SAFETY
 
 
 def test_a_few_lost_replies_do_not_stop_the_arm(bench, raised):
@@ -112,7 +113,7 @@ def test_a_fault_holds_through_a_stop_and_is_the_exit_message(bench, raised):
     teleop.expect("Mode: fault")
     assert teleop.stop() == 1
     assert "error: shoulder_pan has tripped its overload protection" in teleop.log
-    assert bench.follower.torque() == [1] * 6
+    assert bench.follower.torque() == [1] * 6, SAFETY
 
 
 def test_heat_parks_the_arm(bench, raised):
@@ -205,7 +206,7 @@ def test_a_servo_that_was_absent_at_the_start_is_adopted_when_it_answers(bench, 
     bench.follower.chain.faults.cut_after = None
     wait_until(lambda: len(bench.follower.goals()[-1]) == 6 and not Client(bench.config).status()["findings"])
     Client(bench.config).teleop()
-    assert largest_step(bench.follower.goals()) <= ENGAGE_STEP
+    assert largest_step(bench.follower.goals()) <= ENGAGE_STEP, SAFETY
 
 
 def test_an_unwell_leader_is_reported_and_a_blind_one_is_not_followed(bench, raised):

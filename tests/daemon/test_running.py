@@ -7,6 +7,7 @@ import pytest
 
 from so101d.servos import registers as reg
 from tests.rig import ENGAGE_STEP, STEP, largest_step, wait_until
+from tests.stalls import SAFETY
 
 WAVE = "import math\ndef policy(obs):\n    return [20 * math.sin(obs.time), -70, 70, 50, 0, 30]\n"
 # It waves until the file `now` exists, and then misbehaves once.
@@ -30,7 +31,7 @@ def test_a_policy_moves_the_arm_without_a_lunge_and_it_is_parked(bench):
     goals = arm.goals()
     assert arm.first_goals() == lying
     assert largest_step(goals[:10]) == ENGAGE_STEP
-    assert largest_step(goals) <= STEP
+    assert largest_step(goals) <= STEP, SAFETY
     assert max(row.get(2, 0) for row in goals) == round(bench.rig.calibration.to_tick(1, -70, "degrees"))
     assert (arm.positions(), arm.torque()) == (pytest.approx(lying, abs=10), [0] * 6)
     assert re.search(r"Timing: \d+ ticks in .* Hz\n +stage \(ms\) +p50 +p99 +worst", run.out)
@@ -73,7 +74,7 @@ def test_goals_go_on_whatever_the_policy_does(bench, deed, said):
     held = bench.follower.last_goals()
     wait_until(lambda: bench.follower.last_goals() != held)
     assert run.child("control") == control
-    assert largest_step(bench.follower.goals()) <= STEP
+    assert largest_step(bench.follower.goals()) <= STEP, SAFETY
     assert run.stop() == 0
 
 
@@ -131,7 +132,7 @@ def test_speed_slows_even_a_policy_that_ignores_the_time(bench):
     jumping = "n = []\ndef policy(obs):\n    n.append(0)\n    return [(len(n) > 15) * 40, *obs.state[1:]]"
     bench.run_policy(jumping, "--speed", 0.3)
     wait_until(lambda: bench.rig.degrees()[0] > 38)
-    assert largest_step(bench.follower.goals()) <= 0.3 * STEP + 1
+    assert largest_step(bench.follower.goals()) <= 0.3 * STEP + 1, SAFETY
 
 
 def test_a_noisy_bus_does_not_stop_the_run(bench):
@@ -143,7 +144,7 @@ def test_a_noisy_bus_does_not_stop_the_run(bench):
     assert run.stop() == 0
     assert "Mode: hold" not in run.log
     assert re.search(r"[1-9]\d* lost [1-9]\d* corrupt", run.out)
-    assert largest_step(bench.follower.goals()) <= STEP
+    assert largest_step(bench.follower.goals()) <= STEP, SAFETY
 
 
 def test_an_overrun_is_logged(bench):

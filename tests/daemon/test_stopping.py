@@ -6,13 +6,14 @@ import pytest
 
 from so101d.servos import registers as reg
 from tests.rig import ENGAGE_STEP, largest_step, wait_until
+from tests.stalls import SAFETY
 
 
 def assert_parked(bench, pose):
     """By the goals, since a dropped arm falls to the same place."""
     wait_until(lambda: not any(bench.follower.torque()))
     assert [servo[reg.GOAL_POSITION] for servo in bench.follower.servos] == list(pose)
-    assert largest_step(bench.follower.goals()) <= ENGAGE_STEP
+    assert largest_step(bench.follower.goals()) <= ENGAGE_STEP, SAFETY
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -57,7 +58,7 @@ def test_a_blocked_way_home_leaves_the_arm_holding(bench, raised):
     motor.obstacle = (-9999, motor.shaft + 30)
     assert teleop.stop() == 1
     assert "blocked at elbow_flex" in teleop.log
-    assert bench.follower.torque() == [1] * 6
+    assert bench.follower.torque() == [1] * 6, SAFETY
 
 
 def test_keys_pause_resume_and_stop_and_the_terminal_is_restored(bench, raised):
@@ -88,7 +89,7 @@ def test_a_pose_found_under_torque_is_never_released(bench, raised):
     again = bench.start("run", "--policy", "hold", "--duration", 0.5)
     assert again.wait() == 0
     assert "still holding" in again.log
-    assert bench.follower.torque() == [1] * 6
+    assert bench.follower.torque() == [1] * 6, SAFETY
     assert bench.rig.degrees()[1] == pytest.approx(-55, abs=1)
     assert not [write for write in bench.follower.writes() if write[1:] == (40, b"\0")]
 

@@ -15,6 +15,7 @@ from so101d.datasets.sidecar import read_notes
 from tests.datasets.making import number_in, row_of, setup_of
 from tests.recording.sessions import add_numbered_cameras, lengths, sidecar, timers, wait_for
 from tests.rig import ENGAGE_STEP, STEP, largest_step
+from tests.stalls import SAFETY
 
 READER = """
 import so101d
@@ -105,7 +106,7 @@ def test_trials_begin_at_the_start_pose_with_a_hold_between(bench, root):
     pans = [[row["requested"][0] for row in sidecar(root, trial) if row["requested"]] for trial in (0, 1)]
     assert abs(pans[1][0] - pans[0][0]) < 4 < pans[0][-1] - pans[1][0]
     assert program.log.count("Mode: hold") == 2
-    assert largest_step(bench.follower.goals()) <= STEP
+    assert largest_step(bench.follower.goals()) <= STEP, SAFETY
 
 
 def test_take_overs_are_labelled_and_a_stopped_arm_waits_for_the_operator(bench, root):

@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from so101d.sim.faults import inject
 from so101d.sim.painter import draw
 from tests.rig import wait_until
+from tests.stalls import SAFETY
 from tests.web.serving import program
 
 ROOT = Path(__file__).parents[2]
@@ -43,7 +44,7 @@ def test_a_named_policy_runs_and_stop_holds_it(site):
     assert site.status()["policy"] == {"name": "wave", "spec": "mine.py:wave", "task": TASK, "episode": None}
     site.do("stop")
     assert site.status()["mode"] == "hold"
-    assert site.bench.follower.torque() == [1] * 6
+    assert site.bench.follower.torque() == [1] * 6, SAFETY
 
 
 def test_a_stop_does_not_wait_for_a_policy_that_is_loading(site):

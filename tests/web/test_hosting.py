@@ -17,6 +17,7 @@ from so101d.core.settings import WebSettings
 from so101d.daemon.web_host import Listener
 from so101d.web.api import MAX_COMMANDS
 from tests.rig import wait_until
+from tests.stalls import SAFETY
 from tests.web.serving import Site
 
 TOKEN = "c2VjcmV0/c2VjcmV0+c2VjcmV0=="
@@ -95,7 +96,7 @@ def test_a_dead_or_hung_web_process_is_replaced_while_the_arm_moves_on(bench):
         # What was sent to the hung one is not carried out late.
         assert wait_until(answers)["mode"] == "active", site.daemon.log
     bench.follower.wait_for_goals(10)
-    assert bench.follower.torque() == [1] * 6
+    assert bench.follower.torque() == [1] * 6, SAFETY
 
 
 def test_a_command_that_waited_through_a_stall_does_not_undo_a_stop(bench):

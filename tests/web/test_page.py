@@ -7,6 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from so101d.sim.faults import inject
 from tests.rig import Bench, wait_until
+from tests.stalls import SAFETY
 from tests.web.serving import Site, program
 
 TOKEN = "c2VjcmV0/c2VjcmV0+c2VjcmV0=="
@@ -83,7 +84,7 @@ def test_a_policy_runs_with_its_task_as_text_until_stop(opened):
     expect(page.locator("#doing")).to_have_text(f"Policy wave: {TASK}")
     press(page, "STOP")
     expect_mode(page, "hold")
-    assert site.bench.follower.torque() == [1] * 6
+    assert site.bench.follower.torque() == [1] * 6, SAFETY
 
 
 def test_recording_from_the_page(opened):
