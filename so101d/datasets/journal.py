@@ -16,6 +16,7 @@ from typing import BinaryIO, Literal
 
 import msgspec
 
+from so101d.core.addresses import without_secrets
 from so101d.core.calibration import Calibration
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
@@ -108,7 +109,7 @@ class JournalWriter:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = path.open("xb")
         self._file.write(b"%s%d\n" % (_MAGIC, VERSION))
-        self.append(setup)
+        self.append(msgspec.structs.replace(setup, policy=setup.policy and without_secrets(setup.policy)))
         for folder in path.absolute().parents[:3]:
             sync_folder(folder)
 

@@ -9,6 +9,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from so101d.core.addresses import without_secrets
 from so101d.core.calibration import Calibration
 from so101d.core.joints import JOINTS
 from so101d.datasets.journal import Row, Setup, TrialOutcome
@@ -59,6 +60,10 @@ class Notes(msgspec.Struct, kw_only=True):
     seed: int | None = None
     calibration: dict[str, Any] | None = None
     leader_calibration: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        # Older journals and notes hold a policy's URL whole.
+        self.policy = self.policy and without_secrets(self.policy)
 
 
 def notes_file(root: Path, episode: int) -> Path:

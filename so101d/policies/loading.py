@@ -12,8 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import cast
 
+from so101d.core.addresses import without_secrets
 from so101d.core.errors import Error, InputError, needing_extra
 from so101d.core.policy import Floats, Observation, Policy
+from so101d.core.text import text_of
 
 ENTRY_POINTS = "so101d.policies"
 _NOT_THEIRS = ("<frozen", f"{Path(__file__).parent}{os.sep}")
@@ -40,11 +42,13 @@ def load_policy(spec: str | os.PathLike[str]) -> Policy:
         return _from_path(path, options)
     has_options = mark and "=" in options and ".py:" not in options
     home, colon, name = (place if has_options else text).rpartition(":")
-    if colon and home and name.isidentifier():
+    if colon and home and "://" not in home and name.isidentifier():
         _refuse_options(f"{home}:{name}", options if has_options else "")
         return _from_code(home, name)
+    # It may be a URL whose scheme is mistyped or left out.
+    shown = without_secrets(f"ws://{place if has_options else text}").removeprefix("ws://")
     raise InputError(
-        f"There is no policy at `{place if has_options else text}`. Give the path of a fitted policy, an "
+        f"There is no policy at `{shown}`. Give the path of a fitted policy, an "
         ".onnx file or a LeRobot checkpoint, or file.py:name, module:name, ws://HOST:PORT or hold."
     )
 
@@ -52,11 +56,11 @@ def load_policy(spec: str | os.PathLike[str]) -> Policy:
 def describe_exception(error: BaseException) -> str:
     """One line on an exception from a user's code, with the place that raised it."""
     if isinstance(error, Error):
-        return str(error)
+        return text_of(error)
     frames = traceback.extract_tb(error.__traceback__)
     frames = [frame for frame in frames if not frame.filename.startswith(_NOT_THEIRS)]  # type: ignore[assignment]
     place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
-    return f"{type(error).__name__}{place}: {error}"
+    return text_of(f"{type(error).__name__}{place}: {text_of(error)}")
 
 
 def _hold(observation: Observation) -> Floats:
@@ -113,7 +117,7 @@ def _from_code(home: str, name: str) -> Policy:
         policy = getattr(module, name)
         return policy() if isinstance(policy, type) else policy
 
-    return _built(f"{home}:{name}", build, "Check the name and mend the code.")
+    return _built(f"{home}:{name}", build, "Check the name and fix the code.")
 
 
 def _built(name: str, build: Callable[[], object], remedy: str) -> Policy:

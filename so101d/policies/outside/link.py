@@ -1,6 +1,7 @@
 """One websocket to a policy server, on which nothing waits past a deadline."""
 
 import asyncio
+import base64
 import contextlib
 import functools
 import logging
@@ -9,12 +10,13 @@ import threading
 import time
 from collections.abc import Coroutine, Iterator
 from typing import TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, unquote, unquote_plus, urlsplit
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.frames import CloseCode
 
+from so101d.core.addresses import without_secrets
 from so101d.core.errors import Error, InputError
 from so101d.policies.outside.protocol import API_KEY_VARIABLE, MIB, api_key, is_loopback, library_log
 
@@ -34,14 +36,18 @@ class Link:
     def __init__(self, url: str, max_reply_mib: int) -> None:
         try:
             parts = urlsplit(url)
-            if not parts.hostname or parts.port == 0:
+            if not parts.hostname or parts.port == 0 or "@" in parts.path:
                 raise ValueError
         except ValueError:
-            raise InputError("The policy server's address is wrong. Write ws://HOST:PORT.") from None
+            raise InputError(
+                "The policy server's address is wrong. Write ws://HOST:PORT. In a password or a path, "
+                "write # as %23, / as %2F, ? as %3F and @ as %40."
+            ) from None
         self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
         self._url, self._max_reply_mib = url, max_reply_mib
         self._is_local = is_loopback(parts.hostname)
         self._key = api_key()
+        self._secrets = sorted({*_secrets_in(parts), self._key or ""} - {""}, key=len, reverse=True)
         if self._key and parts.scheme == "ws" and not self._is_local:
             log.warning("The API key travels unencrypted to %s. Prefer wss:// or an SSH tunnel.", self.name)
         self._connection: ClientConnection | None = None
@@ -94,7 +100,7 @@ class Link:
         if isinstance(reply, bytes):
             return reply
         last_line = reply.strip().rpartition("\n")[2]
-        raise ServerError(f"The policy server {self.name} failed: {self._safe(last_line)}")
+        raise ServerError(f"The policy server {self.name} failed: {self.safe(last_line)}")
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -111,18 +117,27 @@ class Link:
         if isinstance(error, ConnectionClosed):
             if error.sent and error.sent.code == CloseCode.MESSAGE_TOO_BIG and not error.rcvd_then_sent:
                 return f"sent over {self._max_reply_mib} MiB. If that is right, raise max_reply_mib."
-            return f"closed the connection ({self._safe(str(error))}). Check its log."
+            return f"closed the connection ({self.safe(str(error))}). Check its log."
         if isinstance(error, ConnectionResetError) and self.name.startswith("wss:"):
             return "hung up before it answered. If it has no TLS, write ws:// for wss://."
-        reason = "connection refused" if isinstance(error, ConnectionRefusedError) else self._safe(str(error))
+        reason = "connection refused" if isinstance(error, ConnectionRefusedError) else self.safe(str(error))
         return f"cannot be reached: {reason}. Check that it runs, and the address."
 
-    def _safe(self, text: str) -> str:
+    def safe(self, text: str) -> str:
         """A server's words, without our secrets or anything that would steer a terminal."""
-        text = text.replace(self._url, self.name)
-        if self._key:
-            text = text.replace(self._key, "***")
+        text = without_secrets(text[:10_000].replace(self._url, self.name))
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
         return "".join(filter(str.isprintable, text[:300]))
+
+
+def _secrets_in(url: SplitResult) -> set[str]:
+    """In each form in which a server may repeat them. Hiding a very short one would only garble the text."""
+    written = {url.password or "", url.query, *(pair.split("=", 1)[-1] for pair in url.query.split("&"))}
+    forms = {form for each in written for form in (each, unquote(each), unquote_plus(each))}
+    if url.password:
+        forms.add(base64.b64encode(unquote(f"{url.username}:{url.password}").encode()).decode())
+    return {form for form in forms if len(form) > 3}
 
 
 def _finish(work: Coroutine[None, None, T], deadline: float) -> T:

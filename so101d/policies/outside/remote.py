@@ -51,6 +51,10 @@ class RemotePolicy:
     takes_options = True
 
     def __init__(self, url: str, suffix: str, clock: Callable[[], float] = time.monotonic) -> None:
+        if "?" in suffix or "@" in suffix:
+            raise InputError(
+                "The policy's options hold ? or @. Put a query before the #. In a password, write # as %23."
+            )
         self._options = parse_options(suffix, RemoteOptions)
         self._link = Link(url, self._options.max_reply_mib)
         self._clock = clock
@@ -91,7 +95,7 @@ class RemotePolicy:
             log.info("The policy server %s answers again", self._link.name)
         self._failure, self._pause_s = "", _FIRST_PAUSE_S
         if declined is not None:
-            raise Decline(declined)
+            raise Decline(self._link.safe(declined))
         return action
 
     def _connect(self, deadline: float) -> Spec | None:

@@ -21,6 +21,7 @@ from websockets.sync.server import Server, ServerConnection, serve
 from so101d.core.errors import Error
 from so101d.core.joints import JOINTS
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy, Spec
+from so101d.core.text import text_of
 from so101d.policies.calling import ask, reset, spec_of
 from so101d.policies.loading import describe_exception
 from so101d.policies.outside.images import CameraMap
@@ -163,7 +164,7 @@ class _Service:
                 answer = ask(self._policy, self._spec, observation)
                 rows, ours = answer.rows, {"probability": answer.probability, "source": answer.source}
             except Decline as reason:
-                ours = {"declined": str(reason)}
+                ours = {"declined": text_of(reason)}
             timing = {"infer_ms": 1000 * (time.monotonic() - started)}
         return {ACTION_KEY: rows, "policy_timing": timing, "server_timing": timing, OUR_KEY: ours}
 

@@ -268,3 +268,28 @@ def test_pings_are_answered_between_calls(running):
     loaded.set()
     assert answered.wait(30)
     assert policy.spec.units == "degrees"
+
+
+def test_a_server_that_repeats_the_urls_secrets_does_not_get_them_shown(stock, clock):
+    def repeat(connection):
+        return f"no {connection.request.path} or a+hunter2 for {connection.request.headers['Authorization']}"
+
+    url = stock(repeat).url.replace("//", "//me:hunter3@") + "/?token=a%2Bhunter2"
+    with pytest.raises(Error, match=r"failed: no /\?\*\*\* or \*\*\* for Basic \*\*\*"):
+        RemotePolicy(url, "units=degrees", lambda: clock.now)(SEEN)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "ws://me:x#hunter2@127.0.0.1:1",
+        "ws://me:x/hunter2@127.0.0.1:1",
+        "ws://127.0.0.1:1#units=degrees?token=hunter2",
+        "me:hunter2@127.0.0.1:1/?token=hunter2",
+        "ws:/me:hunter2@127.0.0.1:1",
+    ],
+)
+def test_a_mistyped_url_is_refused_without_its_secrets(spec):
+    with pytest.raises(Error) as refusal:
+        load_policy(spec)
+    assert "hunter2" not in str(refusal.value)
