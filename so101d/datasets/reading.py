@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from so101d.core.errors import InputError
 from so101d.core.joints import GRIPPER, JOINTS, Units
-from so101d.datasets.journal import journals
+from so101d.core.plausibility import doubt_about_motion
+from so101d.datasets.journal import WORK_FOLDER, journals
 
 VERSIONS = ("v3.0", "v2.1", "v2.0")
 SIDECAR = "meta/so101d.json"
@@ -74,6 +75,11 @@ def beside(root: Path, kind: str) -> Path:
     return root.parent / f".{root.name}.so101d-{kind}"
 
 
+def holds_saved_files(root: Path) -> bool:
+    found = (path for part in ("meta", "data", "videos") for path in (root / part).rglob("[!.]*"))
+    return any(not path.is_dir() for path in found)
+
+
 def read_info(root: Path) -> Info:
     path = root / "meta" / "info.json"
     if not os.path.lexists(path):
@@ -81,6 +87,12 @@ def read_info(root: Path) -> Info:
         if os.path.lexists(old := beside(root, "old")):
             raise InputError(
                 f"A drop was interrupted, and left the dataset in {old}. To put it back, {recover}"
+            )
+        if holds_saved_files(root) and not any((root / WORK_FOLDER).glob("*.ready")):
+            raise InputError(
+                f"Cannot read {path}: it is missing, though {root} holds saved files. Restore it. "
+                f"To save unsaved episodes without it, move {root / WORK_FOLDER} into a new folder, and run "
+                "`so101d dataset recover` on that."
             )
         if journals(root):
             raise InputError(f"{root} holds only unsaved episodes. Unless a recording is running, {recover}")
@@ -140,8 +152,18 @@ def beyond_percent(episodes: list[Episode]) -> float | None:
     return largest if largest > 100.001 else None
 
 
+def check_values(root: Path, episodes: list[Episode]) -> None:
+    """Refuses values that are in neither of our units, whatever anyone says that they are."""
+    feature = read_info(root).features.get(_ACTION)
+    old_names = bool(feature and any(name.startswith("main_") for name in feature.listed_names()))
+    for column in ([each.actions for each in episodes], [each.states for each in episodes]):
+        if doubt := doubt_about_motion(np.concatenate(column), old_names):
+            raise InputError(f"The values of {root} {doubt}")
+
+
 def dataset_units(root: Path, episodes: list[Episode], given: Units | None) -> Units:
     """LeRobot stores no units, so they come from our sidecar, from the user, or from proof."""
+    check_values(root, episodes)
     if stored := stored_units(root):
         if given not in (None, stored):
             raise InputError(f"{root} was recorded in {stored}, not {given}. Leave out --units.")

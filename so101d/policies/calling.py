@@ -1,7 +1,8 @@
 """The one way to call a policy: the daemon, `eval` and `serve-policy` all come through here."""
 
 import dataclasses
-from collections.abc import Mapping
+import numbers
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -12,8 +13,9 @@ from so101d.core.errors import Error, InputError
 from so101d.core.joints import JOINTS, Units
 from so101d.core.kinematics import UnreachableError, joints_after
 from so101d.core.messages import Decision
+from so101d.core.plausibility import doubt_about_pose
 from so101d.core.policy import Action, Decline, Floats, Observation, Policy, Spec
-from so101d.core.settings import JointValue
+from so101d.core.text import text_of
 
 MAX_ROWS = 1000
 MAX_HISTORY = 1000
@@ -45,7 +47,7 @@ class _CheckedSpec(msgspec.Struct, forbid_unknown_fields=True):
     cameras: tuple[str, ...] | dict[str, tuple[int, int]] | None = None
     rate_hz: Annotated[float, msgspec.Meta(gt=0)] | None = None
     history: Annotated[int, msgspec.Meta(ge=0, le=MAX_HISTORY)] = 0
-    start_pose: tuple[JointValue, JointValue, JointValue, JointValue, JointValue, JointValue] | None = None
+    start_pose: tuple[float, float, float, float, float, float] | None = None
     action_space: Literal["absolute", "delta", "end_effector"] = "absolute"
     joints: tuple[str, ...] = JOINTS
 
@@ -56,9 +58,9 @@ def spec_of(policy: Policy) -> Spec:
     if not isinstance(given, Spec | Mapping):
         raise InputError("The policy's `spec` must be a so101d.Spec, or a dict with its fields.")
     try:
-        plain = msgspec.to_builtins(given, enc_hook=lambda value: np.asarray(value, dtype=float).tolist())
+        plain = msgspec.to_builtins(given, enc_hook=lambda value: _real_numbers(value).tolist())
         spec = Spec(**msgspec.structs.asdict(msgspec.convert(plain, _CheckedSpec)))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, BadAnswerError) as error:
         fields = ", ".join(field.name for field in dataclasses.fields(Spec))
         raise InputError(f"The policy's `spec` is wrong: {error}. Its fields are {fields}.") from None
     if tuple(name.removesuffix(".pos") for name in spec.joints) != JOINTS:
@@ -66,6 +68,9 @@ def spec_of(policy: Policy) -> Spec:
             f"The policy is for the joints {', '.join(spec.joints)}; this arm has {', '.join(JOINTS)}, "
             "in that order. Use a policy made for the SO-101."
         )
+    if spec.start_pose and not all(abs(value) <= 360 for value in spec.start_pose):
+        doubt = doubt_about_pose(spec.start_pose) or "must be from -360 to 360. Check their units."
+        raise InputError(f"The policy's `spec` is wrong: the values of its `start_pose` {doubt}")
     if spec.action_space == "end_effector" and spec.units != "degrees":
         raise InputError('The `end_effector` action space needs angles. Add units="degrees" to the `spec`.')
     return spec
@@ -83,8 +88,8 @@ def ask(policy: Policy, spec: Spec, observation: Observation) -> Answer:
     result = policy(observation)
     action = result if isinstance(result, Action) else Action(result)
     try:
-        rows = np.asarray(action.targets, dtype=np.float64)
-        probability = float(action.probability)
+        rows = np.empty(0) if action.targets is None else _real_numbers(action.targets)
+        probability = float(_real_numbers(action.probability).item())
     except (TypeError, ValueError, OverflowError):
         raise BadAnswerError(f"it answered {result!r:.60}, not six numbers") from None
     if (
@@ -98,12 +103,31 @@ def ask(policy: Policy, spec: Spec, observation: Observation) -> Answer:
         raise BadAnswerError("it answered NaN or infinity")
     if not 0 <= probability <= 1:
         raise BadAnswerError(f"it answered the probability {probability:g}, not one from 0 to 1")
-    source = None if action.source is None else str(action.source)[:80]
+    source = None if action.source is None else text_of(action.source)[:80]
     rows = np.atleast_2d(rows)
     if spec.action_space == "end_effector":
         rows = _solved(rows, origin)
     decision = action.decision if isinstance(action, Retrieved) else None
     return Answer(rows + origin * (spec.action_space == "delta"), probability, source, decision)
+
+
+def _real_numbers(given: object, depth: int = 0) -> Floats:
+    """Refuses what numpy would silently turn into a number that the policy did not mean."""
+    if isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray | memoryview):
+        if depth > 3 or len(given) > 10 * MAX_ROWS:
+            raise ValueError("it is too large")
+        if all(type(each) in (float, int) for each in given):
+            return np.array(given, dtype=np.float64)
+        return np.array([_real_numbers(each, depth + 1) for each in given])
+    array = np.asanyarray(given)
+    if np.ma.is_masked(array):
+        raise BadAnswerError("it answered masked values, which are no more a target than NaN")
+    if array.dtype == object and array.ndim:
+        return _real_numbers(array.tolist(), depth + 1)
+    is_number = array.dtype.kind in "fiu" or (array.dtype == object and isinstance(given, numbers.Number))
+    if not is_number or isinstance(given, bytearray):
+        raise TypeError(f"{type(given).__name__} holds no real numbers")
+    return np.asarray(array, dtype=np.float64)
 
 
 def _solved(poses: Floats, state: Floats) -> Floats:

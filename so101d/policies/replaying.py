@@ -20,14 +20,16 @@ class Replay:
         episodes = read_episodes(root)
         if episode >= len(episodes):
             raise InputError(f"{root} has no episode {episode}. Choose from 0 to {len(episodes) - 1}.")
-        self._actions = episodes[episode].actions.astype(np.float64)
+        self.shown = episodes[episode]
+        self._actions = self.shown.actions.astype(np.float64)
         self._fps = read_info(root).fps
         self._first = self._row = 0
         self.spec = Spec(
             units=dataset_units(root, episodes, units),
             cameras=(),
             rate_hz=self._fps,
-            start_pose=self._actions[0].tolist(),
+            # The runner judges every row, and names one that is far out.
+            start_pose=self._actions[0].clip(-360, 360).tolist(),
         )
 
     def reset(self, _: np.random.Generator) -> None:

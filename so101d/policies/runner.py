@@ -1,6 +1,7 @@
 """A policy as the daemon sees it: samples in ticks go in, and chunks in ticks come out."""
 
 import dataclasses
+import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +13,7 @@ from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, Pose, Units
 from so101d.core.launch import Config
 from so101d.core.messages import Chunk, Sample, Trial
+from so101d.core.plausibility import doubt_about_motion, doubt_about_pose, doubt_about_range
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy
 from so101d.core.requests import PolicyChoice, next_seed
 from so101d.ipc.observing import Observer
@@ -19,6 +21,10 @@ from so101d.policies import calling
 
 # Far outside any range, yet safe to scale.
 _LARGEST = 1e6
+# A chunk's later rows are seldom played, and may run on in a straight line.
+_JUDGED_SECONDS = 2
+
+log = logging.getLogger(__name__)
 
 
 class _WatchedImages(Mapping[str, Image]):
@@ -78,16 +84,38 @@ class Runner:
             return None
         return tuple(round(tick) for tick in self._calibration.to_ticks(self._spec.start_pose, self._units))
 
-    def try_out(self, trial: Trial) -> None:
-        """Raises if the policy cannot drive this rig. Declining is no failure: the arm may lie anywhere."""
+    def try_out(self, trial: Trial, dry_run: bool = False) -> None:
+        """Raises if the policy cannot drive this rig. Declining is no failure: the arm may lie anywhere.
+
+        A dry run is there to show wrong values, so it is only warned of them.
+        """
+
+        def judge(subject: str, doubt: str | None) -> None:
+            if doubt and dry_run:
+                log.warning("A real run would be refused. The values of %s %s", subject, doubt)
+            elif doubt:
+                raise InputError(f"The values of {subject} {doubt}")
+
+        arm = self._calibration, self._units
+        # A replay, and a fitted policy that follows its demonstrations, have them as `shown`.
+        actions = getattr(getattr(self._policy, "shown", None), "actions", None)
+        if isinstance(actions, np.ndarray) and actions.size and actions.shape[1:] == (len(JOINTS),):
+            episode = self._choice.episode
+            subject = "the policy's demonstrations" if episode is None else f"episode {episode}"
+            judge(subject, doubt_about_motion(actions) or doubt_about_range(actions, *arm))
+        if (start := self._spec.start_pose) is not None:
+            judge("the start pose", doubt_about_pose(start) or doubt_about_range(start, *arm))
         self.remember(Sample(0, -1, 0, trial.positions, trial.frames))
         observation = self._observation()
         self._check_images(observation.images)
+        state, degrees = observation.state.copy(), self._calibration.to_values(trial.positions, "degrees")
         try:
             calling.reset(self._policy, np.random.default_rng(self._choice.seed))
-            self._ask(observation)
+            rows = self._ask(observation).rows[: round(_JUDGED_SECONDS * self._rate) + 1]
         except Decline:
-            pass
+            return
+        subject = f"the policy's trial answer ({', '.join(f'{value:.4g}' for value in rows[0])})"
+        judge(subject, doubt_about_pose(rows, degrees) or doubt_about_range(rows, *arm, state))
 
     def remember(self, sample: Sample) -> None:
         if self._samples and self._samples[-1].engagement != sample.engagement:
@@ -95,15 +123,19 @@ class Runner:
         self._samples.append(sample)
 
     def answer(self) -> Chunk:
-        """For the newest sample. Raises whatever the policy does."""
+        """For the newest sample. Raises whatever the policy does, which is not called without its frames."""
         sample, started = self._samples[-1], time.monotonic()
         if sample.engagement != self._engagement:
             self._seed = self._seed if self._engagement is None else next_seed(self._seed)
             self._engagement, self._needs_reset = sample.engagement, True
+        # Before the reset, which may take longer than the cameras keep a frame.
+        observation = self._observation()
+        if self._lacks_frames(observation.images):
+            return self.no_answer()
         if self._needs_reset:
             calling.reset(self._policy, np.random.default_rng(self._seed))
             self._needs_reset = False
-        answer = self._ask(self._observation())
+        answer = self._ask(observation)
         rows = self._in_ticks(self._slowed(answer.rows)).tolist()
         seconds, cameras = time.monotonic() - started, self._needed_cameras()
         return Chunk(
@@ -125,6 +157,16 @@ class Runner:
     def _ask(self, observation: Observation) -> calling.Answer:
         watched = dataclasses.replace(observation, images=_WatchedImages(observation.images, self._needed))
         return calling.ask(self._policy, self._spec, watched)
+
+    def _lacks_frames(self, images: Mapping[str, Image]) -> bool:
+        """A policy that names no cameras may look at any that delivers."""
+        wanted = self._needed.intersection(self._cameras)
+        if self._spec.cameras is None:
+            frames = zip(self._cameras, self._samples[-1].frames, strict=False)
+            wanted |= {name for name, frame in frames if frame}
+        else:
+            wanted &= set(self._spec.cameras)
+        return not wanted.issubset(images)
 
     def _needed_cameras(self) -> tuple[int, ...]:
         return tuple(at for at, name in enumerate(self._cameras) if name in self._needed)

@@ -1,10 +1,13 @@
 import math
+from decimal import Decimal
+from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from so101d import Action, Error, Observation, Spec
-from so101d.policies.calling import BadAnswerError, ask
+from so101d.policies.calling import BadAnswerError, ask, spec_of
 
 
 @pytest.mark.parametrize("probability", [math.nan, -3, 1.01, math.inf])
@@ -18,3 +21,51 @@ def test_an_observation_of_the_wrong_shape_is_refused():
         Observation([0] * 5)
     with pytest.raises(Error, match=r"history has shape \(2, 5\)"):
         Observation([0] * 6, history=np.zeros((2, 5)))
+
+
+MASKED = np.ma.masked_array(np.arange(6.0), [0, 0, 1, 0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        MASKED,
+        [MASKED, MASKED],
+        list(MASKED),
+        Action(np.ma.vstack([MASKED] * 2)),
+        Action([0] * 6, np.ma.masked_array(0.5, True)),
+        np.ones(6) * 1j,
+        [np.complex128(1j), 0, 0, 0, 0, 0],
+        ["1"] * 6,
+        np.array(["1"] * 6, dtype=object),
+        bytearray(6),
+        [True, 0, 0, 0, 0, 0],
+        np.ones(6, bool),
+        np.ones(6, "timedelta64[s]"),
+        [None] * 6,
+        [[0] * 6, [0] * 5],
+    ],
+)
+def test_what_only_converts_to_numbers_is_a_bad_answer(answer):
+    with pytest.raises(BadAnswerError):
+        ask(lambda obs: answer, Spec(), Observation(np.zeros(6)))
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        range(6),
+        np.ma.masked_array(np.arange(6)),
+        list(np.arange(6, dtype=np.float32)),
+        np.arange(6).astype(object),
+        [Decimal(0), Fraction(1), np.array(2.0), 3, 4, 5],
+    ],
+)
+def test_real_numbers_of_any_type_are_targets(answer):
+    assert ask(lambda obs: answer, Spec(), Observation(np.zeros(6))).rows.tolist() == [[0, 1, 2, 3, 4, 5]]
+
+
+@pytest.mark.parametrize("pose", [MASKED, [math.nan] * 6])
+def test_a_start_pose_must_be_numbers_too(pose):
+    with pytest.raises(Error, match="`spec` is wrong"):
+        spec_of(SimpleNamespace(spec=Spec(start_pose=pose)))
