@@ -1,5 +1,7 @@
 """What a recording looks like to LeRobot, and whether it may join an existing dataset."""
 
+import os
+import tempfile
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -8,15 +10,18 @@ import numpy as np
 
 from so101d.core.errors import InputError
 from so101d.core.joints import GRIPPER, JOINTS, TICKS_PER_DEGREE, Units
+from so101d.datasets import layout, sidecar
 from so101d.datasets.encoding import PIXEL_FORMAT, video_info
-from so101d.datasets.journal import Codec, Setup, journals, read_setup
+from so101d.datasets.journal import WORK_FOLDER, Codec, Setup, journals, read_setup
 from so101d.datasets.layout import CAMERA_PREFIX, INFO, count_rows, data_files, list_entries, video_keys
 from so101d.datasets.reading import (
     SIDECAR,
     Episode,
     Info,
     beyond_percent,
+    check_values,
     dataset_units,
+    holds_saved_files,
     read_episodes,
     read_info,
     stored_units,
@@ -62,6 +67,8 @@ def admit(root: Path, setup: Setup, codec: Codec | None, units: Units | None) ->
 
     `codec` and `units` are what the user said: the codec wanted, and the units of another program's dataset.
     """
+    check_nothing_in_the_way(root)
+    _check_writable(root)
     for unsaved in filter(None, map(read_setup, journals(root))):
         info = msgspec.convert(new_info(unsaved), Info)
         check_match(root, info, setup)
@@ -71,6 +78,8 @@ def admit(root: Path, setup: Setup, codec: Codec | None, units: Units | None) ->
         info = read_info(root)
         check_match(root, info, setup)
         check_whole(root, info)
+        if info.total_episodes:
+            layout.count_rows(root / layout.TASKS)
         _check_units(root, info, setup.units, units)
         codec = existing_codec(root, info, codec)
     elif any(not path.name.startswith((".", "lost+found")) for path in root.iterdir()):
@@ -83,6 +92,32 @@ def admit(root: Path, setup: Setup, codec: Codec | None, units: Units | None) ->
                 f"{_SMALLEST_SIDE[codec]}. Set its `width` and `height`."
             )
     return codec
+
+
+def check_nothing_in_the_way(root: Path) -> None:
+    """The next episode takes its number from info.json. If that is lost or old, it would replace another."""
+    if not ((root / INFO).exists() or holds_saved_files(root)):
+        return
+    episode = read_info(root).total_episodes
+    for file in (sidecar.notes_file(root, episode), sidecar.rows_file(root, episode)):
+        if os.path.lexists(file):
+            raise InputError(
+                f"{file} belongs to an episode that {INFO} does not count, and the next would overwrite it. "
+                "Restore meta/ from a copy, or move that file away if its episode is gone."
+            )
+
+
+def _check_writable(root: Path) -> None:
+    tops = [root / name for name in (WORK_FOLDER, "meta", "data", "videos") if os.path.lexists(root / name)]
+    below = [path for top in tops for depth in ("*/", "*/*/") for path in top.glob(depth)]
+    for folder in (root, *tops, *below):
+        try:
+            tempfile.TemporaryFile(dir=folder, prefix=".").close()
+        except OSError as error:
+            raise InputError(
+                f"Cannot record to {folder}: {error.strerror}. Make it a folder that you may write to, "
+                f"{_ELSEWHERE}"
+            ) from None
 
 
 def check_match(root: Path, info: Info, setup: Setup) -> None:
@@ -158,6 +193,7 @@ def _check_units(root: Path, info: Info, ours: Units, given: Units | None) -> No
     if info.total_frames == 0 or ((root / SIDECAR).exists() and given is None):
         return
     episodes = read_episodes(root)
+    check_values(root, episodes)
     if given is None and (apparent := _apparent_units(episodes)):
         if apparent != ours:
             raise InputError(

@@ -18,7 +18,7 @@ from so101d.datasets.content import Values, motion_findings, picture_findings
 from so101d.datasets.frames import TOLERANCE_S, decode_clip
 from so101d.datasets.journal import WORK_FOLDER, damage_reports, journals
 from so101d.datasets.layout import CAMERA_PREFIX, COPY_AGAIN, Clip, Entry
-from so101d.datasets.reading import Info, read_info, stored_units, vectors
+from so101d.datasets.reading import Info, holds_saved_files, read_info, stored_units, vectors
 
 _STATE = "observation.state"
 _RESTORE_OR_DROP = "Restore the file from a copy, or remove the episode with `so101d dataset drop`."
@@ -44,7 +44,7 @@ def check(root: Path) -> Iterator[Finding]:
         yield Finding("warning", None, report, "Record that episode again, and then delete the file.")
     if unsaved := len(journals(root)):
         yield Finding("warning", None, f"{WORK_FOLDER}/ holds unsaved episodes: {unsaved}", recover)
-        if not (root / layout.INFO).exists():
+        if not ((root / layout.INFO).exists() or holds_saved_files(root)):
             return
     info = read_info(root)
     stored_units(root)

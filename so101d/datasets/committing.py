@@ -5,6 +5,7 @@ decides the commit: from then on it is carried through, now or after a crash. Th
 """
 
 import errno
+import filecmp
 import os
 import shutil
 from collections.abc import Iterator
@@ -16,8 +17,8 @@ import av
 from so101d.core.errors import Error, InputError
 from so101d.datasets import layout, sidecar
 from so101d.datasets.journal import WORK_FOLDER, journals, read_setup, retire
-from so101d.datasets.layout import INFO, STATS, Entry
-from so101d.datasets.reading import read_info
+from so101d.datasets.layout import INFO, STATS, TASKS, Entry
+from so101d.datasets.reading import SIDECAR, read_info
 from so101d.datasets.staging import Saved, stage
 from so101d.files.disk import sync_folder
 
@@ -74,8 +75,13 @@ def sync_tree(top: Path) -> None:
 
 def _overtaken(root: Path, ready: Path) -> bool:
     """Whether another program added episodes after the crash, so that this one needs new numbers."""
-    if not ((ready / INFO).exists() and (root / INFO).exists()):
+    if not (ready / INFO).exists():
         return False
+    if not (root / INFO).exists():
+        # A first episode replaces nothing, so a file in its place is that of a dataset that lost info.json.
+        pairs = ((file, root / file.relative_to(ready)) for file in ready.rglob("*") if file.is_file())
+        taken = (theirs.exists() and not filecmp.cmp(ours, theirs, shallow=False) for ours, theirs in pairs)
+        return read_info(ready).total_episodes == 1 and any(taken)
     return read_info(root).total_episodes >= read_info(ready).total_episodes
 
 
@@ -124,10 +130,13 @@ def _withdraw(root: Path, ready: Path, listing: Path | None, entry: Entry | None
     """Removes what is already in place of an episode that info.json does not count yet."""
     # Without stats.json, the next commit pools the statistics from the episodes.
     placed = [] if (ready / STATS).exists() else [root / STATS]
+    episode = read_info(ready).total_episodes - 1
+    own = [sidecar.notes_file(root, episode), sidecar.rows_file(root, episode)]
+    own += [] if episode or (root / INFO).exists() else [root / TASKS, root / SIDECAR]
     if listing and entry:
-        own = (entry.data, *(clip.file for clip in entry.clips.values()))
-        placed += [file for file in own if not (ready / file.relative_to(root)).exists()]
+        own += [entry.data, *(clip.file for clip in entry.clips.values())]
         placed += [] if listing.is_relative_to(ready) else [listing]
+    placed += [file for file in own if not (ready / file.relative_to(root)).exists()]
     for file in filter(Path.exists, placed):
         file.unlink()
         sync_folder(file.parent)

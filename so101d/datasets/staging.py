@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from so101d.core.joints import JOINTS
 from so101d.datasets import layout, sidecar, stats
-from so101d.datasets.appending import check_match, existing_codec, new_info
+from so101d.datasets.appending import check_match, check_nothing_in_the_way, existing_codec, new_info
 from so101d.datasets.encoding import encode
 from so101d.datasets.health import Health
 from so101d.datasets.journal import End, Mark, Row, Setup, Slot, TrialOutcome, read_journal, read_slots
@@ -41,6 +41,7 @@ class Saved:
 
 def stage(root: Path, journal: Path, setup: Setup, draft: Path) -> Saved:
     """Reads only the dataset's totals and its last episode, so that the cost does not grow with it."""
+    check_nothing_in_the_way(root)
     document = layout.read_json(root / INFO) if (root / INFO).exists() else new_info(setup)
     info = msgspec.convert(document, Info)
     check_match(root, info, setup)

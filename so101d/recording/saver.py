@@ -5,7 +5,6 @@ import os
 import select
 import shutil
 import signal
-import tempfile
 from pathlib import Path
 
 # Arrow's own allocator keeps what a long episode has freed. It is chosen when pyarrow is imported.
@@ -48,7 +47,6 @@ def _open(root: Path, launch: SaverLaunch) -> Admitted:
     try:
         open_for_writing(root, lambda: lock_into(root, *launch.lock))
         codec = admit(root, launch.setup, launch.order.codec, launch.order.units)
-        tempfile.TemporaryFile(dir=root).close()
         free, needed = shutil.disk_usage(root).free, 2 * reserve_bytes(launch.setup)
     except OSError as error:
         raise InputError(
