@@ -13,6 +13,8 @@ from typing import TypeVar
 
 import msgspec
 
+from so101d.ipc.reaper import fork_under_reaper
+
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _PR_SET_PDEATHSIG = 1
 
@@ -70,16 +72,25 @@ def orphaned() -> bool:
 
 
 def die_with_parent() -> None:
+    _die_with(int(sys.orig_argv[-1]))
+
+
+def die_with_descendants() -> None:
+    """As `die_with_parent`, and whatever this process starts ends with it. It forks, so call it early."""
+    _die_with(fork_under_reaper(int(sys.orig_argv[-1])))
+
+
+def _die_with(parent: int) -> None:
     if sys.platform == "linux":
         # The kernel does it even while native code holds the GIL.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        if orphaned():
+        if os.getppid() != parent:
             sys.exit(1)
     else:
-        threading.Thread(target=_watch_parent, daemon=True).start()
+        threading.Thread(target=_watch_parent, args=(parent,), daemon=True).start()
 
 
-def _watch_parent() -> None:
-    while not orphaned():
+def _watch_parent(parent: int) -> None:
+    while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)

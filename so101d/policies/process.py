@@ -3,20 +3,22 @@
 import logging
 import select
 import sys
+import time
 from collections.abc import Callable
 
 from so101d.core.errors import Error
 from so101d.core.launch import PolicyLaunch
-from so101d.core.messages import Failed, Finished, Loaded, Note, Ready, Sample, Trial
+from so101d.core.messages import NO_ANSWER, Failed, Finished, Loaded, Note, Ready, Sample, Trial
 from so101d.core.policy import Decline, Policy
 from so101d.core.requests import PolicyChoice
+from so101d.core.text import text_of
 from so101d.ipc.channel import Channel
-from so101d.ipc.child import die_with_parent, read_launch
 from so101d.policies.calling import BadAnswerError
 from so101d.policies.loading import describe_exception
 from so101d.policies.runner import Runner
 
 _MAX_NOTE = 2000
+_STALE_SECONDS = 0.25
 
 
 class Done(Exception):  # noqa: N818 (the end of a replay is no error)
@@ -29,15 +31,33 @@ class _Forwarder(logging.Handler):
         self._main = main
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._main.send(Note(record.levelno, record.getMessage()[:_MAX_NOTE], "the policy's log"))
+        try:
+            text = text_of(record.getMessage())
+        except Exception as error:
+            text = f"{text_of(record.msg)} (this logging call is malformed: {text_of(error)})"
+        level = min(record.levelno, logging.CRITICAL)
+        self._main.send(Note(level, text[:_MAX_NOTE], "the policy's log"))
 
 
-def serve(load: Callable[[PolicyChoice], Policy]) -> None:
-    die_with_parent()
-    launch = read_launch(PolicyLaunch)
+class SampleAge:
+    """Tells a sample that waited during a slow call, and was the last because the arm stopped asking."""
+
+    def __init__(self, rate_hz: float) -> None:
+        self._period = 1 / rate_hz
+        # When slot 0 began, as the sample that came most promptly shows it.
+        self._origin = float("inf")
+
+    def is_stale(self, slot: int, now: float) -> bool:
+        origin = now - slot * self._period
+        self._origin = min(self._origin, origin)
+        return origin - self._origin > max(_STALE_SECONDS, 2 * self._period)
+
+
+def serve(launch: PolicyLaunch, load: Callable[[PolicyChoice], Policy]) -> None:
     main: Channel[Trial] = Channel(launch.main, Trial)
     control: Channel[Sample] = Channel(launch.control, Sample)
     sys.stdout = sys.stderr
+    logging.raiseExceptions = False
     logging.getLogger().addHandler(_Forwarder(main))
     logging.getLogger("so101d").setLevel(logging.INFO)
     try:
@@ -46,37 +66,40 @@ def serve(load: Callable[[PolicyChoice], Policy]) -> None:
         main.send(Loaded())
         select.select([main], [], [])
         runner.try_out(main.receive()[-1])
-    except (Exception, KeyboardInterrupt) as error:
+    except SystemExit:
+        raise
+    except BaseException as error:
         main.send(_failure(error))
         return
     control.receive()
     main.send(Ready(runner.start, runner.counts_hits))
+    age = SampleAge(launch.config.settings.rate_hz)
     while select.select([control], [], []):
         if samples := control.receive():
             for sample in samples:
                 runner.remember(sample)
             try:
-                control.send(runner.answer())
-            except (Exception, KeyboardInterrupt) as error:
+                stale = age.is_stale(samples[-1].slot, time.monotonic())
+                control.send(NO_ANSWER if stale else runner.answer())
+            except SystemExit:
+                raise
+            except BaseException as error:
                 control.send(runner.no_answer())
                 main.send(_excuse(error))
 
 
 def _failure(error: BaseException) -> Failed:
     if isinstance(error, Error) and not isinstance(error, BadAnswerError):
-        return Failed(str(error)[:_MAX_NOTE], error.exit_status)
+        return Failed(text_of(error)[:_MAX_NOTE], error.exit_status)
     cause = describe_exception(error)[:_MAX_NOTE]
-    return Failed(
-        f"The policy failed its trial call: {cause}. Mend the policy, or check the cameras it uses."
-    )
+    return Failed(f"The policy failed its trial call: {cause}. Fix the policy, or check the cameras it uses.")
 
 
 def _excuse(error: BaseException) -> Note | Finished:
     if isinstance(error, Done):
         return Finished()
     if isinstance(error, Decline):
-        return Note(
-            logging.WARNING, f"The policy declines, so the arm holds: {error}"[:_MAX_NOTE], "declines"
-        )
+        text = f"The policy declines, so the arm holds: {text_of(error)}"
+        return Note(logging.WARNING, text[:_MAX_NOTE], "declines")
     text = f"The policy failed, so the arm holds: {describe_exception(error)}"
     return Note(logging.ERROR, text[:_MAX_NOTE], "policy failures")
