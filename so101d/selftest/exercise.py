@@ -15,8 +15,8 @@ from so101d.selftest.verdicts import follows
 _TORQUE_ON_SECONDS = 2.0
 _LEADER_MOVED = 5 * TICKS_PER_DEGREE
 
-# For a joint: the leader's position, and +1 or -1 for the way that the follower goes as it rises.
-LeaderReading = Callable[[int], tuple[int, int]]
+# The leader's positions, each with a minus sign if the follower's would fall as it rises.
+LeaderReading = Callable[[], list[int]]
 
 
 class Exercise:
@@ -69,12 +69,24 @@ class Exercise:
         return samples
 
     def _leader_agrees(self, move: Move) -> bool | None:
+        """A person can slip, so only a second disagreement counts."""
+        name = JOINTS[move.joint]
+        request = f"Move only the leader's {name} the same way, and keep it there. Then press Enter."
+        if (agrees := self._compare(move, request)) is False:
+            self._driver.ask(
+                f"That reads as the opposite way. Move the leader's {name} back, then press Enter."
+            )
+            agrees = self._compare(move, request)
+        return agrees
+
+    def _compare(self, move: Move, request: str) -> bool | None:
         if self._leader is None:
             return None
-        before, _ = self._leader(move.joint)
-        self._driver.ask(
-            f"Move the leader's {JOINTS[move.joint]} the same way, and keep it there. Then press Enter."
-        )
-        after, sign = self._leader(move.joint)
-        moved = short_way(after - before) * sign
-        return moved * (move.end - move.start) > 0 if abs(moved) > _LEADER_MOVED else None
+        before = self._leader()
+        self._driver.ask(request)
+        moved = [short_way(now - was) for now, was in zip(self._leader(), before, strict=True)]
+        own = moved.pop(move.joint)
+        if abs(own) <= max(_LEADER_MOVED, *map(abs, moved)):
+            say("That joint was not the one that moved most, so it is not compared.")
+            return None
+        return own * (move.end - move.start) > 0

@@ -7,7 +7,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from so101d.bringup.arms import read_positions
+from so101d.bringup.arms import read_arm
 from so101d.bringup.dialogue import AbortedError, Dialogue, say
 from so101d.core.errors import Error
 from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, TURN, Role, names
@@ -115,15 +115,15 @@ class _Session:
         self._profile.arms[role] = inspect(bus, role, own, memories, self._dialogue)
         return memories
 
-    def _read_leader(self, joint: int) -> tuple[int, int]:
+    def _read_leader(self) -> list[int]:
         leader, follower, units = self._config.leader, self._config.follower, self._config.settings.units
         assert leader and self._leader
-        (position,) = read_positions(self._leader, [leader.ids[joint]])
-        if position is None:
-            raise Error(f"The leader's {JOINTS[joint]} does not answer. Check its power and its cable.")
-        ends = (leader.joints[joint].range_min, leader.joints[joint].range_max)
-        low, high = (follower.to_tick(joint, leader.to_value(joint, end, units), units) for end in ends)
-        return position, 1 if high > low else -1
+        ends = zip(*((entry.range_min, entry.range_max) for entry in leader.joints), strict=True)
+        lows, highs = (follower.to_ticks(leader.to_values(end, units), units) for end in ends)
+        return [
+            reg.POSITION.decode(memory) * (1 if high > low else -1)
+            for memory, low, high in zip(read_arm(self._leader, leader.ids), lows, highs, strict=True)
+        ]
 
 
 def _lying(rules: Rules, memories: list[bytes]) -> list[int]:

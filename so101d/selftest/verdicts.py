@@ -10,8 +10,8 @@ from so101d.files.profile import ArmProfile, JointProfile, Profile, Verdict
 _MOST_LOST = 0.02
 _TWITCH = 2 * TICKS_PER_DEGREE
 _LONGEST_LAG_MS = 200
-# Parking releases the arm only within this distance of its rest pose.
-_MOST_SAG = 6 * TICKS_PER_DEGREE
+# Above what the standard kit shows in the physics scene.
+_USUAL_SAG_DEGREES = {"Raised": 6, "Stretched": 10}
 _MOST_DIP_SHARE = 0.1
 _VOLT_MARGIN = 0.3
 _REPORT = "Please attach this test's file to a bug report."
@@ -146,11 +146,11 @@ def _sag(arm: ArmProfile) -> Iterator[Verdict]:
     for pose, worst in poses.items():
         if worst:
             said = f"{pose}, the arm stands up to {worst[1]} short of its goal."
-            if worst[0] > _MOST_SAG:
+            if worst[0] > (usual := _USUAL_SAG_DEGREES[pose]) * TICKS_PER_DEGREE:
                 remedy = "That is much: keep loads light and near the base, and check the supply's voltage."
                 yield Verdict("warning", "sag", f"{said} {remedy}")
             else:
-                yield Verdict("ok", "sag", f"{said} Up to 6° is usual.")
+                yield Verdict("ok", "sag", f"{said} Up to {usual}° is usual.")
 
 
 def _supply(arm: ArmProfile) -> Iterator[Verdict]:

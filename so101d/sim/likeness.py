@@ -22,8 +22,9 @@ def build_like(arm: ArmProfile) -> Build:
     max_volts = min(row.max_volts for row in arm.rows)
     kit = STANDARD_KIT if max_volts < _LOW_VOLTAGE_LIMIT else TWELVE_VOLT
     lags = [row.lag_ms / 1000 for row in arm.rows if row.lag_ms is not None]
+    # An emulated joint sags the same in every pose, so it takes the worst.
     sag = tuple(
-        usual if row.sag_counts is None else abs(row.sag_counts)
+        usual if row.sag_counts is None else max(abs(row.sag_counts), row.reach_sag_counts or 0)
         for row, usual in zip(arm.rows, kit.sag, strict=True)
     )
     build = replace(

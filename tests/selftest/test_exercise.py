@@ -214,10 +214,19 @@ def test_a_wrong_direction_that_the_person_saw_ends_the_test():
     assert bench.arm.joints["shoulder_lift"].asked_counts is None
 
 
-def test_a_leader_that_turns_the_other_way_is_an_error():
-    moved = {"elbow_flex": -300, "wrist_flex": 300}
-    readings = {name: iter((2000, 2000 + moved.get(name, 0))) for name in JOINTS}
-    bench = Bench().run(guided=True, leader=lambda joint: (next(readings[JOINTS[joint]]), 1))
+def test_a_leader_that_turns_the_other_way_twice_is_an_error():
+    pose = [2000] * 6
+
+    def moving(joint, *travels):
+        remaining = iter(travels)
+        return lambda _: pose.__setitem__(joint, pose[joint] + next(remaining))
+
+    answers = {
+        "only the leader's elbow_flex": moving(2, 300, -300),
+        "only the leader's wrist_flex": moving(3, 300, 300),
+        "only the leader's shoulder_pan": moving(1, 300),
+    }
+    bench = Bench(answers=answers).run(guided=True, leader=pose.copy)
     assert [row.leader_agrees for row in bench.arm.rows] == [None, None, True, False, None, None]
     assert bench.levels()["leader"] == "error"
 

@@ -73,7 +73,7 @@ def test_space_holds_and_a_signal_parks_and_the_file_keeps_what_was_measured(ben
     test.type("y\n")
     test.expect("Did you see that elbow_flex opens")
     test.type("\n")
-    test.expect("Move the leader's elbow_flex")
+    test.expect("Move only the leader's elbow_flex")
     bench.hold_leader(0, 0, -20, 0, 0, 50)
     test.type("\n")
     test.expect("Now wrist_flex")
