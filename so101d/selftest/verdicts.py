@@ -42,13 +42,16 @@ def follows(row: JointProfile) -> bool:
 
 def judge(profile: Profile, rate_hz: float) -> list[Verdict]:
     verdicts = [each for role, arm in profile.arms.items() for each in _round_trip(role, arm, rate_hz)]
-    if not (follower := profile.arms.get("follower")):
-        return verdicts
+    follower = profile.arms.get("follower")
     for check in (_torque_on, _direction, _leader, _lag, _sag, _supply):
-        verdicts += check(follower)
+        verdicts += check(follower) if follower else ()
     for name, passed in profile.steps.items():
         verdicts.append(Verdict("ok" if passed else "error", name, _STEPS[name][not passed]))
-    if profile.finished and (untried := _where(follower, lambda row: row.asked_counts is None)):
+    if not (follower and profile.finished):
+        verdicts.append(
+            Verdict("warning", "not tested", "The test ended early, so some results are missing.")
+        )
+    elif untried := _where(follower, lambda row: row.asked_counts is None):
         message = (
             f"{untried} had no safe move from this pose. Fold the arm into its rest pose, and run again."
         )

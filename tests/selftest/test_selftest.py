@@ -84,4 +84,5 @@ def test_space_holds_and_a_signal_parks_and_the_file_keeps_what_was_measured(ben
     assert bench.follower.torque() == [0] * 6 and bench.follower.positions() == pytest.approx(lying, abs=15)
     result = written(bench)
     elbow = result["arms"]["follower"]["joints"]["elbow_flex"]
+    assert "ended early" in result["verdicts"][-1]["message"]
     assert not result["finished"] and elbow["looked_right"] and elbow["leader_agrees"]
