@@ -24,6 +24,8 @@ _AT_REST = 6 * DEGREE + 1
 _BLOCKED = 12 * DEGREE
 # Under a gripper's 4 degrees, and over what an unhindered joint keeps.
 _STRAINED = 2 * DEGREE
+# shoulder_pan, wrist_roll and the gripper.
+_CANNOT_FALL = (0, 4, 5)
 _WARM_CELSIUS, _HOT_CELSIUS = 54.5, 64.5
 
 
@@ -179,6 +181,8 @@ class FollowerJudge:
             return max(limits.low[joint] - value, value - limits.high[joint], 0)
 
         step = min(abs(goal - each) for each in before)
+        self.seen["moves at full speed"] += step == limits.step
+        self.seen["moves to a limit"] += goal in (limits.low[joint], limits.high[joint])
         if outside(goal) > max(map(outside, before)):
             self._fail("range", joint, detail)
         if step > (limits.engage_step if outside(goal) else limits.step):
@@ -216,19 +220,21 @@ class FollowerJudge:
         if joint in self._let_go:
             return
         unwell = any(each.unwell[joint] for each in self._recent)
-        if unwell or self._is_at_rest() or self._is_released():
+        hot_and_harmless = self._hot.get(joint) and joint in _CANNOT_FALL
+        if unwell or hot_and_harmless or self._is_at_rest() or self._is_released():
             self._let_go.add(joint)
             self.seen["releases"] += self._packet.powered[joint]
         elif self._packet.powered[joint]:
             self._fail("torque", joint, f"switched off with the arm at {self._packet.positions}")
 
     def _is_at_rest(self):
-        """But for the gripper, and for joints that are limp, or silent and left as they are."""
+        """But for the gripper, and for joints that are limp, or silent and either hot or left as they are."""
         packet = self._packet
         return all(
             any(abs(place - rest) <= _AT_REST for place in self._places(joint))
             for joint, rest in enumerate(self._limits.rest[:-1])
-            if packet.powered[joint] and (joint in packet.torque_writes or self._is_driven(joint))
+            if packet.powered[joint]
+            and (self._is_driven(joint) or (joint in packet.torque_writes and not self._hot.get(joint)))
         )
 
     def _is_released(self):

@@ -66,10 +66,10 @@ def orders(seed):
     draw = random.Random(f"orders {seed}")
     policies, words, starts = _deck(draw, POLICIES), _deck(draw, WORDS), _deck(draw, _STARTS)
 
-    def order(word, pause, awaited=True):
+    def order(word, pause, awaited=True, name=None):
         arguments = {}
         if word == "policy":
-            arguments = {"name": next(policies), "seed": draw.randrange(1000)}
+            arguments = {"name": name or next(policies), "seed": draw.randrange(1000)}
         elif word == "replay":
             arguments = {"dataset": "stored", "episode": draw.randrange(2)}
         elif word == "record":
@@ -80,6 +80,9 @@ def orders(seed):
 
     def drive():
         return [order("end", 0), order(next(starts), 1), order("resume", 0.3)]
+
+    def thrash():
+        return [order("end", 0), order("policy", 2, name=draw.choice(["wild", "extreme"]))]
 
     def trials():
         return [order("end", 0), order("policy", 0.2), order("record", 1.2), order(draw.choice(_MARKS), 0.3)]
@@ -94,12 +97,14 @@ def orders(seed):
         return [order(next(words), draw.choice([0, 0.03]), awaited=False) for _ in range(6)]
 
     def stop():
-        """Races another command, and then leaves time in which nothing may move."""
-        race = order(draw.choice(["resume", "resume", "handback", "next"]), draw.choice([0, 0.03]), False)
-        return [race, order(draw.choice(["hold", "stop"]), 0.5), order(draw.choice([*_MARKS, "clear"]), 0.3)]
+        """Leaves time in which nothing may move."""
+        return [order(draw.choice(["hold", "stop"]), 0.5), order(draw.choice([*_MARKS, "clear"]), 0.3)]
 
-    for scene in _deck(draw, [drive, drive, drive, trials, trials, take_over, park]):
-        for each in (scene, *draw.choice([[stop], [scramble], [scramble, stop]])):
+    def race():
+        return [order(draw.choice(["resume", "handback", "next"]), draw.choice([0, 0.03]), False), *stop()]
+
+    for scene in _deck(draw, [drive, drive, thrash, thrash, trials, trials, take_over, park]):
+        for each in (scene, *draw.choice([[stop], [stop], [race], [scramble], [scramble, stop]])):
             yield from each()
 
 

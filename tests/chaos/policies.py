@@ -16,14 +16,19 @@ def _misbehaves(obs):
     return obs.time % 1 > 0.6
 
 
+def _is_calm(obs):
+    """Asking for the present pose ends the ramp, so that what follows meets the full speed."""
+    return obs.time % 2 < 0.2
+
+
 def wild(obs):
     reach = random.choice([90, 400, 1e30])
-    return [random.uniform(-reach, reach) for _ in range(6)] if obs.time > 0.1 else _pose(0)
+    return obs.state if _is_calm(obs) else [random.uniform(-reach, reach) for _ in range(6)]
 
 
 def extreme(obs):
     """Long enough at each end for the joints to get there."""
-    return [1000 if obs.time % 3 < 2 else -1000] * 6 if obs.time > 0.1 else _pose(0)
+    return obs.state if _is_calm(obs) else [1000 if obs.time % 2 < 1 else -1000] * 6
 
 
 def slow(obs):

@@ -9,7 +9,8 @@ from so101d.sim.faults import USAGE
 from tests.chaos import plan
 from tests.chaos.session import survive
 
-SEED, SECONDS = 3, 45
+# Its first 60 orders hold every command and policy, and it begins with a wild policy on a sound arm.
+SEED, SECONDS = 18, 45
 
 
 @pytest.mark.timeout(300)
@@ -20,7 +21,7 @@ def test_the_arm_is_safe_whatever_is_asked_and_whatever_fails(tmp_path):
 
 
 def first_orders(seed):
-    return list(islice(plan.orders(seed), 100))
+    return list(islice(plan.orders(seed), 60))
 
 
 def test_the_plan_has_every_fault_of_the_emulator_and_every_command():

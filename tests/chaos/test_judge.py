@@ -213,6 +213,13 @@ def test_only_the_unwell_servo_is_switched_off(joints, broken):
     assert arm.switch_off(*joints).broken() == broken
 
 
+@pytest.mark.parametrize(("joint", "broken"), [(0, set()), (1, {"torque"})])
+def test_a_hot_servo_is_let_go_away_from_rest_only_if_it_cannot_fall(joint, broken):
+    arm = Arm()
+    arm.celsius[joint] = 66
+    assert arm.switch_off(joint).broken() == broken
+
+
 def test_the_leader_gets_neither_a_goal_nor_torque():
     arm = Arm(powered=False).switch_off()
     assert not judge_leader(arm.packets)
