@@ -18,10 +18,10 @@ def rules_for(calibration=arms.FOLLOWER, rest=None, **settings):
 
 
 class VirtualArm:
-    def __init__(self, calibration=arms.FOLLOWER, **options):
+    def __init__(self, calibration=arms.FOLLOWER, build=arms.TWELVE_VOLT, chain=None, **options):
         self.rules = rules_for(calibration, **options)
-        self.servos = arms.assemble(calibration, "follower")
-        self.chain = Chain(self.servos)
+        self.chain = chain or Chain(arms.assemble(calibration, "follower", build), build=build)
+        self.servos, self.connected = self.chain.servos, True
         self.state, self.outputs, self.now = State(), [], 0.0
         self.target, self.findings, self.silent = None, (), set()
         gripper = {reg.TORQUE_LIMIT: 500, reg.PROTECTION_CURRENT: 250, reg.OVERLOAD_TORQUE: 25}
@@ -61,7 +61,7 @@ class VirtualArm:
             for joint, servo in enumerate(self.servos)
         )
         commands = tuple(Command(each) if isinstance(each, Verb) else each for each in commands)
-        inputs = Inputs(True, readings, self.target, commands, self.findings, ((40, 140),) * 6)
+        inputs = Inputs(self.connected, readings, self.target, commands, self.findings, ((40, 140),) * 6)
         self.state, output = step(self.rules, self.state, inputs)
         writes = {reg.GOAL_VELOCITY: output.speed_caps, reg.GOAL_POSITION: output.goals}
         for register, values in (writes | {reg.TORQUE_ENABLE: output.torque}).items():
@@ -79,5 +79,7 @@ class VirtualArm:
         self.tick()
         self.tick(Command(Verb.DRIVE, Source.LEADER))
         self.run(3)
+        if self.mode == Mode.ENGAGING:
+            self.run(1)
         assert self.mode == Mode.ACTIVE
         return self

@@ -1,7 +1,7 @@
 """Writing a calibration file into its arm's servos."""
 
 from so101d.bringup.arms import Arm, held_calibration, registers_of
-from so101d.bringup.dialogue import Dialogue
+from so101d.bringup.dialogue import Dialogue, say
 from so101d.bringup.rewriting import Rewrite
 from so101d.bringup.sweep import shifted
 from so101d.core.calibration import Calibration
@@ -10,6 +10,7 @@ from so101d.core.joints import TICKS_PER_DEGREE, names
 from so101d.files.calibration import load_calibration
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
+from so101d.servos.configuring import CYCLE_THE_POWER, turns_forgotten
 
 # A joint may lie this far beyond the range that a hand swept.
 _SLACK = 15 * TICKS_PER_DEGREE
@@ -33,10 +34,12 @@ def apply(arm: Arm) -> None:
             )
         _refuse_a_misfit(arm, wanted, held, memories)
         arm.back_up_servos(held)
-        with Rewrite(bus, memories) as rewrite:
+        with turns_forgotten(bus, wanted.ids), Rewrite(bus, memories) as rewrite:
             for joint, entry in enumerate(wanted.joints):
                 if joint not in live:
                     rewrite.save(entry.id, registers_of(entry))
+    if wanted.offsets != held.offsets:
+        say(CYCLE_THE_POWER)
 
 
 def _refuse_a_misfit(arm: Arm, wanted: Calibration, held: Calibration, memories: list[bytes]) -> None:

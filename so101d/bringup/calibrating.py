@@ -20,7 +20,7 @@ from so101d.files.disk import back_up
 from so101d.files.rest_pose import save_rest_pose
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
-from so101d.servos.configuring import position_mode
+from so101d.servos.configuring import CYCLE_THE_POWER, position_mode, turns_forgotten
 
 # Each joint's travel in the CAD model, in degrees. Real arms have a little more.
 _TRAVEL = (220, 200, 194, 190, 320, 110)
@@ -43,7 +43,7 @@ def calibrate(config: Path, arm: Arm, only: str | None) -> Calibration:
             held = held_calibration(memories)
             _check_the_others(arm, held, joints)
             _release(dialogue, bus, arm, memories)
-            with Rewrite(bus, memories) as rewrite:
+            with turns_forgotten(bus, arm.ids), Rewrite(bus, memories) as rewrite:
                 for servo, memory in zip(arm.ids, memories, strict=True):
                     mode = position_mode(memory)
                     rewrite.save(servo, {key: mode[key] for key in mode if key.decode(memory) != mode[key]})
@@ -57,6 +57,7 @@ def calibrate(config: Path, arm: Arm, only: str | None) -> Calibration:
         if arm.role == "follower":
             save_rest_pose(config, result.to_values(rest, settings.units))
             say(f"The rest pose is saved in {config}.")
+    say(CYCLE_THE_POWER)
     return result
 
 

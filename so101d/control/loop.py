@@ -19,6 +19,7 @@ from so101d.core.state import DRIVEN, ENERGISING, Command, Inputs, Mode, Source,
 from so101d.ipc.channel import Channel
 from so101d.ipc.child import orphaned
 from so101d.ipc.ring import RingIndex
+from so101d.servos.bus import PATIENT_SECONDS
 from so101d.servos.exchange import transact
 
 _MAIN_SILENCE_SECONDS = 5.0
@@ -44,7 +45,7 @@ class Loop:
         self._main_heard_at = time.monotonic()
 
     def run(self) -> None:
-        self._connect(IDENTIFY_SECONDS)
+        self._connect(PATIENT_SECONDS)
         planned = self._grid.slot_at(time.monotonic()) + 1
         while True:
             tick = self._tick(planned, self._wait_for(planned))
@@ -114,7 +115,9 @@ class Loop:
 
     def _read(self) -> Readings:
         exchanges = [arm.request() for arm in self._arms]
-        transact([exchange for exchange in exchanges if exchange], self._grid.read_budget)
+        transact(
+            [exchange for exchange in exchanges if exchange], self._grid.read_budget, self._grid.read_limit
+        )
         if self._leader:
             self._leader.update(self._leader.arm.readings(exchanges[1]))
         return self._follower.readings(exchanges[0])
@@ -152,13 +155,25 @@ class Loop:
         def slack() -> float:
             return self._grid.start(next_slot) - time.monotonic()
 
-        # Looking for the leader must not cost a moving follower a tick.
+        # Looking for a servo must not cost a moving follower a tick.
         moving = self._state.mode in (*DRIVEN, Mode.PARKING)
-        if not moving or slack() > 2 * _SHORTEST_IDENTIFY_SECONDS:
-            self._connect(min(slack() / 2, IDENTIFY_SECONDS) if moving else IDENTIFY_SECONDS)
+        if not self._follower.connected:
+            self._connect(PATIENT_SECONDS)
+        else:
+            self._seek_leader()
+            budget = min(slack() / 2 - self._follower.delay, IDENTIFY_SECONDS) if moving else IDENTIFY_SECONDS
+            if budget > _SHORTEST_IDENTIFY_SECONDS and self._follower.identify(budget):
+                self._follower.configure()
         has_time = slack() > self._grid.period / 4
         if has_time and gc.get_count()[0] > _GARBAGE_THRESHOLD:
             gc.collect()
+
+    def _seek_leader(self) -> None:
+        if self._leader:
+            arm, was_wrong = self._leader.arm, self._leader.arm.is_wrong_arm
+            arm.seek()
+            if arm.is_wrong_arm and not was_wrong:
+                self.main.send(WrongArm(arm.role, arm.trouble))
 
     def _connect(self, budget: float) -> None:
         """Every arm is identified before any is written to."""

@@ -7,6 +7,9 @@ from msgspec import Struct
 
 from so101d.core.joints import JOINTS, names
 
+# For how long a stop, or a blocked way, delays the parking of a hot servo.
+HOT_PAUSE_SECONDS = 10
+
 
 class Severity(IntEnum):
     """Each one also does what the milder ones do."""
@@ -86,7 +89,11 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
         Severity.DISENGAGE,
         "The policy needs the camera {detail}, which is stale: it delivers no frames. Check its cable.",
     ),
-    Condition.HOT: (Severity.PARK, "{joints} is hot ({detail}). Let it cool, parked and without torque."),
+    Condition.HOT: (
+        Severity.PARK,
+        "{joints} is hot ({detail}). Let it cool, parked and without torque. If parking is stopped, it "
+        f"starts again after {HOT_PAUSE_SECONDS} s.",
+    ),
     Condition.REBOOTED: (
         Severity.FAULT,
         "{joints} has restarted, as after a brown-out, and lost its torque. Check the power supply.",
@@ -102,8 +109,8 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
     Condition.OVERHEAT: (Severity.FAULT, "{joints} has overheated and stopped driving. Let it cool."),
     Condition.RUNAWAY: (
         Severity.FAULT,
-        "{joints} turned away from its goal and was switched off. It was probably turned past half a turn "
-        "by hand: turn it back, or cycle the power.",
+        "{joints} turned away from its goal and was switched off. Its servo has probably counted a whole "
+        "turn, after a calibration or a turn by hand. Support the arm, and switch its power off and on.",
     ),
     Condition.PARK_BLOCKED: (Severity.FAULT, "The way to the rest pose is blocked at {joints}. Clear it."),
     Condition.REST_OUT_OF_RANGE: (

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from so101d.core import motion, protection
-from so101d.core.conditions import Condition, Finding, Severity
+from so101d.core.conditions import HOT_PAUSE_SECONDS, Condition, Finding, Severity
+from so101d.core.effort import HOLDING_ERROR
 from so101d.core.joints import JOINTS
 from so101d.core.readings import Reading
 from so101d.core.rules import Rules
@@ -34,14 +35,15 @@ _FALL_SECONDS = 2.0
 def step(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
     state = _observe(rules, state, inputs)
     for finding in state.findings:
-        state = _react(rules, state, finding)
+        if finding.severity != Severity.PARK:
+            state = _react(rules, state, finding)
     refused = None
     for command in inputs.commands:
         if command.verb in ENERGISING and (obstacle := obstacle_to_driving(state)):
             refused = obstacle
         else:
             state = _obey(rules, state, command)
-    state, output = motion.move(rules, state, inputs)
+    state, output = motion.move(rules, _park_if_hot(rules, state), inputs)
     return state, replace(output, refused=refused, done=_is_done(rules, state))
 
 
@@ -50,10 +52,9 @@ def obstacle_to_driving(state: State) -> Finding | None:
 
 
 def disconnect(state: State) -> State:
-    """Forgets all that was known of the servos. They are adopted afresh when they answer."""
-    return replace(
-        state, mode=Mode.DISCONNECTED, goals=NO_GOALS, released=frozenset(), watches=State().watches
-    )
+    """Forgets what was known of the servos. They are adopted afresh when they answer."""
+    watches = tuple(map(protection.forget, state.watches))
+    return replace(state, mode=Mode.DISCONNECTED, goals=NO_GOALS, released=frozenset(), watches=watches)
 
 
 def _observe(rules: Rules, state: State, inputs: Inputs) -> State:
@@ -92,9 +93,7 @@ def _held_goal(reading: Reading) -> int | None:
     if not reading.torque:
         return None
     # The servo's own goal, since its position is lower by its sag and would sink at every restart.
-    return (
-        reading.goal if abs(reading.goal - reading.position) <= protection.BLOCKED_ERROR else reading.position
-    )
+    return reading.goal if abs(reading.goal - reading.position) <= HOLDING_ERROR else reading.position
 
 
 def _enter(rules: Rules, state: State, event: Severity | Verb) -> State:
@@ -117,25 +116,39 @@ def _react(rules: Rules, state: State, finding: Finding) -> State:
             fault=state.fault or finding,
             released=state.released.union(off),
         )
-    # Parking for one cause starts once, so that the operator can still stop it.
-    stopped_by = state.stopped_by.condition if state.stopped_by else None
-    if state.mode in (Mode.HOLD, Mode.FAULT) and stopped_by in (finding.condition, *motion.NO_WAY_HOME):
-        return state
-    # Held under load through a fault, a hot servo would go on to its own cut-off, and drop the arm.
-    loaded = finding.severity == Severity.PARK and any(state.goals[at] is not None for at in finding.joints)
-    after = _enter(rules, state, Verb.PARK if loaded else finding.severity)
+    after = _enter(rules, state, finding.severity)
     return after if after.mode == state.mode else replace(after, stopped_by=finding)
+
+
+def _park_if_hot(rules: Rules, state: State) -> State:
+    """Decided anew in every tick, so that nothing which interrupts this park can end it."""
+    hot = next((finding for finding in state.findings if finding.severity == Severity.PARK), None)
+    if state.mode == Mode.DISCONNECTED:
+        return state
+    if hot is None or state.mode == Mode.PARKING or (hot.joints and state.released.issuperset(hot.joints)):
+        return replace(state, park_again_in=0) if state.park_again_in else state
+    if state.park_again_in and state.mode not in DRIVEN:
+        return replace(state, park_again_in=state.park_again_in - 1)
+    # Held under load through a fault, a hot servo would go on to its own cut-off, and drop the arm.
+    readings = (state.watches[joint].last for joint in set(hot.joints) - state.released)
+    loaded = any(reading and reading.torque for reading in readings)
+    if loaded and motion.home(rules, state) is None:
+        state = replace(state, limp_pose=motion.folded(rules, state))
+    after = _enter(rules, state, Verb.PARK if loaded else Severity.PARK)
+    return after if after.mode == state.mode else replace(after, stopped_by=hot)
 
 
 def _obey(rules: Rules, state: State, command: Command) -> State:
     if command.verb == Verb.DRIVE:
         return _drive(rules, state, command)
+    if command.verb in (Verb.HOLD, Verb.LEAVE):
+        state = replace(state, park_again_in=rules.ticks(HOT_PAUSE_SECONDS))
     if command.verb == Verb.LEAVE:
         state = replace(state, finishing=True)
     if command.verb == Verb.FINISH:
         if state.finishing:
             return state
-        state = replace(state, finishing=True)
+        state = replace(state, finishing=True, park_again_in=0)
         # A fault holds, unless there is nowhere to fall.
         if state.mode == Mode.FAULT and motion.lies_at_home(rules, state):
             return motion.release(state, range(len(JOINTS)))

@@ -4,20 +4,23 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from so101d.core import limiter, protection
-from so101d.core.conditions import Condition, Finding
-from so101d.core.joints import GRIPPER, HEAVY_JOINTS, JOINTS, WRIST_ROLL, Pose
+from so101d.core import effort, limiter, unwinding
+from so101d.core.conditions import HOT_PAUSE_SECONDS, Condition, Finding
+from so101d.core.joints import GRIPPER, HEAVY_JOINTS, JOINTS, TICKS_PER_DEGREE, Pose
+from so101d.core.protection import Watch
 from so101d.core.rules import Rules
 from so101d.core.state import DRIVEN, Inputs, Mode, Output, State
 
-# Six degrees: how near to the rest pose the arm must be for torque to go off.
-_HOME_TOLERANCE = 68
 _SETTLE_SECONDS = 0.3
 _PARK_PATIENCE_SECONDS = 1.5
 # With one joint frozen for longer, the others would leave the intended path.
 _STALE_SECONDS = 0.1
 # A gripper that stands this far short of its goal has something in it.
 _TOUCH = 12
+# Easing moves no joint forward, and must end before the servo trips, however slow the engaging speed.
+_EASING_SPEED = 60 * TICKS_PER_DEGREE
+# Where an SO-101 lies folded, as shares of these joints' ranges.
+_FOLDED = {"shoulder_lift": 0.0, "elbow_flex": 1.0, "wrist_flex": 0.8}
 NO_WAY_HOME = (Condition.PARK_BLOCKED, Condition.REST_OUT_OF_RANGE)
 
 
@@ -31,14 +34,19 @@ def move(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
     if state.wants_targets and inputs.target is not None and not limiter.usable(inputs.target):
         state = replace(state, findings=(*state.findings, Finding(Condition.BAD_TARGET)))
     target = _target(rules, state, inputs)
-    blocked = any(watch.eased for watch in state.watches[:GRIPPER])
+    blocked = any(watch.blocked for watch in state.watches[:GRIPPER])
     if state.mode == Mode.ACTIVE and (target is None or blocked):
         state = replace(state, mode=Mode.ENGAGING, caught_up=frozenset())
+
+    if target is not None and any(
+        watch.effort and watch.effort.resume is not None for watch in state.watches
+    ):
+        state = replace(state, watches=tuple(map(_without_resume, state.watches)))
 
     goals, limited = _limited_goals(rules, state, inputs, target)
     starting = [joint for joint in goals if state.goals[joint] is None]
     after = tuple(goals.get(joint, goal) for joint, goal in enumerate(state.goals))
-    steady = after == state.goals and not (state.mode in DRIVEN and target is None)
+    steady = after == state.goals and not (state.mode in (*DRIVEN, Mode.PARKING) and target is None)
     state = replace(state, goals=after, steady_for=state.steady_for + 1 if steady else 0)
 
     if state.mode == Mode.ENGAGING and target is not None:
@@ -63,9 +71,24 @@ def home(rules: Rules, state: State) -> Pose | None:
     )
 
 
+def folded(rules: Rules, state: State) -> Pose:
+    """A home for an arm that must be let go, and was never seen at rest."""
+    ends = zip(JOINTS, state.watches, rules.low, rules.high, strict=True)
+    return tuple(
+        round(low + _FOLDED.get(name, 0.5) * (high - low))
+        if name in _FOLDED or not watch.last
+        else watch.last.position
+        for name, watch, low, high in ends
+    )
+
+
+def hot_joints(state: State) -> set[int]:
+    return {joint for each in state.findings if each.condition == Condition.HOT for joint in each.joints}
+
+
 def lies_at_home(rules: Rules, state: State) -> bool:
     pose = home(rules, state)
-    return pose is not None and not unknown_joints(state) and not _away(state, pose, range(GRIPPER))
+    return pose is not None and not unknown_joints(state) and not _away(rules, state, pose, range(GRIPPER))
 
 
 def unknown_joints(state: State) -> set[int]:
@@ -92,7 +115,14 @@ def _catch_up(rules: Rules, state: State, target: Sequence[float], met: Sequence
     return replace(state, caught_up=caught_up, mode=Mode.ACTIVE if over else Mode.ENGAGING)
 
 
+def _without_resume(watch: Watch) -> Watch:
+    return replace(watch, effort=watch.effort and replace(watch.effort, resume=None))
+
+
 def _target(rules: Rules, state: State, inputs: Inputs) -> Sequence[float] | None:
+    on_probation = {joint for joint, watch in enumerate(state.watches) if watch.probation}
+    if on_probation and on_probation - unknown_joints(state):
+        return None
     if state.mode == Mode.PARKING and (pose := home(rules, state)):
         pose = (*pose[:GRIPPER], _parked_grip(state, pose[GRIPPER]))
         return _straight_towards(rules, state, limiter.within_range(rules, pose))
@@ -142,13 +172,20 @@ def _limited_goals(
             if reading and (state.mode == Mode.ENGAGING or state.regripping):
                 goals[joint] = reading.position
             continue
-        wanted = last if target is None else target[joint]
-        eased = watch.ease(joint, wanted)
-        if target is None and eased == wanted:
+        # A goal that moved would hide a servo that unwinds.
+        asked = target[joint] if target is not None and watch.effort else None
+        eased = wanted = last if asked is None else asked
+        if watch.effort and watch.last:
+            eased = effort.ease(rules, joint, watch.effort, watch.last.position, last, asked)
+        if asked is None and eased == wanted:
             goals[joint] = last
         else:
             measured = reading.position if reading else None
-            goals[joint], bits = limiter.limit(rules, joint, eased, last, measured, step)
+            backing_off = (
+                eased != wanted and measured is not None and abs(eased - measured) < abs(last - measured)
+            )
+            most = max(step, int(_EASING_SPEED / rules.rate_hz)) if backing_off else step
+            goals[joint], bits = limiter.limit(rules, joint, eased, last, measured, most)
             limited[joint] = bits | limiter.EASED * (eased != wanted)
     return goals, tuple(limited)
 
@@ -158,8 +195,10 @@ def _speed_caps(rules: Rules, state: State, inputs: Inputs, goals: dict[int, int
     caps = dict.fromkeys(state.released, 0)
     for joint, goal in goals.items():
         entry = rules.calibration.joints[joint]
-        unwinds = joint == WRIST_ROLL and protection.may_unwind(rules, state.watches[joint])
-        caps[joint] = rules.engage_speed if unwinds or not entry.range_min <= goal <= entry.range_max else 0
+        if state.watches[joint].effort is None:
+            caps[joint] = unwinding.speed_cap(rules, joint, goal)
+        else:
+            caps[joint] = 0 if entry.range_min <= goal <= entry.range_max else rules.engage_speed
     # A released servo keeps its cap until its torque is off.
     readings = {joint: reading for joint in caps if (reading := inputs.readings[joint])}
     return {
@@ -174,10 +213,12 @@ def _may_be_on(inputs: Inputs, joint: int) -> bool:
     return reading is None or reading.torque
 
 
-def _away(state: State, pose: Pose, joints: Iterable[int]) -> list[int]:
+def _away(rules: Rules, state: State, pose: Pose, joints: Iterable[int]) -> list[int]:
     readings = {joint: state.watches[joint].last for joint in joints}
     return [
-        at for at, each in readings.items() if not each or abs(each.position - pose[at]) > _HOME_TOLERANCE
+        at
+        for at, each in readings.items()
+        if not each or abs(each.position - pose[at]) > rules.park_tolerance
     ]
 
 
@@ -188,23 +229,29 @@ def _check_parking(rules: Rules, state: State) -> State:
     unknown = unknown_joints(state)
     known = [joint for joint in range(len(JOINTS)) if joint not in unknown]
     away = _away(
-        state, pose, (joint for joint in known if joint != GRIPPER and state.goals[joint] is not None)
+        rules, state, pose, (joint for joint in known if joint != GRIPPER and state.goals[joint] is not None)
     )
     if not away and state.steady_for >= rules.ticks(_SETTLE_SECONDS):
         if any(state.watches[joint].silent_for for joint in known):
             return state
         mode = Mode.FAULT if state.fault else Mode.HOLD if unknown else Mode.IDLE
-        return replace(release(state, known), mode=mode)
+        return replace(release(state, [*known, *hot_joints(state)]), mode=mode)
     out_of_patience = state.steady_for >= rules.ticks(_PARK_PATIENCE_SECONDS)
-    stuck = [
-        joint
-        for joint in away
-        if out_of_patience or state.watches[joint].ease(joint, pose[joint]) != pose[joint]
-    ]
+    stuck = [joint for joint in away if out_of_patience or _is_blocked(rules, state, joint, pose[joint])]
     if not stuck:
         return state
     reachable = limiter.within_range(rules, pose)
-    beyond = tuple(joint for joint in stuck if not _away(state, reachable, [joint]))
+    beyond = tuple(joint for joint in stuck if not _away(rules, state, reachable, [joint]))
     cause = Finding(Condition.REST_OUT_OF_RANGE if beyond else Condition.PARK_BLOCKED, beyond or tuple(stuck))
     fault, findings = state.fault or cause, (*state.findings, cause)
-    return replace(state, mode=Mode.FAULT, fault=fault, stopped_by=cause, findings=findings)
+    if harmless := [joint for joint in hot_joints(state) if JOINTS[joint] not in HEAVY_JOINTS]:
+        state = release(state, harmless)
+    pause = rules.ticks(HOT_PAUSE_SECONDS)
+    return replace(
+        state, mode=Mode.FAULT, fault=fault, stopped_by=cause, findings=findings, park_again_in=pause
+    )
+
+
+def _is_blocked(rules: Rules, state: State, joint: int, end: int) -> bool:
+    pushing = state.watches[joint].effort
+    return pushing is not None and effort.short_of_block(rules, joint, pushing, end) != end

@@ -1,34 +1,24 @@
-"""Watching each servo's health from tick to tick: symptoms, debounced into findings, and stalls."""
+"""Watching each servo's health from tick to tick: symptoms, debounced into findings."""
 
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from so101d.core import effort, unwinding
 from so101d.core.conditions import Condition, Finding, describe_silence
-from so101d.core.joints import GRIPPER, TURN, WRIST_ROLL, short_way
+from so101d.core.effort import Effort
+from so101d.core.joints import GRIPPER, TURN
 from so101d.core.readings import Reading, Status
 from so101d.core.rules import Rules
+from so101d.core.unwinding import Probation
 
-# A servo's load is its position error times its gain, so these errors are loads too. At P = 16,
-# 140 ticks are 57 % duty: above sag with a payload, below the overload trip at 80 %.
-BLOCKED_ERROR = 140
-# 18 % duty: a firm grip, under the gripper's overload trip at 25 %.
-GRIP_ERROR = 45
-# 29 % duty: enough above a real arm's sag, of up to 40 ticks, for a joint to stir when it is freed.
-_EASED_ERROR = 70
-_STILL = 8
-_FREED = 15
-_STALL_SECONDS = 0.4
 _SILENT_SECONDS = 0.5
-_RUNAWAY_ERROR = 228
-_RUNAWAY_WINDOW_SECONDS = 1.5
-_PROBATION_SECONDS = 0.6
 
 # A goal would undo what the servo did to protect itself, so these withhold it from the first reading.
 TRIPS = (Condition.REBOOTED, Condition.TORQUE_LOST, Condition.OVERLOAD, Condition.OVERHEAT)
 _WITHHOLDING = frozenset((*TRIPS, Condition.ENCODER))
-_DEBOUNCE_SECONDS = dict.fromkeys((*TRIPS, Condition.RUNAWAY), 0.1)
+_DEBOUNCE_SECONDS = dict.fromkeys(TRIPS, 0.1) | {Condition.RUNAWAY: 0.06}
 _DEFAULT_DEBOUNCE_SECONDS = 0.3
 
 
@@ -39,25 +29,25 @@ class Watch(Struct, frozen=True, array_like=True):
     silent_for: int = 0
     driven_for: int = 0
     symptoms: dict[Condition, int] = {}
-    # Where it has been pushing without moving, for how long, and in which direction it gave up (or 0).
-    anchor: int = 0
-    stalled_for: int = 0
-    eased: int = 0
+    # A joint that we drive has one of these: first the probation, then the effort.
+    probation: Probation | None = None
+    effort: Effort | None = None
 
     @property
     def takes_goals(self) -> bool:
         return self.symptoms.keys().isdisjoint(_WITHHOLDING)
 
-    def ease(self, joint: int, target: float) -> float:
-        """The target, held to just beyond the place where the joint stalled."""
-        bound = self.anchor + self.eased * (GRIP_ERROR if joint == GRIPPER else _EASED_ERROR)
-        return bound if (target - bound) * self.eased > 0 else target
+    @property
+    def blocked(self) -> bool:
+        return bool(self.effort and self.effort.blocked)
 
 
 def observe(rules: Rules, joint: int, watch: Watch, reading: Reading | None, goal: int | None) -> Watch:
     """`goal` is the last one sent, or None for a joint that we are not driving."""
     if goal is None:
-        watch = replace(watch, driven_for=0, stalled_for=0, eased=0)
+        watch = replace(watch, driven_for=0, probation=None, effort=None)
+    elif not (watch.probation or watch.effort) and (before := watch.last or reading):
+        watch = replace(watch, probation=unwinding.begin(rules, joint, before, goal))
     if reading is None:
         return replace(watch, silent_for=watch.silent_for + 1)
     # What the very first reading shows counts at once, so that torque cannot come on before it does.
@@ -66,18 +56,29 @@ def observe(rules: Rules, joint: int, watch: Watch, reading: Reading | None, goa
         condition: watch.symptoms.get(condition, head_start) + 1
         for condition in _symptoms(rules, joint, watch, reading, goal)
     }
-    watch = replace(watch, last=reading, silent_for=0, symptoms=symptoms)
-    return watch if goal is None else _track_stall(rules, joint, watch, reading, goal)
+    last, watch = watch.last or reading, replace(watch, last=reading, silent_for=0, symptoms=symptoms)
+    if goal is None:
+        return watch
+    watch = replace(watch, driven_for=watch.driven_for + 1)
+    if watch.effort:
+        return replace(watch, effort=effort.track(rules, joint, watch.effort, last, reading, goal))
+    if not watch.probation or Condition.RUNAWAY in symptoms:
+        return watch
+    probation = unwinding.advance(rules, joint, watch.probation, reading, goal)
+    return replace(
+        watch, probation=probation, effort=None if probation else effort.begin(joint, reading, goal)
+    )
+
+
+def forget(watch: Watch) -> Watch:
+    """All but the heat, since a hot servo stays hot until it is seen to be cool."""
+    return Watch(symptoms={each: age for each, age in watch.symptoms.items() if each == Condition.HOT})
 
 
 def push_again(watches: Sequence[Watch]) -> tuple[Watch, ...]:
     """A heavy joint cannot tell that its obstacle has gone, so a command lets it try. A grip stays."""
-    return (*(replace(each, eased=0, stalled_for=0) for each in watches[:GRIPPER]), watches[GRIPPER])
-
-
-def may_unwind(rules: Rules, watch: Watch) -> bool:
-    """Whether a wrist_roll has yet to show that it goes towards its goal."""
-    return watch.driven_for <= rules.ticks(_PROBATION_SECONDS) or Condition.RUNAWAY in watch.symptoms
+    arm = (replace(each, effort=each.effort and effort.push_again(each.effort)) for each in watches[:GRIPPER])
+    return (*arm, watches[GRIPPER])
 
 
 def findings(rules: Rules, watches: Sequence[Watch], volt_limits: Sequence[tuple[int, int]]) -> list[Finding]:
@@ -87,7 +88,7 @@ def findings(rules: Rules, watches: Sequence[Watch], volt_limits: Sequence[tuple
         for condition in watch.symptoms:
             if _lasts(rules, watch, condition):
                 joints.setdefault(condition, []).append(joint)
-        if watch.eased and joint != GRIPPER:
+        if watch.blocked and joint != GRIPPER:
             joints.setdefault(Condition.BLOCKED, []).append(joint)
         if watch.silent_for >= patience:
             joints.setdefault(Condition.SILENT, []).append(joint)
@@ -102,7 +103,7 @@ def findings(rules: Rules, watches: Sequence[Watch], volt_limits: Sequence[tuple
                 f"{readings[0].decivolts / 10} V, against the servo's limits of {low / 10} to {high / 10} V"
             )
         if condition in (Condition.WARM, Condition.HOT):
-            return f"{max(reading.celsius for reading in readings)} °C"
+            return f"{max(reading.celsius for reading in readings)} °C" if readings else "not answering"
         return ""
 
     return [Finding(each, tuple(joints[each]), detail(each, joints[each])) for each in joints]
@@ -132,7 +133,7 @@ def _symptoms(
             yield Condition.TORQUE_LOST
     elif status and status & Status.OVERHEAT:
         yield Condition.OVERHEAT
-    elif joint == WRIST_ROLL and _unwinding(rules, watch, reading, goal):
+    elif watch.probation and watch.last and unwinding.is_unwinding(watch.probation, watch.last, reading):
         yield Condition.RUNAWAY
 
 
@@ -159,24 +160,3 @@ def _across_seam(rules: Rules, joint: int, position: int) -> bool:
     if position < low:
         return position + TURN - high < low - position
     return low + TURN - position < position - high
-
-
-def _unwinding(rules: Rules, watch: Watch, reading: Reading, goal: int) -> bool:
-    """Firmware may count a turn made by hand without reporting it, and undo it when torque comes on."""
-    if watch.last is None or watch.driven_for > rules.ticks(_RUNAWAY_WINDOW_SECONDS):
-        return False
-    error, travel = short_way(goal - reading.position), short_way(reading.position - watch.last.position)
-    return abs(error) > _RUNAWAY_ERROR and error * travel < 0
-
-
-def _track_stall(rules: Rules, joint: int, watch: Watch, reading: Reading, goal: int) -> Watch:
-    watch = replace(watch, driven_for=watch.driven_for + 1)
-    error, advance = goal - reading.position, reading.position - watch.anchor
-    if watch.eased:
-        freed = advance * watch.eased > _FREED or (goal - watch.anchor) * watch.eased < 0
-        return replace(watch, eased=0, stalled_for=0) if freed else watch
-    if abs(error) <= (GRIP_ERROR if joint == GRIPPER else BLOCKED_ERROR) or abs(advance) > _STILL:
-        return replace(watch, anchor=reading.position, stalled_for=0)
-    if watch.stalled_for < rules.ticks(_STALL_SECONDS):
-        return replace(watch, stalled_for=watch.stalled_for + 1)
-    return replace(watch, eased=1 if error > 0 else -1)

@@ -4,6 +4,9 @@ from enum import IntFlag
 
 from msgspec import Struct
 
+# The load that one count of position error causes, at the gain that we set.
+LOAD_PER_COUNT = 4.07
+
 
 class Status(IntFlag):
     VOLTAGE = 0x01

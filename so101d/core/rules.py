@@ -6,6 +6,10 @@ from so101d.core.calibration import FULL_TURN_SPAN, Calibration
 from so101d.core.joints import MAX_TICK, TICKS_PER_DEGREE, WRIST_ROLL, Pose
 from so101d.core.settings import Settings
 
+# Slow enough for a servo that unwinds to be seen, and switched off, within 10 degrees.
+_PROBATION_SPEED = 30 * TICKS_PER_DEGREE
+_PROBATION_STEP = 12
+
 
 class Rules(Struct, frozen=True):
     """Goals stay within `low`..`high`. Steps are per control tick; `engage_speed` is per second."""
@@ -21,6 +25,10 @@ class Rules(Struct, frozen=True):
     warm_celsius: int
     hot_celsius: int
     rest: Pose | None
+    blocked_error: int
+    park_tolerance: int
+    # Per second, while a servo is checked for a hidden turn. Logs from before that check have 0.
+    probation_speed: int
 
     def ticks(self, seconds: float) -> int:
         return max(round(seconds * self.rate_hz), 1)
@@ -48,4 +56,7 @@ def make_rules(settings: Settings, calibration: Calibration, rest: Pose | None =
         warm_celsius=limits.warm_c,
         hot_celsius=limits.hot_c,
         rest=rest,
+        probation_speed=int(min(engage_speed, _PROBATION_SPEED, _PROBATION_STEP * settings.rate_hz)),
+        blocked_error=round(limits.blocked_deg * TICKS_PER_DEGREE),
+        park_tolerance=round(limits.park_tolerance_deg * TICKS_PER_DEGREE),
     )

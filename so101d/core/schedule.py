@@ -22,8 +22,13 @@ class Grid(Struct, frozen=True):
 
     @property
     def read_budget(self) -> float:
-        """How long a tick may wait for the servos."""
-        return min(0.008, 0.7 * self.period)
+        """How long a tick may wait for the servos, beyond what a slow adapter adds."""
+        return min(0.008, self.read_limit)
+
+    @property
+    def read_limit(self) -> float:
+        """How long it may wait for them at most, however slow the adapter."""
+        return 0.7 * self.period
 
     @property
     def cutoff(self) -> float:

@@ -53,10 +53,15 @@ class LimitSettings(Section, frozen=True):
     wrist_roll_deg: Annotated[float, Meta(ge=1, le=175)] = 160
     warm_c: Celsius = 55
     hot_c: Celsius = 65
+    # 57 % of full drive. A joint that has been seen to carry more is allowed more.
+    blocked_deg: Annotated[float, Meta(ge=5, le=45)] = 12.3
+    park_tolerance_deg: Annotated[float, Meta(ge=1, le=20)] = 6
 
     def __post_init__(self) -> None:
         if self.warm_c >= self.hot_c:
             raise ValueError("`warm_c` must be below `hot_c`")
+        if self.blocked_deg >= self.lead_deg:
+            raise ValueError("`blocked_deg` must be below `lead_deg`, or no block would be noticed")
 
 
 class PolicySettings(Section, frozen=True):

@@ -92,6 +92,8 @@ class State(Struct, frozen=True, array_like=True):
     regripping: bool = False
     # The joints that have met their target in this ramp.
     caught_up: frozenset[int] = frozenset()
+    # Ticks until a hot servo's park, which was stopped or blocked, is tried again.
+    park_again_in: int = 0
 
     @property
     def wants_targets(self) -> bool:

@@ -45,6 +45,9 @@ class Rules(Record, frozen=True):
     warm_celsius: int
     hot_celsius: int
     rest: PerJoint[int] | None = None
+    blocked_error: int = 140
+    park_tolerance: int = 68
+    probation_speed: int = 0
 
 
 class Run(Record, frozen=True):
@@ -82,14 +85,37 @@ class Command(Record, frozen=True):
     start: PerJoint[int] | None = None
 
 
+class Probation(Record, frozen=True):
+    start: int
+    low: int
+    high: int
+    ticks: int
+
+
+class Effort(Record, frozen=True):
+    anchor: int
+    still_for: int
+    loads: tuple[int, int]
+    stalled_for: int
+    blocked: int
+    timer: int
+    timer_from: int
+    recovering_for: int
+    resume: int | None
+
+
 class Watch(Record, frozen=True):
+    """`anchor`, `stalled_for` and `eased` are only in logs from before `effort`."""
+
     last: Reading | None
     silent_for: int
-    driven_for: int
     symptoms: dict[str, int]
-    anchor: int
-    stalled_for: int
-    eased: int
+    probation: Probation | None = None
+    effort: Effort | None = None
+    driven_for: int = 0
+    anchor: int = 0
+    stalled_for: int = 0
+    eased: int = 0
 
 
 class State(Record, frozen=True):
@@ -110,6 +136,7 @@ class State(Record, frozen=True):
     finishing: bool
     regripping: bool
     caught_up: frozenset[int] = frozenset()
+    park_again_in: int = 0
 
 
 class Stages(Record, frozen=True):

@@ -1,18 +1,21 @@
 """One chain of servos on one port. The SDK builds the packets."""
 
 import select
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from so101d.core.errors import Error
 from so101d.servos import registers
 from so101d.servos.exchange import Exchange, Tally, transact
+from so101d.servos.latency import QUICK_SECONDS
 from so101d.servos.port import Port
 from so101d.servos.registers import Register
 
 # For set-up, where no tick is waiting. Saving to EEPROM delays a servo's reply.
 PATIENT_SECONDS = 0.05
-_WRITE_ATTEMPTS = 5
+WRITE_ATTEMPTS = 5
+_RESET_TURNS = 0x0A
 
 
 class Bus:
@@ -41,7 +44,7 @@ class Bus:
 
     def write(self, servo: int, register: Register, value: int) -> None:
         """Write, and prove it by reading back."""
-        for _ in range(_WRITE_ATTEMPTS):
+        for _ in range(WRITE_ATTEMPTS):
             self.write_unverified(servo, register, value)
             if (found := self.read(servo, register)) == value:
                 return
@@ -52,9 +55,20 @@ class Bus:
         )
 
     def write_unverified(self, servo: int, register: Register, value: int) -> None:
+        self.send_write(servo, register, value)
+        self.await_acknowledgement()
+
+    def send_write(self, servo: int, register: Register, value: int) -> None:
+        """Does not wait, so nothing else may be sent until the acknowledgement has passed."""
         data = register.encode(value)
         self._packets.writeTxOnly(self.port, servo, register.address, register.size, list(data))
-        # Let the acknowledgement pass, if one comes. It proves nothing, and may carry a new ID.
+
+    def send_turn_reset(self, servo: int) -> None:
+        """Makes a servo forget the turns that it has counted. It also cuts its torque. Does not wait."""
+        self._packets.txPacket(self.port, [0, 0, servo, 2, _RESET_TURNS, 0])
+
+    def await_acknowledgement(self) -> None:
+        """Lets it pass, if one comes. It proves nothing, and may carry a new ID."""
         heard = b""
         while len(heard.removeprefix(self.port.last_sent)) < 6:
             if not select.select([self.port], [], [], PATIENT_SECONDS)[0]:
@@ -86,6 +100,9 @@ def _replies(exchange: Exchange, budget: float) -> dict[int, bytes]:
     transact([exchange], budget)
     if exchange.failure:
         raise exchange.failure
+    # A slow adapter still holds the replies to the retries, which would pass for the next read's.
+    if exchange.attempts > 1 and exchange.delay and exchange.delay > 2 * QUICK_SECONDS:
+        time.sleep(min(exchange.delay, PATIENT_SECONDS) + QUICK_SECONDS)
     return exchange.replies
 
 

@@ -1,10 +1,14 @@
 """Setting the registers that we rely on, whatever another program left in them."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from so101d.core.calibration import Calibration, JointCalibration
-from so101d.core.joints import GRIPPER, MAX_TICK, clamp
-from so101d.core.protection import BLOCKED_ERROR
+from so101d.core.effort import HOLDING_ERROR
+from so101d.core.errors import Error
+from so101d.core.joints import GRIPPER, MAX_TICK, clamp, short_way
 from so101d.core.readings import Status
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
@@ -25,6 +29,11 @@ _PROTECTION_CURRENTS = (310, 511)
 _ACCELERATION = 254
 _SELF_PROTECTION = Status.OVERHEAT | Status.OVERCURRENT | Status.OVERLOAD
 _MAX_CELSIUS = 70
+CYCLE_THE_POWER = (
+    "Now switch the arm's power off and on. Until then a servo may remember a turn from its old calibration."
+)
+# In counts/s. A cap of 0 would mean none.
+_CRAWL, _TOP_SPEED, _MOVING = 1, 3400, 100
 
 
 def driving_values(joint: int) -> dict[Register, int]:
@@ -33,11 +42,16 @@ def driving_values(joint: int) -> dict[Register, int]:
     return values | {reg.TORQUE_LIMIT: values[reg.MAX_TORQUE], reg.ACCELERATION: _ACCELERATION}
 
 
-def configure_leader(bus: Bus, calibration: Calibration, memories: list[bytes]) -> None:
-    for servo, memory in zip(calibration.ids, memories, strict=True):
-        if reg.TORQUE_ENABLE.decode(memory):
-            bus.write(servo, reg.TORQUE_ENABLE, 0)
-        store(bus, servo, memory, position_mode(memory))
+def leader_fixes(bus: Bus, memories: list[bytes]) -> list[Callable[[], None]]:
+    """The packets that the leader needs, none of which waits. Its memories, read again, are the proof."""
+    fixes: list[Callable[[], None]] = []
+    for memory in memories:
+        servo, wanted = reg.ID.decode(memory), position_mode(memory)
+        limp = [(reg.TORQUE_ENABLE, 0)] if reg.TORQUE_ENABLE.decode(memory) else []
+        fixes += [partial(bus.send_write, servo, *write) for write in limp + _to_store(memory, wanted)]
+        if wanted[reg.PHASE] != reg.PHASE.decode(memory):
+            fixes.append(partial(bus.send_turn_reset, servo))
+    return fixes
 
 
 def configure_follower(bus: Bus, calibration: Calibration, memories: list[bytes]) -> None:
@@ -47,7 +61,10 @@ def configure_follower(bus: Bus, calibration: Calibration, memories: list[bytes]
             continue
         _make_calm(bus, entry.id, memory)
         wanted = _follower_eeprom(entry, memory) | (_GRIPPER_LIMITS if joint == GRIPPER else {})
-        store(bus, entry.id, memory, wanted)
+        for register, value in _to_store(memory, wanted):
+            bus.write(entry.id, register, value)
+        if wanted[reg.PHASE] != reg.PHASE.decode(memory):
+            _forget_turns(bus, entry.id)
         # Max_Torque_Limit only comes into force at the next power-up.
         if reg.TORQUE_LIMIT.decode(memory) != wanted[reg.MAX_TORQUE]:
             bus.write(entry.id, reg.TORQUE_LIMIT, wanted[reg.MAX_TORQUE])
@@ -60,15 +77,29 @@ def configure_follower(bus: Bus, calibration: Calibration, memories: list[bytes]
                 bus.write(entry.id, reg.ACCELERATION, _ACCELERATION)
 
 
-def store(bus: Bus, servo: int, memory: bytes, wanted: Mapping[Register, int]) -> None:
+@contextmanager
+def turns_forgotten(bus: Bus, servos: Iterable[int]) -> Iterator[None]:
+    """Around writes of an offset or of Phase, which leave a servo's hidden turn count as it was."""
+    try:
+        yield
+    finally:
+        with suppress(Error):
+            for servo in servos:
+                _forget_turns(bus, servo)
+
+
+def _forget_turns(bus: Bus, servo: int) -> None:
+    if bus.read(servo, reg.TORQUE_ENABLE) == 0:
+        bus.send_turn_reset(servo)
+        bus.await_acknowledgement()
+
+
+def _to_store(memory: bytes, wanted: Mapping[Register, int]) -> list[tuple[Register, int]]:
     """Saves to EEPROM, which wears, only the values that differ from `memory`. Leaves it locked."""
-    changes = {register: value for register, value in wanted.items() if register.decode(memory) != value}
+    changes = [(register, value) for register, value in wanted.items() if register.decode(memory) != value]
     if changes:
-        bus.write(servo, reg.LOCK, 0)
-    for register, value in changes.items():
-        bus.write(servo, register, value)
-    if changes or not reg.LOCK.decode(memory):
-        bus.write(servo, reg.LOCK, 1)
+        return [(reg.LOCK, 0), *changes, (reg.LOCK, 1)]
+    return [] if reg.LOCK.decode(memory) else [(reg.LOCK, 1)]
 
 
 def position_mode(memory: bytes) -> dict[Register, int]:
@@ -104,5 +135,19 @@ def _make_calm(bus: Bus, servo: int, memory: bytes) -> None:
     holds_a_pose = reg.TORQUE_ENABLE.decode(memory) == 1 and reg.OPERATING_MODE.decode(memory) == 0
     if not holds_a_pose or not 0 <= position <= MAX_TICK:
         bus.write(servo, reg.TORQUE_ENABLE, 0)
-    elif abs(reg.GOAL_POSITION.decode(memory) - position) > BLOCKED_ERROR:
+    elif abs(reg.GOAL_POSITION.decode(memory) - position) > HOLDING_ERROR:
+        _stop_at(bus, servo, position)
+
+
+def _stop_at(bus: Bus, servo: int, position: int) -> None:
+    """A goal sets off a servo with a hidden turn, so it is left at a crawl until the loop can watch it."""
+    aim, speed = bus.read(servo, reg.TARGET), bus.read(servo, reg.VELOCITY)
+    if aim is None or speed is None:
+        raise Error(f"Servo {servo} on {bus.port.path} does not answer. Check its cable.")
+    # One that is stalled already must first draw back its own aim, which the cap would prevent.
+    if abs(short_way(aim - position)) > HOLDING_ERROR and abs(speed) < _MOVING:
+        bus.write(servo, reg.GOAL_VELOCITY, 0)
         bus.write(servo, reg.GOAL_POSITION, position)
+        time.sleep(1.5 * abs(aim - position) / _TOP_SPEED)
+    bus.write(servo, reg.GOAL_VELOCITY, _CRAWL)
+    bus.write(servo, reg.GOAL_POSITION, position)

@@ -3,18 +3,20 @@
 Replies are parsed here, because the SDK drops the good ones that follow a bad one, and their status.
 """
 
+import math
 import select
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from so101d.servos.latency import QUICK_SECONDS
 from so101d.servos.port import Port, PortError
 
 _HEADER = b"\xff\xff"
 _FRAMING_BYTES = 6
 _GAP_BYTES = 3
-# Added by USB on top of the wire time. Real adapters take 0.4 to 1.1 ms.
-_ADAPTER_SECONDS = 0.002
+# The least that we wait for a reply, beyond its wire time.
+_ADAPTER_SECONDS = QUICK_SECONDS
 
 
 def checksum(body: bytes | bytearray) -> int:
@@ -54,7 +56,9 @@ class Exchange:
         self.replies: dict[int, bytes] = {}
         self.attempts = 0
         self.failure: PortError | None = None
-        self.quiet_at = 0.0
+        self.quiet_at = self._first_due = 0.0
+        # How late the replies were. After a retry, only the first says anything of the adapter.
+        self.delay: float | None = None
         self._asked: list[int] = []
         self._received = b""
 
@@ -62,11 +66,17 @@ class Exchange:
         per_servo = 1 + self._length + _FRAMING_BYTES + _GAP_BYTES
         return (8 + per_servo * len(self.pending)) * self.port.byte_seconds
 
+    @property
+    def patience(self) -> float:
+        return max(self.port.latency.allowed, _ADAPTER_SECONDS)
+
     def ask(self) -> None:
         self._asked, self._received = list(self.pending), b""
         self.attempts += 1
         self._send(self._asked)
         self.quiet_at = time.monotonic() + self.wire_seconds()
+        if self.attempts == 1:
+            self._first_due = self.quiet_at
 
     def listen(self) -> None:
         if not (news := self.port.take()):
@@ -78,9 +88,11 @@ class Exchange:
             if servo in self.pending:
                 self.pending.remove(servo)
                 self.replies[servo] = data
+                if self.delay is None or (self.attempts == 1 and not self.pending):
+                    self.delay = time.monotonic() - self._first_due
 
     def is_spent(self, now: float) -> bool:
-        return self._asked[-1] in self.replies or now >= self.quiet_at + _ADAPTER_SECONDS
+        return self._asked[-1] in self.replies or now >= self.quiet_at + self.patience
 
     def count_failures(self) -> None:
         for servo in self.pending:
@@ -90,10 +102,15 @@ class Exchange:
         self.pending = self.pending[1:] + self.pending[:1]
 
 
-def transact(exchanges: Sequence[Exchange], budget: float) -> None:
-    """Sleeps until every servo has answered or the budget is spent. A lost port fails only its exchange."""
-    deadline = time.monotonic() + budget
+def transact(exchanges: Sequence[Exchange], budget: float, limit: float = math.inf) -> None:
+    """Sleeps until every servo has answered or the budget is spent. A lost port fails only its exchange.
+
+    A slow adapter's delay is added to the budget, up to `limit`.
+    """
+    started = time.monotonic()
     waiting = [exchange for exchange in exchanges if _succeeds(exchange, exchange.ask)]
+    slowest = max((exchange.patience for exchange in waiting), default=_ADAPTER_SECONDS)
+    deadline = started + min(budget + slowest - _ADAPTER_SECONDS, limit)
     # One wake-up for all the replies instead of one for each.
     _sleep_until(min(max((exchange.quiet_at for exchange in waiting), default=0), deadline))
     while waiting:
@@ -104,17 +121,21 @@ def transact(exchanges: Sequence[Exchange], budget: float) -> None:
             break
         wake_at = deadline
         for exchange in waiting:
-            if now + exchange.wire_seconds() + _ADAPTER_SECONDS / 2 < deadline:
+            if now + exchange.wire_seconds() + exchange.patience - _ADAPTER_SECONDS / 2 < deadline:
                 if exchange.is_spent(now):
                     exchange.count_failures()
                     _succeeds(exchange, exchange.ask)
-                wake_at = min(wake_at, exchange.quiet_at + _ADAPTER_SECONDS)
+                wake_at = min(wake_at, exchange.quiet_at + exchange.patience)
         waiting = [exchange for exchange in waiting if not exchange.failure]
         select.select([each.port for each in waiting], [], [], max(wake_at - time.monotonic(), 0))
     for exchange in waiting:
         exchange.count_failures()
-    # The wire is half duplex: a write must not run into the replies to a retry that proved needless.
     for exchange in exchanges:
+        if exchange.delay is None:
+            exchange.port.latency.timed_out()
+        else:
+            exchange.port.latency.answered(exchange.delay)
+        # The wire is half duplex: a write must not run into the replies to a retry that proved needless.
         if exchange.attempts > 1:
             _sleep_until(exchange.quiet_at)
 

@@ -1,11 +1,15 @@
 """Which arm is on a port, found out by reading alone."""
 
+from collections import Counter
+
 from so101d.core.calibration import Calibration
 from so101d.core.conditions import describe_silence
 from so101d.core.errors import Error
 from so101d.core.joints import JOINTS, Role
 from so101d.servos import registers as reg
 from so101d.servos.bus import PATIENT_SECONDS, Bus
+
+MEMORY_BYTES = reg.POSITION.end
 
 
 class WrongArmError(Error):
@@ -23,7 +27,13 @@ class SilenceError(Error):
 def read_memories(bus: Bus, ids: tuple[int, ...], budget: float = PATIENT_SECONDS) -> list[bytes]:
     """Each joint's registers, from address 0 to its position."""
     corrupt_before = bus.tally.corrupt.copy()
-    memories = bus.read_blocks(ids, 0, reg.POSITION.end, budget)
+    return in_order(bus, ids, bus.read_blocks(ids, 0, MEMORY_BYTES, budget), corrupt_before)
+
+
+def in_order(
+    bus: Bus, ids: tuple[int, ...], memories: dict[int, bytes], corrupt_before: Counter[int]
+) -> list[bytes]:
+    """The memories by joint. Raises, with the likely cause, if one is missing."""
     silent = [joint for joint, servo in enumerate(ids) if servo not in memories]
     garbled = [ids[joint] for joint in silent if bus.tally.corrupt[ids[joint]] > corrupt_before[ids[joint]]]
     if garbled:

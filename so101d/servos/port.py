@@ -13,6 +13,7 @@ from contextlib import suppress
 import serial
 
 from so101d.core.errors import Error
+from so101d.servos.latency import Latency
 
 # termios.error is neither of the other two.
 _FAILURES = (OSError, serial.SerialException, termios.error)
@@ -45,6 +46,7 @@ class Port:
         self.path = path
         self.byte_seconds = 10 / baud
         self.last_sent = b""
+        self.latency = Latency()
         try:
             # With an inter-byte timeout, reading nothing is an error, and only a lost port reads as empty.
             self._serial = _Serial(path, baud, inter_byte_timeout=0, exclusive=True)
@@ -103,6 +105,8 @@ class Port:
         """One thread owns the port, so the flag could only ever get stuck."""
 
     def clearPort(self) -> None:  # noqa: N802
+        if self.latency.unanswered:
+            self.latency.discarded(self.take())
         try:
             termios.tcflush(self._descriptor, termios.TCIFLUSH)
         except _FAILURES:

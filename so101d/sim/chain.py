@@ -173,7 +173,7 @@ class Chain:
             case Instruction.RESTORE:
                 servo.restore_factory()
             case Instruction.RESET_TURNS:
-                servo.forget_turns()
+                servo.reset_state()
             case Instruction.REBOOT:
                 servo.reboot()
                 return None

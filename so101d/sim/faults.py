@@ -69,9 +69,9 @@ def _joint_fault(servo: Servo, words: list[str]) -> None:
         case ["trip"]:
             servo.trip_overcurrent()
         case ["turn"]:
-            servo.hidden_turns = 1
+            servo.hide_turns(1)
         case ["turn", turns] if abs(int(turns)) <= _MOST_TURNS:
-            servo.hidden_turns = int(turns)
+            servo.hide_turns(int(turns))
         case ["heat", celsius]:
             servo.motor.celsius = _number(celsius, 150)
         case _:

@@ -15,6 +15,9 @@ from so101d.sim.motor import DUTY_PER_TICK, MAX_DUTY, TOP_SPEED, Motor
 _MEMORY_BYTES = 87
 _RECENTRE = 128
 _AMPS_PER_COUNT = 0.0065
+# The firmware adds this to any drive, and its overload timer sees the sum.
+_STARTING_DUTY = 0.012
+_OVERLOAD_TRAVEL = 50
 _FACTORY = {
     reg.FIRMWARE_MAJOR: 3,
     reg.FIRMWARE_MINOR: 10,
@@ -56,6 +59,8 @@ class Servo:
         self.dip = 0.0
         self.powered = True
         self.forced_status = 0
+        # Whether it obeys instruction 0x0A.
+        self.resets_turns = True
         self.eeprom_writes = 0
         self._memory = bytearray(_MEMORY_BYTES)
         # Decoded registers, by address. Decoding at each use would make replies late on a slow host.
@@ -112,6 +117,8 @@ class Servo:
         self[reg.TORQUE_LIMIT], self[reg.LOCK] = self[reg.MAX_TORQUE], 1
         self._tripped = 0
         self._duty = self._overloaded_for = self._overcurrent_for = 0.0
+        # The direction and the place in which the overload timer started, while it runs.
+        self._overload: tuple[float, float] | None = None
         self.forget_turns()
         self._aim = self._target = self.position
 
@@ -119,6 +126,18 @@ class Servo:
         multi_turn = self[reg.PHASE] & reg.PHASE_MULTI_TURN
         self._turns = 0 if multi_turn else round(self.motor.shaft - self[reg.HOMING_OFFSET]) // TURN
         self.hidden_turns = 0
+
+    def reset_state(self) -> None:
+        """Instruction 0x0A."""
+        if self.resets_turns:
+            self[reg.TORQUE_ENABLE] = 0
+            self.forget_turns()
+            self._target = self.position
+
+    def hide_turns(self, turns: int) -> None:
+        """A servo that is holding stays where it is until its next goal."""
+        shift = (turns - self.hidden_turns) * TURN
+        self.hidden_turns, self._aim, self._target = turns, self._aim + shift, self._target + shift
 
     def restore_factory(self) -> None:
         self._eeprom[reg.ID.address :] = Servo()._eeprom[reg.ID.address :]
@@ -146,6 +165,7 @@ class Servo:
         written = range(max(address, reg.ID.address), min(address + len(data), reg.POSITION.address))
         saving = not self[reg.LOCK] and written.start < len(self._eeprom)
         self.eeprom_writes += saving
+        turns = round(self._counted) // TURN
         for at in written:
             self._memory[at] = data[at - address]
             self._values.pop(at, None)
@@ -158,6 +178,9 @@ class Servo:
             self.forget_turns()
         if reg.HOMING_OFFSET.address in written or reg.PHASE.address in written:
             self.forget_turns()
+            self.hidden_turns = turns - round(self.position) // TURN
+            if not self[reg.TORQUE_ENABLE]:
+                self._target = self._counted
         if reg.GOAL_POSITION.address in written:
             self[reg.TORQUE_ENABLE] = 1
         if reg.GOAL_POSITION.address in written or reg.TORQUE_ENABLE.address in written:
@@ -195,10 +218,18 @@ class Servo:
         return (self._target - self._counted) * self[reg.P_GAIN] * DUTY_PER_TICK
 
     def _protect(self, seconds: float) -> None:
-        stalled = abs(self._duty) * 100 > self[reg.OVERLOAD_TORQUE] and abs(self.motor.speed) < 20
-        self._overloaded_for = self._overloaded_for + seconds if stalled else 0.0
+        percent, shaft = (abs(self._duty) + _STARTING_DUTY) * 100, self.motor.shaft
+        if self._overload:
+            duty, start = self._overload
+            eased = percent < self[reg.PROTECTIVE_TORQUE] or duty * self._duty <= 0
+            if eased or abs(shaft - start) > _OVERLOAD_TRAVEL:
+                self._overload = None
+        elif percent > self[reg.OVERLOAD_TORQUE]:
+            self._overload = self._duty, shaft
+        self._overloaded_for = self._overloaded_for + seconds if self._overload else 0.0
         if self._overloaded_for * 100 > self[reg.PROTECTION_TIME]:
             self._tripped |= int(Status.OVERLOAD)
+            self._overload = None
         straining = self.motor.amps >= self[reg.PROTECTION_CURRENT] * _AMPS_PER_COUNT
         self._overcurrent_for = self._overcurrent_for + seconds if straining else 0.0
         if self._overcurrent_for * 100 > self[reg.OVERCURRENT_TIME]:

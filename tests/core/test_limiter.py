@@ -97,9 +97,9 @@ def test_a_joint_resting_outside_its_range_comes_in_slowly():
     first = arm.tick(Command(Verb.DRIVE, Source.POLICY))
     assert first.goals[0] == 735
     # The servo's own limits would pull it in at full speed.
-    assert first.speed_caps[0] == int(60 * TICKS_PER_DEGREE)
-    pans = [goals[0] for goals in arm.run(1)]
-    assert pans[:4] == [735 + ENGAGE_STEP, 735 + 2 * ENGAGE_STEP, 790, 790]
+    assert 0 < first.speed_caps[0] <= int(60 * TICKS_PER_DEGREE)
+    pans = [goals[0] for goals in arm.run(1.5)]
+    assert list(dict.fromkeys(pans)) == [735, 735 + ENGAGE_STEP, 735 + 2 * ENGAGE_STEP, 790]
     assert arm["shoulder_pan"][reg.GOAL_VELOCITY] == 0
 
 

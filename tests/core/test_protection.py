@@ -4,11 +4,13 @@ import pytest
 
 from so101d.core.conditions import Condition
 from so101d.core.readings import Status
+from so101d.core.settings import LimitSettings
 from so101d.core.state import Command, Mode, Source, Verb
 from so101d.servos import registers as reg
+from so101d.sim.arms import KITS
 from so101d.sim.motor import DUTY_PER_TICK
 from tests.rig import ENGAGE_STEP, largest_step
-from tests.virtual import RAISED, VirtualArm
+from tests.virtual import RAISED, VirtualArm, rules_for
 
 
 def gripping():
@@ -198,3 +200,40 @@ def test_a_hot_servo_is_parked_even_through_a_fault():
     arm.run(4)
     assert [servo[reg.GOAL_POSITION] for servo in arm.servos[:5]] == home[:5]
     assert (arm.mode, arm.state.fault.condition, arm.torque()) == (Mode.FAULT, Condition.TORQUE_LOST, [0] * 6)
+
+
+@pytest.mark.parametrize("kit", KITS)
+@pytest.mark.parametrize("engage", [10, 60])
+@pytest.mark.parametrize("commands", [[], [Verb.HOLD]])
+def test_a_block_never_becomes_an_overload_and_the_joint_stays_up(kit, engage, commands):
+    arm = VirtualArm(build=KITS[kit]).drive_to()
+    arm.rules = rules_for(limits=LimitSettings(engage_deg_s=engage))
+    lift = arm["shoulder_lift"]
+    lift.motor.obstacle = (-math.inf, lift.motor.shaft + 200)
+    arm.target = arm.ticks_of((10, 80, *RAISED[2:]))
+    arm.run(0.3)
+    arm.tick(*commands)
+    arm.run(4)
+    for _ in range(90):
+        arm.tick()
+        assert lift.motor.shaft == pytest.approx(lift.motor.obstacle[1], abs=2)
+    assert (arm.conditions, arm.state.fault, lift.status) == ({Condition.BLOCKED}, None, 0)
+
+
+@pytest.mark.parametrize(("degrees", "conditions"), [(12.3, {Condition.BLOCKED}), (15, set())])
+def test_the_threshold_of_a_block_is_a_setting(degrees, conditions):
+    arm = VirtualArm(limits=LimitSettings(blocked_deg=degrees)).drive_to()
+    arm["shoulder_pan"].motor.obstacle = (-math.inf, arm["shoulder_pan"].motor.shaft)
+    arm.target = arm.ticks_of((24, *RAISED[1:]))
+    arm.run(1)
+    assert arm.conditions == conditions
+
+
+@pytest.mark.parametrize(("degrees", "mode"), [(6, Mode.FAULT), (9, Mode.IDLE)])
+def test_the_tolerance_of_parking_is_a_setting(degrees, mode):
+    arm = VirtualArm(limits=LimitSettings(park_tolerance_deg=degrees))
+    short = arm["shoulder_lift"].motor.shaft + 85
+    arm.drive_to()["shoulder_lift"].motor.obstacle = (short, math.inf)
+    arm.tick(Verb.PARK)
+    arm.run(5)
+    assert arm.mode == mode

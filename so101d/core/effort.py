@@ -1,0 +1,147 @@
+"""How hard a joint may push: what it carries, whether it is blocked, and its servo's overload timer.
+
+A servo's drive is its position error times its gain, so every error here is a load too: 0.4 % a count.
+"""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from so101d.core.joints import GRIPPER, HEAVY_JOINTS, JOINTS, clamp
+from so101d.core.readings import LOAD_PER_COUNT, Reading
+from so101d.core.rules import Rules
+
+# A firm grip, under the gripper's overload trip at 25 %.
+GRIP_ERROR = 45
+# No servo holds a pose with more, since it would trip at 80 %.
+HOLDING_ERROR = 200
+# Just under a 12 V servo's overcurrent trip.
+_MOST_CARRIED = 180
+_FULL_DRIVE = 240
+# Enough above what a joint carries for it to stir when it is freed.
+_MARGIN = 25
+_LAG_SECONDS = 0.072
+_STILL = 8
+_FREED = 15
+_STALL_SECONDS = 0.4
+
+# The servo's timer starts above its trip level, and trips it 2 s later. It stops only under 20 %, or
+# after 50 counts of movement. These loads leave room for the error of a sample.
+_TIMER_STARTS, _GRIPPER_TIMER_STARTS, _TIMER_STOPS = 780, 235, 185
+_TIMER_TRAVEL = 50
+_TIMER_PATIENCE_SECONDS = 1.0
+_RELIEF_ERROR = 38
+_RECOVERY_SECONDS = 1.0
+# A joint that carries this much would arrive with the timer running, so it ends its way under the trip.
+_HEAVY_LOAD, _ARRIVAL_ERROR, _ARRIVAL_COUNTS = 130, 185, 320
+
+
+class Effort(Struct, frozen=True, array_like=True):
+    """Durations are in control ticks."""
+
+    # Where it last moved to, and how long ago.
+    anchor: int = 0
+    still_for: int = 0
+    # The signed error that its speed did not explain, in its last two movements.
+    loads: tuple[int, int] = (0, 0)
+    # For how long it has pushed without moving, and in which direction it gave up (or 0).
+    stalled_for: int = 0
+    blocked: int = 0
+    # For how long the servo's overload timer may have run, and from where.
+    timer: int = 0
+    timer_from: int = 0
+    # After a relief: the time left to get back, and the goal to get back to if no source gives one.
+    recovering_for: int = 0
+    resume: int | None = None
+
+    def carried(self, direction: float) -> int:
+        """The lesser of the two, since the movement that ends on an obstacle looks heavy."""
+        return max(min(load if direction > 0 else -load for load in self.loads), 0)
+
+
+def begin(joint: int, reading: Reading, goal: int) -> Effort:
+    """A joint that is found holding carries the error that it has."""
+    load = goal - reading.position if JOINTS[joint] in HEAVY_JOINTS else 0
+    return Effort(reading.position, loads=(load, load))
+
+
+def track(rules: Rules, joint: int, effort: Effort, last: Reading, reading: Reading, goal: int) -> Effort:
+    effort = _track_timer(rules, joint, effort, last, reading, goal)
+    error, advance = goal - reading.position, reading.position - effort.anchor
+    if effort.blocked:
+        withdrawn = (goal - effort.anchor) * effort.blocked < 0 and not effort.recovering_for
+        return push_again(effort) if withdrawn or advance * effort.blocked > _FREED else effort
+    if abs(advance) > _STILL:
+        loads = (effort.loads[1], _load(rules, joint, error, advance / (effort.still_for + 1)))
+        return replace(effort, anchor=reading.position, still_for=0, loads=loads, stalled_for=0)
+    if abs(error) <= _bearable(joint, effort, error, rules.blocked_error):
+        return replace(effort, still_for=effort.still_for + 1, stalled_for=0)
+    if effort.stalled_for < rules.ticks(_STALL_SECONDS):
+        return replace(effort, still_for=effort.still_for + 1, stalled_for=effort.stalled_for + 1)
+    return replace(effort, anchor=reading.position, blocked=1 if error > 0 else -1)
+
+
+def push_again(effort: Effort) -> Effort:
+    return replace(effort, blocked=0, stalled_for=0)
+
+
+def short_of_block(rules: Rules, joint: int, effort: Effort, target: float) -> float:
+    """The target, held to just beyond the place where the joint stalled."""
+    if not effort.blocked:
+        return target
+    bound = effort.anchor + effort.blocked * _bearable(
+        joint, effort, effort.blocked, rules.blocked_error // 2
+    )
+    return bound if (target - bound) * effort.blocked > 0 else target
+
+
+def ease(rules: Rules, joint: int, effort: Effort, position: int, goal: int, target: float | None) -> float:
+    """What a joint with this last goal may be asked for. Without a target it holds."""
+    held = goal if effort.resume is None else effort.resume
+    wanted = short_of_block(rules, joint, effort, held if target is None else target)
+    error = wanted - position
+    if _needs_relief(rules, effort):
+        return min(max(wanted, position - _RELIEF_ERROR), position + _RELIEF_ERROR)
+    arriving = wanted != goal and _ARRIVAL_ERROR < abs(error) < _ARRIVAL_COUNTS
+    if arriving and effort.carried(error) > _HEAVY_LOAD:
+        return position + (_ARRIVAL_ERROR if error > 0 else -_ARRIVAL_ERROR)
+    return wanted
+
+
+def _bearable(joint: int, effort: Effort, direction: float, least: int) -> int:
+    if joint == GRIPPER:
+        return GRIP_ERROR
+    return max(least, min(effort.carried(direction) + _MARGIN, _MOST_CARRIED))
+
+
+def _load(rules: Rules, joint: int, error: int, counts_per_tick: float) -> int:
+    if JOINTS[joint] not in HEAVY_JOINTS:
+        return 0
+    # By the end of a tick, the joint has made up half of that tick's step.
+    lag_ticks = max(_LAG_SECONDS * rules.rate_hz - 0.5, 0)
+    return round(clamp(error, -_FULL_DRIVE, _FULL_DRIVE) - counts_per_tick * lag_ticks)
+
+
+def _needs_relief(rules: Rules, effort: Effort) -> bool:
+    return effort.timer > rules.ticks(_TIMER_PATIENCE_SECONDS)
+
+
+def _track_timer(
+    rules: Rules, joint: int, effort: Effort, last: Reading, reading: Reading, goal: int
+) -> Effort:
+    # The drive is highest just after a goal is written, where no reading sees it.
+    peak = max(abs(reading.load), abs(goal - last.position) * LOAD_PER_COUNT)
+    starts = peak > (_GRIPPER_TIMER_STARTS if joint == GRIPPER else _TIMER_STARTS)
+    if not (starts or effort.timer or effort.recovering_for):
+        return effort
+    if abs(reading.load) < _TIMER_STOPS or abs(reading.position - effort.timer_from) > _TIMER_TRAVEL:
+        effort = replace(effort, timer=0)
+    if effort.timer or (starts and abs(reading.load) >= _TIMER_STOPS):
+        origin = effort.timer_from if effort.timer else reading.position
+        effort = replace(effort, timer=effort.timer + 1, timer_from=origin)
+    if _needs_relief(rules, effort):
+        resume = effort.resume if effort.recovering_for else goal
+        return replace(effort, recovering_for=rules.ticks(_RECOVERY_SECONDS), resume=resume)
+    if effort.resume is not None and goal != last.goal:
+        return effort
+    left = max(effort.recovering_for - 1, 0)
+    return replace(effort, recovering_for=left, resume=effort.resume if left else None)

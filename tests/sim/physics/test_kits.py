@@ -1,0 +1,82 @@
+"""The daemon's logic against each kit's motors, with the weight of the links."""
+
+import pytest
+
+from so101d.core.conditions import Condition
+from so101d.core.joints import JOINTS
+from so101d.core.state import Mode, State, Verb
+from so101d.sim.arms import FOLLOWER, KITS
+from tests.core.test_hidden_turn import DRIVE, assert_caught
+from tests.simulation import World
+from tests.virtual import VirtualArm
+
+UPRIGHT = (0, 0, -85, 0, 0, 30)
+CARRIED = [("12v", 200), ("5v", 0), ("5v", 200), ("5v-weak", 0)]
+
+
+def physical_arm(kit, grams=0):
+    from so101d.sim.physics.coupling import PhysicalChain
+
+    world = World()
+    # The jaw's centre of mass lies about where an object would.
+    world.model.body("jaw").mass += grams / 1000
+    world.model.body("jaw").ipos[0] += 0.03 * bool(grams)
+    world.data.qpos[6:9] = (0, -0.4, 0)
+    arm = VirtualArm(chain=PhysicalChain(world, FOLLOWER, build=KITS[kit]))
+    arm.run(1)
+    return arm
+
+
+def stretched(lift):
+    return (0, lift, -85, 0, 0, 30)
+
+
+def assert_stands(arm, seconds, *commands):
+    start = arm.positions()
+    arm.tick(*commands)
+    for _ in range(arm.rules.ticks(seconds)):
+        arm.tick()
+        assert not arm.conditions
+        assert arm.positions() == pytest.approx(start, abs=5)
+
+
+@pytest.mark.parametrize(("kit", "grams"), CARRIED)
+@pytest.mark.parametrize("path", [(60,), (85, 65), (85, 72)], ids=str)
+def test_a_stretched_arm_is_not_blocked_and_does_not_sink(kit, grams, path):
+    arm = physical_arm(kit, grams).drive_to(UPRIGHT)
+    for lift in path:
+        arm.target = arm.ticks_of(stretched(lift))
+        for _ in range(55):
+            arm.tick()
+            assert not arm.conditions
+    assert_stands(arm, 2.5)
+    assert arm.mode == Mode.ACTIVE
+
+
+@pytest.mark.parametrize(("kit", "grams"), CARRIED)
+def test_it_stays_up_through_a_hold_and_a_restart_and_is_parked(kit, grams):
+    arm = physical_arm(kit, grams)
+    arm.drive_to(UPRIGHT).drive_to(stretched(70))
+    assert_stands(arm, 2.5, Verb.HOLD)
+    arm.state = State(limp_pose=arm.state.limp_pose)
+    assert_stands(arm, 2.5)
+    arm.tick(Verb.PARK)
+    arm.run(7)
+    assert (arm.mode, arm.state.fault) == (Mode.IDLE, None)
+
+
+def test_too_much_weight_is_reported():
+    arm = physical_arm("5v-weak", 200)
+    arm.target = arm.ticks_of(stretched(60))
+    arm.tick(DRIVE)
+    arm.run(6)
+    assert Condition.BLOCKED in arm.conditions
+
+
+@pytest.mark.parametrize("kit", KITS)
+@pytest.mark.parametrize("turns", [-1, 1])
+def test_a_hidden_turn_is_caught_despite_inertia(kit, turns):
+    for joint in JOINTS:
+        arm = physical_arm(kit)
+        arm[joint].hide_turns(turns)
+        assert_caught(arm, joint, DRIVE, seconds=0.8)
