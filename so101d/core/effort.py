@@ -29,10 +29,11 @@ _STALL_SECONDS = 0.4
 _TIMER_STARTS, _GRIPPER_TIMER_STARTS, _TIMER_STOPS = 780, 235, 185
 _TIMER_TRAVEL = 50
 _TIMER_PATIENCE_SECONDS = 1.0
-_RELIEF_ERROR = 38
-_RECOVERY_SECONDS = 1.0
+# A grip stays as firm as it can. Any other joint lets go fully, which is over sooner.
+_RELIEVED_GRIP = 38
+_RECOVERY_SECONDS, _RECOVERY_COUNTS = 1.0, 320
 # A joint that carries this much would arrive with the timer running, so it ends its way under the trip.
-_HEAVY_LOAD, _ARRIVAL_ERROR, _ARRIVAL_COUNTS = 130, 185, 320
+_HEAVY_LOAD, _ARRIVAL_ERROR, _ARRIVAL_COUNTS = 130, 185, 100
 
 
 class Effort(Struct, frozen=True, array_like=True):
@@ -100,9 +101,17 @@ def ease(rules: Rules, joint: int, effort: Effort, position: int, goal: int, tar
     wanted = short_of_block(rules, joint, effort, held if target is None else target)
     error = wanted - position
     if _needs_relief(rules, effort):
-        return min(max(wanted, position - _RELIEF_ERROR), position + _RELIEF_ERROR)
-    arriving = wanted != goal and _ARRIVAL_ERROR < abs(error) < _ARRIVAL_COUNTS
-    if arriving and effort.carried(error) > _HEAVY_LOAD:
+        slack = _RELIEVED_GRIP if joint == GRIPPER else 0
+        return min(max(wanted, position - slack), position + slack)
+    carried = effort.carried(error)
+    arriving = (
+        target is not None
+        and _HEAVY_LOAD < carried < _ARRIVAL_ERROR
+        and abs(error) < carried + _ARRIVAL_COUNTS
+    )
+    if abs(error) > _ARRIVAL_ERROR and (
+        arriving or (effort.recovering_for and abs(error) < _RECOVERY_COUNTS)
+    ):
         return position + (_ARRIVAL_ERROR if error > 0 else -_ARRIVAL_ERROR)
     return wanted
 

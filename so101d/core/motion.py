@@ -34,7 +34,7 @@ def move(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
     if state.wants_targets and inputs.target is not None and not limiter.usable(inputs.target):
         state = replace(state, findings=(*state.findings, Finding(Condition.BAD_TARGET)))
     target = _target(rules, state, inputs)
-    blocked = any(watch.blocked for watch in state.watches[:GRIPPER])
+    blocked = any(watch.eased for watch in state.watches[:GRIPPER])
     if state.mode == Mode.ACTIVE and (target is None or blocked):
         state = replace(state, mode=Mode.ENGAGING, caught_up=frozenset())
 

@@ -38,7 +38,7 @@ class Watch(Struct, frozen=True, array_like=True):
         return self.symptoms.keys().isdisjoint(_WITHHOLDING)
 
     @property
-    def blocked(self) -> bool:
+    def eased(self) -> bool:
         return bool(self.effort and self.effort.blocked)
 
 
@@ -88,7 +88,7 @@ def findings(rules: Rules, watches: Sequence[Watch], volt_limits: Sequence[tuple
         for condition in watch.symptoms:
             if _lasts(rules, watch, condition):
                 joints.setdefault(condition, []).append(joint)
-        if watch.blocked and joint != GRIPPER:
+        if watch.eased and joint != GRIPPER:
             joints.setdefault(Condition.BLOCKED, []).append(joint)
         if watch.silent_for >= patience:
             joints.setdefault(Condition.SILENT, []).append(joint)

@@ -105,7 +105,7 @@ class Effort(Record, frozen=True):
 
 
 class Watch(Record, frozen=True):
-    """`anchor`, `stalled_for` and `eased` are only in logs from before `effort`."""
+    """`anchor` and `stalled_for` are only in logs from before `effort`."""
 
     last: Reading | None
     silent_for: int
@@ -115,7 +115,7 @@ class Watch(Record, frozen=True):
     driven_for: int = 0
     anchor: int = 0
     stalled_for: int = 0
-    eased: int = 0
+    eased: int | bool = 0
 
 
 class State(Record, frozen=True):

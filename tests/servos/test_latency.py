@@ -84,9 +84,8 @@ def tick(desk, *each):
     started = desk.now = GRID.start(GRID.slot_at(desk.now + 1e-9) + 1)
     requests = [arm.request() for arm in each]
     exchange.transact(list(filter(None, requests)), GRID.read_budget, GRID.read_limit)
-    return all(
-        [all(arm.readings(done)) for arm, done in zip(each, requests, strict=True)]
-    ), desk.now - started
+    readings = [arm.readings(done) for arm, done in zip(each, requests, strict=True)]
+    return all(map(all, readings)), desk.now - started
 
 
 @pytest.mark.parametrize("delay", [0.003, 0.0065, 0.016, 0.019])

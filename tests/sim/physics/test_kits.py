@@ -46,10 +46,10 @@ def test_a_stretched_arm_is_not_blocked_and_does_not_sink(kit, grams, path):
     arm = physical_arm(kit, grams).drive_to(UPRIGHT)
     for lift in path:
         arm.target = arm.ticks_of(stretched(lift))
-        for _ in range(55):
+        for _ in range(60):
             arm.tick()
             assert not arm.conditions
-    assert_stands(arm, 2.5)
+    assert_stands(arm, 3)
     assert arm.mode == Mode.ACTIVE
 
 
