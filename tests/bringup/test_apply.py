@@ -27,6 +27,16 @@ def test_the_file_outlives_the_power_even_where_the_servo_only_seemed_to_have_it
     assert saved(bench.follower.servos) == rows(arms.FOLLOWER)
 
 
+def test_no_hidden_turn_outlives_it_and_a_power_cycle_is_advised(bench, apply):
+    make_new(bench.follower)
+    bench.follower["shoulder_pan"].hide_turns(1)
+    bench.follower.chain.faults.delay_seconds = 0.016
+    result = apply()
+    assert (result.returncode, "power off and on" in result.stdout + result.stderr) == (0, True)
+    assert [servo.hidden_turns for servo in bench.follower.servos] == [0] * 6
+    assert saved(bench.follower.servos) == rows(arms.FOLLOWER)
+
+
 def test_a_calibration_that_only_the_servos_knew_is_kept(bench, apply):
     bench.follower["elbow_flex"][reg.HOMING_OFFSET] = -300
     assert apply().returncode == 0

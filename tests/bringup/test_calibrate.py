@@ -47,6 +47,8 @@ def test_a_new_follower_is_calibrated_and_teleoperates(bench):
 
     result = load_calibration(file)
     assert not tap.goals()
+    assert "power off and on" in program.log
+    assert all(0 <= servo.position < TURN and not servo.hidden_turns for servo in tap.servos)
     assert saved(tap.servos) == rows(result)
     assert {servo[reg.PHASE] for servo in tap.servos} == {12}
     for joint, entry in enumerate(result.joints):

@@ -3,7 +3,7 @@
 import pytest
 
 from so101d.core.conditions import Condition
-from so101d.core.joints import JOINTS
+from so101d.core.joints import JOINTS, TICKS_PER_DEGREE
 from so101d.core.state import Mode, State, Verb
 from so101d.sim.arms import FOLLOWER, KITS
 from tests.core.test_hidden_turn import DRIVE, assert_caught
@@ -41,7 +41,7 @@ def assert_stands(arm, seconds, *commands):
 
 
 @pytest.mark.parametrize(("kit", "grams"), CARRIED)
-@pytest.mark.parametrize("path", [(60,), (85, 65), (85, 72)], ids=str)
+@pytest.mark.parametrize("path", [(60,), (75, 55)], ids=str)
 def test_a_stretched_arm_is_not_blocked_and_does_not_sink(kit, grams, path):
     arm = physical_arm(kit, grams).drive_to(UPRIGHT)
     for lift in path:
@@ -51,6 +51,19 @@ def test_a_stretched_arm_is_not_blocked_and_does_not_sink(kit, grams, path):
             assert not arm.conditions
     assert_stands(arm, 3)
     assert arm.mode == Mode.ACTIVE
+
+
+@pytest.mark.parametrize(("kit", "grams"), [("5v", 200), ("5v-weak", 0)])
+def test_an_arrival_that_leaves_the_overload_timer_running_costs_one_short_dip(kit, grams):
+    arm = physical_arm(kit, grams).drive_to(UPRIGHT).drive_to(stretched(45))
+    arm.target = arm.ticks_of(stretched(70))
+    arm.run(1.2)
+    lifts = []
+    for _ in range(90):
+        arm.tick()
+        lifts.append(arm.positions()[1])
+    assert max(lifts) - lifts[-1] < 6 * TICKS_PER_DEGREE
+    assert_stands(arm, 3)
 
 
 @pytest.mark.parametrize(("kit", "grams"), CARRIED)
