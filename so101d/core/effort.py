@@ -14,8 +14,8 @@ from so101d.core.rules import Rules
 GRIP_ERROR = 45
 # No servo holds a pose with more, since it would trip at 80 %.
 HOLDING_ERROR = 200
-# Just under a 12 V servo's overcurrent trip.
-_MOST_CARRIED = 180
+# Just under the overload trip, and just under a 12 V servo's overcurrent trip.
+_MOST_CARRIED, _MOST_EASED = 192, 180
 _FULL_DRIVE = 240
 # Enough above what a joint carries for it to stir when it is freed.
 _MARGIN = 25
@@ -28,12 +28,12 @@ _STALL_SECONDS = 0.4
 # after 50 counts of movement. These loads leave room for the error of a sample.
 _TIMER_STARTS, _GRIPPER_TIMER_STARTS, _TIMER_STOPS = 780, 235, 185
 _TIMER_TRAVEL = 50
-_TIMER_PATIENCE_SECONDS = 1.0
+_TIMER_PATIENCE_SECONDS = 0.8
 # A grip stays as firm as it can. Any other joint lets go fully, which is over sooner.
 _RELIEVED_GRIP = 38
 _RECOVERY_SECONDS, _RECOVERY_COUNTS = 1.0, 320
 # A joint that carries this much would arrive with the timer running, so it ends its way under the trip.
-_HEAVY_LOAD, _ARRIVAL_ERROR, _ARRIVAL_COUNTS = 130, 185, 100
+_HEAVY_LOAD, _ARRIVAL_ERROR, _ARRIVAL_COUNTS = 130, 188, 100
 
 
 class Effort(Struct, frozen=True, array_like=True):
@@ -47,12 +47,16 @@ class Effort(Struct, frozen=True, array_like=True):
     # For how long it has pushed without moving, and in which direction it gave up (or 0).
     stalled_for: int = 0
     blocked: int = 0
-    # For how long the servo's overload timer may have run, and from where.
+    # For how long the servo's overload timer may have run since the joint was at `timer_from`, and
+    # between which places it may have started.
     timer: int = 0
     timer_from: int = 0
+    timer_starts: tuple[int, int] | None = None
     # After a relief: the time left to get back, and the goal to get back to if no source gives one.
     recovering_for: int = 0
     resume: int | None = None
+    # How far it moved in the last tick.
+    travel: int = 0
 
     def carried(self, direction: float) -> int:
         """The lesser of the two, since the movement that ends on an obstacle looks heavy."""
@@ -66,15 +70,18 @@ def begin(joint: int, reading: Reading, goal: int) -> Effort:
 
 
 def track(rules: Rules, joint: int, effort: Effort, last: Reading, reading: Reading, goal: int) -> Effort:
+    effort = replace(effort, travel=reading.position - last.position)
     effort = _track_timer(rules, joint, effort, last, reading, goal)
     error, advance = goal - reading.position, reading.position - effort.anchor
     if effort.blocked:
         withdrawn = (goal - effort.anchor) * effort.blocked < 0 and not effort.recovering_for
         return push_again(effort) if withdrawn or advance * effort.blocked > _FREED else effort
     if abs(advance) > _STILL:
-        loads = (effort.loads[1], _load(rules, joint, error, advance / (effort.still_for + 1)))
+        load = _load(rules, joint, error, advance / (effort.still_for + 1))
+        # A joint that gives way has not met an obstacle, so one sample is enough.
+        loads = (load if advance * error < 0 else effort.loads[1], load)
         return replace(effort, anchor=reading.position, still_for=0, loads=loads, stalled_for=0)
-    if abs(error) <= _bearable(joint, effort, error, rules.blocked_error):
+    if abs(error) <= _bearable(joint, effort, error, rules.blocked_error, _MOST_CARRIED):
         return replace(effort, still_for=effort.still_for + 1, stalled_for=0)
     if effort.stalled_for < rules.ticks(_STALL_SECONDS):
         return replace(effort, still_for=effort.still_for + 1, stalled_for=effort.stalled_for + 1)
@@ -90,7 +97,7 @@ def short_of_block(rules: Rules, joint: int, effort: Effort, target: float) -> f
     if not effort.blocked:
         return target
     bound = effort.anchor + effort.blocked * _bearable(
-        joint, effort, effort.blocked, rules.blocked_error // 2
+        joint, effort, effort.blocked, rules.blocked_error // 2, _MOST_EASED
     )
     return bound if (target - bound) * effort.blocked > 0 else target
 
@@ -99,10 +106,12 @@ def ease(rules: Rules, joint: int, effort: Effort, position: int, goal: int, tar
     """What a joint with this last goal may be asked for. Without a target it holds."""
     held = goal if effort.resume is None else effort.resume
     wanted = short_of_block(rules, joint, effort, held if target is None else target)
-    error = wanted - position
     if _needs_relief(rules, effort):
         slack = _RELIEVED_GRIP if joint == GRIPPER else 0
         return min(max(wanted, position - slack), position + slack)
+    # While it still falls, its error grows by as much again before the next goal.
+    lowest = position + (effort.travel if effort.travel * (wanted - position) < 0 else 0)
+    error = wanted - lowest
     carried = effort.carried(error)
     arriving = (
         target is not None
@@ -112,14 +121,14 @@ def ease(rules: Rules, joint: int, effort: Effort, position: int, goal: int, tar
     if abs(error) > _ARRIVAL_ERROR and (
         arriving or (effort.recovering_for and abs(error) < _RECOVERY_COUNTS)
     ):
-        return position + (_ARRIVAL_ERROR if error > 0 else -_ARRIVAL_ERROR)
+        return lowest + (_ARRIVAL_ERROR if error > 0 else -_ARRIVAL_ERROR)
     return wanted
 
 
-def _bearable(joint: int, effort: Effort, direction: float, least: int) -> int:
+def _bearable(joint: int, effort: Effort, direction: float, least: int, most: int) -> int:
     if joint == GRIPPER:
         return GRIP_ERROR
-    return max(least, min(effort.carried(direction) + _MARGIN, _MOST_CARRIED))
+    return max(least, min(effort.carried(direction) + _MARGIN, most))
 
 
 def _load(rules: Rules, joint: int, error: int, counts_per_tick: float) -> int:
@@ -142,11 +151,21 @@ def _track_timer(
     starts = peak > (_GRIPPER_TIMER_STARTS if joint == GRIPPER else _TIMER_STARTS)
     if not (starts or effort.timer or effort.recovering_for):
         return effort
-    if abs(reading.load) < _TIMER_STOPS or abs(reading.position - effort.timer_from) > _TIMER_TRAVEL:
-        effort = replace(effort, timer=0)
-    if effort.timer or (starts and abs(reading.load) >= _TIMER_STOPS):
-        origin = effort.timer_from if effort.timer else reading.position
-        effort = replace(effort, timer=effort.timer + 1, timer_from=origin)
+    position, places = reading.position, [reading.position] if starts else []
+    if effort.timer_starts:
+        low, high = effort.timer_starts
+        low, high = max(low, position - _TIMER_TRAVEL), min(high, position + _TIMER_TRAVEL)
+        places += [low, high] if low <= high else []
+    # A falling joint has more drive again by the time that it is read. The servo takes a small step at once.
+    written = abs(goal - last.position) + abs(goal - last.goal) / 4 if reading.goal == goal else _FULL_DRIVE
+    if not places or min(abs(reading.load), written * LOAD_PER_COUNT) < _TIMER_STOPS:
+        effort = replace(effort, timer=0, timer_starts=None)
+    elif _needs_relief(rules, effort) or (
+        effort.timer and abs(position - effort.timer_from) <= _TIMER_TRAVEL
+    ):
+        effort = replace(effort, timer=effort.timer + 1, timer_starts=(min(places), max(places)))
+    else:
+        effort = replace(effort, timer=1, timer_from=position, timer_starts=(min(places), max(places)))
     if _needs_relief(rules, effort):
         resume = effort.resume if effort.recovering_for else goal
         return replace(effort, recovering_for=rules.ticks(_RECOVERY_SECONDS), resume=resume)

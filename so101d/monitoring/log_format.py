@@ -100,8 +100,10 @@ class Effort(Record, frozen=True):
     blocked: int
     timer: int
     timer_from: int
+    timer_starts: tuple[int, int] | None
     recovering_for: int
     resume: int | None
+    travel: int
 
 
 class Watch(Record, frozen=True):

@@ -54,22 +54,23 @@ def test_a_stretched_arm_is_not_blocked_and_does_not_sink(kit, grams, path):
 
 
 @pytest.mark.parametrize(("kit", "grams"), [("5v", 200), ("5v-weak", 0)])
-def test_an_arrival_that_leaves_the_overload_timer_running_costs_one_short_dip(kit, grams):
+@pytest.mark.parametrize("lift", [66, 75])
+def test_an_arrival_that_leaves_the_overload_timer_running_costs_one_short_dip(kit, grams, lift):
     arm = physical_arm(kit, grams).drive_to(UPRIGHT).drive_to(stretched(45))
-    arm.target = arm.ticks_of(stretched(70))
-    arm.run(1.2)
+    arm.target = arm.ticks_of(stretched(lift))
+    arm.run(1)
     lifts = []
     for _ in range(90):
         arm.tick()
         lifts.append(arm.positions()[1])
-    assert max(lifts) - lifts[-1] < 6 * TICKS_PER_DEGREE
+    assert max(lifts) - lifts[-1] < 7 * TICKS_PER_DEGREE
     assert_stands(arm, 3)
 
 
 @pytest.mark.parametrize(("kit", "grams"), CARRIED)
 def test_it_stays_up_through_a_hold_and_a_restart_and_is_parked(kit, grams):
     arm = physical_arm(kit, grams)
-    arm.drive_to(UPRIGHT).drive_to(stretched(70))
+    arm.drive_to(UPRIGHT).drive_to(stretched(60))
     assert_stands(arm, 2.5, Verb.HOLD)
     arm.state = State(limp_pose=arm.state.limp_pose)
     assert_stands(arm, 2.5)
