@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from so101d.bringup.dialogue import Dialogue, say
 from so101d.core.conditions import Condition, Finding, Severity
 from so101d.core.errors import Error
-from so101d.core.joints import TICKS_PER_DEGREE, Pose
+from so101d.core.joints import HEAVY_JOINTS, JOINTS, TICKS_PER_DEGREE, Pose
 from so101d.core.launch import Config
 from so101d.core.limiter import within_range
 from so101d.core.modes import step
@@ -110,8 +110,12 @@ class Driver:
             self.tick(Command(Verb.HOLD))
             if self.state.mode == Mode.DISCONNECTED:
                 self.connect()
-            say("\nParking. Space or Ctrl-C halts it.")
-            self.tick(Command(Verb.FINISH))
+            # A fault holds, but only a limp joint that has fallen would be dragged by the others.
+            fault = self.state.fault
+            light = fault is not None and not any(JOINTS[joint] in HEAVY_JOINTS for joint in fault.joints)
+            self.tick(*[Command(Verb.PARK)] * light, Command(Verb.FINISH))
+            if self.state.mode == Mode.PARKING:
+                say("\nParking. Space or Ctrl-C halts it.")
             while not self._done:
                 self.tick(*[Command(Verb.HOLD)] * pressed())
 

@@ -32,7 +32,7 @@ class SerialLink:
         now = time.monotonic()
         time.sleep(grid.start(grid.slot_at(now) + 1) - now)
         asked_at, exchange = time.monotonic(), arm.request()
-        transact([exchange] if exchange else [], grid.cutoff)
+        transact([exchange] if exchange else [], grid.read_limit, grid.read_limit)
         readings = arm.readings(exchange)
         return asked_at, Inputs(arm.connected, readings, findings=arm.findings(), volt_limits=arm.volt_limits)
 

@@ -50,4 +50,4 @@ def imitate(chain: Chain, arm: ArmProfile) -> None:
         servo[reg.FIRMWARE_MAJOR], servo[reg.FIRMWARE_MINOR] = row.firmware
         servo[reg.MIN_VOLTAGE], servo[reg.MAX_VOLTAGE] = round(row.min_volts * 10), round(row.max_volts * 10)
         servo.motor.celsius = row.celsius
-        servo.hidden_turns = int(row.ran_away)
+        servo.hide_turns(int(row.ran_away))

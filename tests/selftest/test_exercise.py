@@ -199,11 +199,24 @@ def test_a_joint_that_cannot_move_ends_the_test_and_is_named(name):
     assert bench.is_parked()
 
 
-def test_a_servo_that_restarts_leaves_the_others_holding():
-    bench = Bench(at={250: lambda bench: bench.servos[0].reboot()})
-    with pytest.raises(TroubleError, match="shoulder_pan has restarted"):
+@pytest.mark.parametrize(("joint", "torque"), [(0, [0] * 6), (2, [1, 1, 0, 1, 1, 1])])
+def test_when_a_servo_restarts_the_others_park_unless_they_would_drag_it(joint, torque):
+    bench = Bench(at={250: lambda bench: bench.servos[joint].reboot()})
+    with pytest.raises(TroubleError, match=f"{JOINTS[joint]} has restarted"):
         bench.run()
-    assert bench.torque() == [0, 1, 1, 1, 1, 1]
+    assert bench.torque() == torque
+    last_goal = next(each.goals[3] for each in reversed(bench.outputs) if 3 in each.goals)
+    assert (last_goal == bench.lying[3]) == (not any(torque))
+
+
+@pytest.mark.parametrize("joint", range(6))
+def test_a_hidden_turn_is_recorded_and_ends_the_test(joint):
+    bench = Bench(at={0: lambda bench: bench.servos[joint].hide_turns(1)})
+    with pytest.raises(TroubleError, match=JOINTS[joint]):
+        bench.run()
+    assert [row.ran_away for row in bench.arm.rows] == [at == joint for at in range(6)]
+    assert abs(bench.arm.rows[joint].torque_on_counts) <= 10 * TICKS_PER_DEGREE
+    assert bench.levels()["torque on"] == "error"
 
 
 def test_a_wrong_direction_that_the_person_saw_ends_the_test():
