@@ -14,7 +14,6 @@ from so101d.core.messages import FrameRef, FromCamera, Heartbeat, Note
 from so101d.core.settings import CameraSettings
 from so101d.files.disk import write_atomically
 from so101d.ipc.channel import Channel, socket_pair
-from so101d.ipc.child import kill
 from so101d.ipc.ring import Ring
 
 # The camera's process judges its own rate after three.
@@ -69,7 +68,7 @@ class _Probe:
         ours, theirs = map(cleanup.enter_context, socket_pair())
         self._channel: Channel[FromCamera] = Channel(ours, FromCamera)
         self._messages: list[FromCamera] = []
-        cleanup.callback(kill, spawn_camera(CameraLaunch(name, camera, theirs.fileno(), descriptor)))
+        cleanup.callback(kill_and_wait, spawn_camera(CameraLaunch(name, camera, theirs.fileno(), descriptor)))
 
     def has_tried(self) -> bool:
         self._messages += self._channel.receive()

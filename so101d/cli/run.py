@@ -49,7 +49,7 @@ def run(
     if record is None:
         for name in given(flags):
             raise InputError(f"--{name.replace('_', '-')} applies to a recording. Add --record DATASET.")
-    choice = PolicyChoice(policy, task, speed=speed).seeded(seed)
+    choice = PolicyChoice(policy, task, speed=speed, dry_run=dry_run).seeded(seed)
     order = order_for(record, task, flags) if record else None
     start("run", config, choice, order, duration=duration, dry_run=dry_run, http=http)
 

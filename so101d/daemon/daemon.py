@@ -57,7 +57,9 @@ Replier = Callable[[Error | None], None]
 class Daemon:
     def __init__(self, command: str, config: Config, dry_run: bool = False, log_json: bool = False) -> None:
         self.command, self.config = command, config
-        self.supervision = m.Supervision(config.leader is not None, config.rest is not None, dry_run)
+        self.supervision = m.Supervision(
+            config.leader is not None, config.rest is not None, config.settings.rate_hz, dry_run
+        )
         self.figures, self.ranges, self.text_log = Figures(), Ranges(config), TextLog(log_json)
         self._signals: deque[int] = deque()
         for number in _SIGNALS:

@@ -21,12 +21,12 @@ def conclude(s: Supervision, ranges: Ranges) -> None:
         log.info("Ending for a restart. The servos stay as they are.")
         return
     if s.arm.source or s.arm.mode != Mode.DISCONNECTED:
-        _judge_the_arm(s.arm, s.has_rest_pose or s.arm.limp_pose is not None)
+        judge_the_arm(s.arm, s.has_rest_pose or s.arm.limp_pose is not None)
     if s.job.policy and s.job.policy.id == FIRST and ranges.asked and not ranges.by_joint():
         raise Error("The policy never gave a target, so the arm only held. The log above says why.")
 
 
-def _judge_the_arm(state: State, can_park: bool) -> None:
+def judge_the_arm(state: State, can_park: bool) -> None:
     if state.mode == Mode.DISCONNECTED:
         cause = " ".join(finding.message for finding in state.findings if finding.severity > Severity.WARN)
         raise Error(

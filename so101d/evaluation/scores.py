@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from so101d.core.addresses import without_secrets
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import JOINTS, Units
 from so101d.core.policy import Decline, Observation, Policy, Spec
@@ -74,7 +75,7 @@ def score_given(name: str, root: Path, episodes: list[Episode], units: Units | N
     info = read_info(root)
     # What a policy prints must not end up in our results.
     with contextlib.redirect_stdout(sys.stderr):
-        policy = load_policy(name)
+        policy, name = load_policy(name), without_secrets(name)
         spec = spec_of(policy)
         if units and spec.units not in (None, units):
             raise InputError(

@@ -3,6 +3,7 @@
 import logging
 import select
 import sys
+import time
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -10,16 +11,17 @@ from msgspec.structs import replace
 from so101d.core.conditions import Condition, Finding
 from so101d.core.errors import Error
 from so101d.core.launch import PolicyLaunch
-from so101d.core.messages import Failed, Finished, Loaded, Note, Ready, Sample, Trial
+from so101d.core.messages import NO_ANSWER, Failed, Finished, Loaded, Note, Ready, Sample, Trial
 from so101d.core.policy import Decline, Policy
 from so101d.core.requests import PolicyChoice
+from so101d.core.text import text_of
 from so101d.ipc.channel import Channel
-from so101d.ipc.child import die_with_parent, read_launch
 from so101d.policies.calling import BadAnswerError
 from so101d.policies.loading import describe_exception
 from so101d.policies.runner import Runner
 
 _MAX_NOTE = 2000
+_STALE_SECONDS = 0.25
 
 
 class Done(Exception):  # noqa: N818 (the end of a replay is no error)
@@ -32,15 +34,33 @@ class _Forwarder(logging.Handler):
         self._main = main
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._main.send(Note(record.levelno, record.getMessage()[:_MAX_NOTE], "the policy's log"))
+        try:
+            text = text_of(record.getMessage())
+        except Exception as error:
+            text = f"{text_of(record.msg)} (this logging call is malformed: {text_of(error)})"
+        level = min(record.levelno, logging.CRITICAL)
+        self._main.send(Note(level, text[:_MAX_NOTE], "the policy's log"))
 
 
-def serve(load: Callable[[PolicyChoice], Policy]) -> None:
-    die_with_parent()
-    launch = read_launch(PolicyLaunch)
+class SampleAge:
+    """Tells a sample that waited during a slow call, and was the last because the arm stopped asking."""
+
+    def __init__(self, rate_hz: float) -> None:
+        self._period = 1 / rate_hz
+        # When slot 0 began, as the sample that came most promptly shows it.
+        self._origin = float("inf")
+
+    def is_stale(self, slot: int, now: float) -> bool:
+        origin = now - slot * self._period
+        self._origin = min(self._origin, origin)
+        return origin - self._origin > max(_STALE_SECONDS, 2 * self._period)
+
+
+def serve(launch: PolicyLaunch, load: Callable[[PolicyChoice], Policy]) -> None:
     main: Channel[Trial] = Channel(launch.main, Trial)
     control: Channel[Sample] = Channel(launch.control, Sample)
     sys.stdout = sys.stderr
+    logging.raiseExceptions = False
     logging.getLogger().addHandler(_Forwarder(main))
     logging.getLogger("so101d").setLevel(logging.INFO)
     try:
@@ -48,36 +68,40 @@ def serve(load: Callable[[PolicyChoice], Policy]) -> None:
         main.receive()
         main.send(Loaded())
         select.select([main], [], [])
-        runner.try_out(main.receive()[-1])
-    except (Exception, KeyboardInterrupt) as error:
+        runner.try_out(main.receive()[-1], launch.choice.dry_run)
+    except SystemExit:
+        raise
+    except BaseException as error:
         main.send(_failure(error))
         return
     control.receive()
     main.send(Ready(runner.start, runner.counts_hits))
+    age = SampleAge(launch.config.settings.rate_hz)
     while select.select([control], [], []):
         if samples := control.receive():
             for sample in samples:
                 runner.remember(sample)
             try:
-                control.send(runner.answer())
+                stale = age.is_stale(samples[-1].slot, time.monotonic())
+                control.send(NO_ANSWER if stale else runner.answer())
+            except SystemExit:
+                raise
             except Done:
                 control.send(runner.no_answer())
                 main.send(Finished())
-            except (Exception, KeyboardInterrupt) as error:
+            except BaseException as error:
                 control.send(replace(runner.no_answer(), trouble=_trouble(error)))
 
 
 def _failure(error: BaseException) -> Failed:
     if isinstance(error, Error) and not isinstance(error, BadAnswerError):
-        return Failed(str(error)[:_MAX_NOTE], error.exit_status)
+        return Failed(text_of(error)[:_MAX_NOTE], error.exit_status)
     cause = describe_exception(error)[:_MAX_NOTE]
-    return Failed(
-        f"The policy failed its trial call: {cause}. Mend the policy, or check the cameras it uses."
-    )
+    return Failed(f"The policy failed its trial call: {cause}. Fix the policy, or check the cameras it uses.")
 
 
 def _trouble(error: BaseException) -> Finding:
     if isinstance(error, Decline):
-        return Finding(Condition.POLICY_DECLINED, detail=str(error)[:_MAX_NOTE])
+        return Finding(Condition.POLICY_DECLINED, detail=text_of(error)[:_MAX_NOTE])
     condition = Condition.POLICY_BAD_ANSWER if isinstance(error, BadAnswerError) else Condition.POLICY_RAISED
     return Finding(condition, detail=describe_exception(error)[:_MAX_NOTE])

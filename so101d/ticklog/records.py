@@ -45,6 +45,9 @@ class Rules(Record, frozen=True):
     warm_celsius: int
     hot_celsius: int
     rest: PerJoint[int] | None = None
+    blocked_error: int = 140
+    park_tolerance: int = 68
+    probation_speed: int = 0
 
 
 class Run(Record, frozen=True):
@@ -83,14 +86,39 @@ class Command(Record, frozen=True):
     speed: float = 1.0
 
 
+class Probation(Record, frozen=True):
+    start: int
+    low: int
+    high: int
+    ticks: int
+
+
+class Effort(Record, frozen=True):
+    anchor: int
+    still_for: int
+    loads: tuple[int, int]
+    stalled_for: int
+    blocked: int
+    timer: int
+    timer_from: int
+    timer_starts: tuple[int, int] | None
+    recovering_for: int
+    resume: int | None
+    travel: int
+
+
 class Watch(Record, frozen=True):
+    """`anchor` and `stalled_for` are only in logs from before `effort`."""
+
     last: Reading | None
     silent_for: int
-    driven_for: int
     symptoms: dict[str, int]
-    anchor: int
-    stalled_for: int
-    eased: int
+    probation: Probation | None = None
+    effort: Effort | None = None
+    driven_for: int = 0
+    anchor: int = 0
+    stalled_for: int = 0
+    eased: int | bool = 0
 
 
 class State(Record, frozen=True):
@@ -112,6 +140,7 @@ class State(Record, frozen=True):
     regripping: bool
     caught_up: frozenset[int] = frozenset()
     speed: float = 1.0
+    park_again_in: int = 0
 
 
 class Stages(Record, frozen=True):

@@ -63,7 +63,7 @@ def headline(s: Supervision) -> str:
         )
     else:
         said += [_RESTING.get(s.arm.mode, "The arm holds."), *([s.stop.message] if s.stop else [])]
-        if job.policy and job.policy.choice.dry_run and not s.stop:
+        if job.policy and job.policy.choice.dry_run and not s.stop and not s.dry_run:
             said.append(f"Dry run: {job.policy.choice} is asked, and not obeyed.")
     if s.ended and s.ended != s.stop and not s.finishing:
         said.append(s.ended.message)
@@ -85,7 +85,9 @@ def headline(s: Supervision) -> str:
 
 
 def countdown(s: Supervision) -> float | None:
-    """Seconds until the arm moves by itself: for the next trial, or to park at the end of the command."""
+    """Seconds until the arm moves by itself: for the next trial, at the end of the command, or to cool."""
+    if s.arm.park_again_in and any(each.condition == Condition.HOT for each in s.arm.findings):
+        return s.arm.park_again_in / s.rate_hz
     if s.timer_at is None or s.progress is None or s.job.recording is None:
         return None
     is_last = s.progress.done >= (s.job.recording.order.episodes or s.progress.done + 1)

@@ -66,6 +66,7 @@ class Stop(Struct, frozen=True):
 class Supervision(Struct):
     has_leader: bool
     has_rest_pose: bool
+    rate_hz: float = 30
     dry_run: bool = False
     job: Job = Job()
     orders: tuple[Order, ...] = ()

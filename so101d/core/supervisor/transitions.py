@@ -178,7 +178,7 @@ class _Turn:
 
     def _drive(self, job: Job) -> Command:
         s, policy = self.s, job.policy if job.source == Source.POLICY else None
-        if policy and policy.choice.dry_run:
+        if policy and policy.choice.dry_run and not s.dry_run:
             return Command(Verb.HOLD, feed=policy.feed)
         if s.driven and job == s.job:
             return Command(Verb.DRIVE, feed=feed_of(job))
@@ -279,7 +279,7 @@ class _Turn:
         self._cancel(lambda earlier: earlier.id < order.id and _can_be_cancelled(earlier), stopping=True)
         s.stopped_at, s.timer_at, s.held = self.now, None, verb == Verb.HOLD
         # A hold does not hide the fault that had stopped the arm already.
-        if not (s.held and s.stop and s.arm.mode != Mode.PARKING and s.stop.cause != "reset"):
+        if not (s.held and s.stop and s.stop.cause not in ("reset", "park", "finish")):
             s.stop = Stop(order.request.command, _STOPS[verb])
 
     def _interrupt(self, stop: Stop, hold: bool = True) -> None:
