@@ -47,8 +47,7 @@ def survive(folder, seed, seconds):
             (folder / "history.txt").write_text(session.story())
             seen = session.witness.verdict(title)
             assert not session.crashes(), f"{SAFETY}: {title}: {session.crashes()}\n{session.story()}"
-    outcomes = Counter(f"commands {each.outcome}" for each in session.witness.commands)
-    return session.counts + outcomes + seen
+    return session.counts + seen
 
 
 class _Session:
@@ -121,9 +120,10 @@ class _Session:
 
     def _order(self, client, word, arguments):
         send = {"python": self._by_python, "ctl": self._by_ctl, "http": self._by_http}[client]
-        self.counts["commands"] += 1
         label = " ".join([*map(str, arguments.values()), f"({client})"])
-        return self.witness.command(word, lambda: send(word, dict(arguments)), label)
+        outcome = self.witness.command(word, lambda: send(word, dict(arguments)), label)
+        self.counts.update(["commands", f"commands {outcome}"])
+        return outcome
 
     def _target(self, arguments):
         if "name" in arguments:
