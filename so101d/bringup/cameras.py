@@ -14,6 +14,7 @@ from so101d.core.messages import FrameRef, FromCamera, Heartbeat, Note
 from so101d.core.settings import CameraSettings
 from so101d.files.disk import write_atomically
 from so101d.ipc.channel import Channel, socket_pair
+from so101d.ipc.child import kill_and_wait
 from so101d.ipc.ring import Ring
 
 # The camera's process judges its own rate after three.
