@@ -14,13 +14,13 @@ from itertools import pairwise
 import psutil
 import yaml
 
-from so101d.core.joints import JOINTS, TICKS_PER_DEGREE
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS
 from so101d.servos import registers as reg
 from so101d.sim.rig import Rig
 from tests.stalls import StallWatch
 
-STEP = int(300 * TICKS_PER_DEGREE / 30)
-ENGAGE_STEP = int(60 * TICKS_PER_DEGREE / 30)
+STEP = int(300 * COUNTS_PER_DEGREE / 30)
+ENGAGE_STEP = int(60 * COUNTS_PER_DEGREE / 30)
 
 
 def wait_until(condition, seconds=30):
@@ -211,7 +211,7 @@ class Bench:
         self.config.write_text(yaml.safe_dump(document, sort_keys=False))
 
     def hold_leader(self, *degrees):
-        pose = self.rig.leader_calibration.to_ticks(degrees, "degrees")
+        pose = self.rig.leader_calibration.to_counts(degrees, "degrees")
         self.leader.chain.script = lambda _: pose
 
     def start(self, *arguments, terminal=False, config=True):

@@ -35,8 +35,8 @@ class VirtualArm(DirectArm):
     def conditions(self):
         return {finding.condition for finding in self.state.findings}
 
-    def ticks_of(self, degrees):
-        return self.rules.calibration.to_ticks(degrees, "degrees")
+    def counts_of(self, degrees):
+        return self.rules.calibration.to_counts(degrees, "degrees")
 
     def positions(self):
         return [round(servo.position) for servo in self.servos]
@@ -58,7 +58,7 @@ class VirtualArm(DirectArm):
         return [self.tick().goals for _ in range(self.rules.ticks(seconds))]
 
     def drive_to(self, degrees=RAISED):
-        self.target = self.ticks_of(degrees)
+        self.target = self.counts_of(degrees)
         self.tick()
         self.tick(Command(Verb.DRIVE, Source.LEADER))
         self.run(3)

@@ -6,14 +6,14 @@ from so101d.bringup.rewriting import Rewrite
 from so101d.bringup.sweep import shifted
 from so101d.core.calibration import Calibration
 from so101d.core.errors import Error
-from so101d.core.joints import TICKS_PER_DEGREE, names
+from so101d.core.joints import COUNTS_PER_DEGREE, names
 from so101d.files.calibration import load_calibration
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
 from so101d.servos.configuring import CYCLE_THE_POWER, turns_forgotten
 
 # A joint may lie this far beyond the range that a hand swept.
-_SLACK = 15 * TICKS_PER_DEGREE
+_SLACK = 15 * COUNTS_PER_DEGREE
 
 
 def apply(arm: Arm) -> None:

@@ -13,7 +13,7 @@ from so101d.bringup.sweep import Sweep, centred, feed, full_turn, shifted
 from so101d.core.calibration import FULL_TURN_SPAN, MIN_SPAN, Calibration
 from so101d.core.conditions import describe_silence
 from so101d.core.errors import Error, InputError
-from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, WRIST_ROLL, names
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, WRIST_ROLL, names
 from so101d.files.calibration import save_calibration
 from so101d.files.config import load_settings
 from so101d.files.disk import back_up
@@ -128,7 +128,7 @@ class _Session:
                 )
 
     def _is_short(self, joint: int) -> bool:
-        return self._sweeps[joint].span < _ENOUGH * _TRAVEL[joint] * TICKS_PER_DEGREE
+        return self._sweeps[joint].span < _ENOUGH * _TRAVEL[joint] * COUNTS_PER_DEGREE
 
     def _watch(self, instruction: str) -> None:
         self._dialogue.watch(instruction, self._poll, self._view)
@@ -149,6 +149,6 @@ class _Session:
             sweep, verdict = self._sweeps[joint], "" if self._is_short(joint) else "  ok"
             lines.append(
                 f"{JOINTS[joint]:<14}{sweep.low:>7}{sweep.position:>7}{sweep.high:>7}"
-                f"{sweep.span / TICKS_PER_DEGREE:>9.0f}{_TRAVEL[joint]:>7}{verdict}"
+                f"{sweep.span / COUNTS_PER_DEGREE:>9.0f}{_TRAVEL[joint]:>7}{verdict}"
             )
         return lines

@@ -16,7 +16,7 @@ from so101d.bringup.sweep import Sweep, feed
 from so101d.core.calibration import Calibration
 from so101d.core.camera_url import is_url, shown
 from so101d.core.errors import Error, InputError
-from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, Role
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Role
 from so101d.core.settings import CameraSettings
 from so101d.files.calibration import load_calibration, save_calibration
 from so101d.files.config import CAMERA_NAME, SNAPSHOTS, camera_source, parse_settings
@@ -25,7 +25,7 @@ from so101d.files.lerobot import lerobot_files
 from so101d.files.references import save_reference, thumbnail
 from so101d.servos.bus import Bus
 
-_MOVED, _STILL = 15 * TICKS_PER_DEGREE, 5 * TICKS_PER_DEGREE
+_MOVED, _STILL = 15 * COUNTS_PER_DEGREE, 5 * COUNTS_PER_DEGREE
 _NAME_RULE = "Give each camera its own name, of up to 64 letters, digits, _, - and dots."
 
 

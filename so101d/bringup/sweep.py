@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from so101d.core.calibration import MAX_OFFSET, JointCalibration
-from so101d.core.joints import MAX_TICK, TURN, short_way
+from so101d.core.joints import MAX_COUNT, TURN, short_way
 
 # Two bad samples in a row are outvoted.
 _WINDOW = 5
@@ -45,18 +45,18 @@ def feed(sweeps: Sequence[Sweep], samples: Sequence[int | None]) -> None:
 
 def centred(entry: JointCalibration, low: int, high: int) -> JointCalibration:
     """The entry that puts `low`..`high`, as read under `entry`'s offset, in the middle of the encoder."""
-    shift = (low + high) // 2 - MAX_TICK // 2
+    shift = (low + high) // 2 - MAX_COUNT // 2
     offset = short_way(entry.homing_offset + shift)
     # Of the 4,096 offsets, the register cannot hold one. The range then lies a tick off centre.
     if offset < -MAX_OFFSET:
         offset, shift = offset + 1, shift + 1
     return replace(
-        entry, homing_offset=offset, range_min=max(low - shift, 0), range_max=min(high - shift, MAX_TICK)
+        entry, homing_offset=offset, range_min=max(low - shift, 0), range_max=min(high - shift, MAX_COUNT)
     )
 
 
 def full_turn(entry: JointCalibration, zero: int) -> JointCalibration:
-    return replace(centred(entry, zero, zero), range_min=0, range_max=MAX_TICK)
+    return replace(centred(entry, zero, zero), range_min=0, range_max=MAX_COUNT)
 
 
 def shifted(position: int, before: JointCalibration, after: JointCalibration) -> int:

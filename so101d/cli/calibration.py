@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from so101d.cli.options import ConfigOption
-from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, Role
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Role
 
 if TYPE_CHECKING:
     from so101d.core.calibration import Calibration
@@ -57,5 +57,5 @@ def print_calibration(calibration: "Calibration") -> None:
     for name, joint in zip(JOINTS, calibration.joints, strict=True):
         print(
             f"{name:<14}{joint.id:>4}{joint.homing_offset:>8}{joint.range_min:>6}{joint.range_max:>6}"
-            f"{joint.span / TICKS_PER_DEGREE:>9.1f}"
+            f"{joint.span / COUNTS_PER_DEGREE:>9.1f}"
         )

@@ -1,10 +1,10 @@
-"""LeRobot's calibration: conversion between ticks and its two units, and what makes one unusable."""
+"""LeRobot's calibration: conversion between counts and its two units, and what makes one unusable."""
 
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from so101d.core.joints import GRIPPER, JOINTS, MAX_TICK, TICKS_PER_DEGREE, WRIST_ROLL, Units
+from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS, MAX_COUNT, WRIST_ROLL, Units
 
 MAX_OFFSET = 2047
 MAX_ID = 252
@@ -44,26 +44,26 @@ class Calibration(Struct, frozen=True):
     def offsets(self) -> tuple[int, ...]:
         return tuple(joint.homing_offset for joint in self.joints)
 
-    def to_values(self, ticks: Iterable[float], units: Units) -> tuple[float, ...]:
-        return tuple(self.to_value(joint, tick, units) for joint, tick in enumerate(ticks))
+    def to_values(self, counts: Iterable[float], units: Units) -> tuple[float, ...]:
+        return tuple(self.to_value(joint, count, units) for joint, count in enumerate(counts))
 
-    def to_ticks(self, values: Iterable[float], units: Units) -> tuple[float, ...]:
+    def to_counts(self, values: Iterable[float], units: Units) -> tuple[float, ...]:
         """Neither rounded nor clamped: that is the limiter's job, and NaN must reach it."""
-        return tuple(self.to_tick(joint, value, units) for joint, value in enumerate(values))
+        return tuple(self.to_count(joint, value, units) for joint, value in enumerate(values))
 
-    def to_value(self, joint: int, tick: float, units: Units) -> float:
+    def to_value(self, joint: int, count: float, units: Units) -> float:
         entry = self.joints[joint]
         if units == "degrees" and joint != GRIPPER:
-            return (tick - entry.middle) / TICKS_PER_DEGREE
-        share = min(max((tick - entry.range_min) / entry.span, 0.0), 1.0)
+            return (count - entry.middle) / COUNTS_PER_DEGREE
+        share = min(max((count - entry.range_min) / entry.span, 0.0), 1.0)
         if entry.drive_mode:
             share = 1 - share
         return share * 100 if joint == GRIPPER else share * 200 - 100
 
-    def to_tick(self, joint: int, value: float, units: Units) -> float:
+    def to_count(self, joint: int, value: float, units: Units) -> float:
         entry = self.joints[joint]
         if units == "degrees" and joint != GRIPPER:
-            return value * TICKS_PER_DEGREE + entry.middle
+            return value * COUNTS_PER_DEGREE + entry.middle
         share = value / 100 if joint == GRIPPER else (value + 100) / 200
         if entry.drive_mode:
             share = 1 - share
@@ -79,10 +79,10 @@ class Calibration(Struct, frozen=True):
 
     def warnings(self) -> Iterator[str]:
         for joint, entry in enumerate(self.joints):
-            if entry.range_max > MAX_TICK:
+            if entry.range_max > MAX_COUNT:
                 yield (
-                    f"{JOINTS[joint]}: range_max {entry.range_max} is past the encoder's last tick, so no "
-                    f"goal goes above {MAX_TICK}. Recalibrate this joint to regain its whole travel."
+                    f"{JOINTS[joint]}: range_max {entry.range_max} is past the encoder's last count, so no "
+                    f"goal goes above {MAX_COUNT}. Recalibrate this joint to regain its whole travel."
                 )
             if entry.drive_mode and joint != GRIPPER:
                 yield (
@@ -101,8 +101,8 @@ def _fault(joint: int, entry: JointCalibration) -> str | None:
         return f"homing_offset {entry.homing_offset} does not fit the servo's 11 bits (±{MAX_OFFSET})"
     if max(entry.range_min, entry.range_max) >= _SIGN_BIT:
         return f"{extent} holds a sign bit: a negative position was read as a large one"
-    if entry.range_min < 0 or entry.range_max > MAX_TICK + _TOLERATED_OVERSHOOT:
-        return f"{extent} lies outside the encoder's 0..{MAX_TICK}"
+    if entry.range_min < 0 or entry.range_max > MAX_COUNT + _TOLERATED_OVERSHOOT:
+        return f"{extent} lies outside the encoder's 0..{MAX_COUNT}"
     if entry.span < 0:
         return f"{extent} is inverted: range_min is above range_max"
     if entry.span == 0:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from so101d.core.joints import TICKS_PER_DEGREE
+from so101d.core.joints import COUNTS_PER_DEGREE
 
 Row = Sequence[float]
 
@@ -11,8 +11,8 @@ LINGER_SECONDS = 0.3
 FADE_SECONDS = 0.5
 _SLOW_SECONDS = 0.06
 # A larger gap is a change of mind, and a joint that is slower counts as still. Both may go back.
-_DISAGREEMENT = 8 * TICKS_PER_DEGREE
-_CREEP_PER_SECOND = 0.5 * TICKS_PER_DEGREE
+_DISAGREEMENT = 8 * COUNTS_PER_DEGREE
+_CREEP_PER_SECOND = 0.5 * COUNTS_PER_DEGREE
 _YIELDED_SHARE = 0.7
 
 

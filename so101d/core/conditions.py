@@ -59,7 +59,7 @@ class Condition(StrEnum):
 TABLE: dict[Condition, tuple[Severity, str]] = {
     Condition.BAD_TARGET: (
         Severity.WARN,
-        "The target is not six finite numbers, so the arm holds. Mend the policy.",
+        "The target is not six finite numbers, so the arm holds. Fix the policy.",
     ),
     Condition.POLICY_LATE: (
         Severity.WARN,

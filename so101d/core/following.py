@@ -30,4 +30,4 @@ class Following:
                 self._ages[joint] = age + 1
         if any(age is None or age > patience for age in self._ages):
             return None
-        return self._follower.to_ticks(self._leader.to_values(self._positions, self._units), self._units)
+        return self._follower.to_counts(self._leader.to_values(self._positions, self._units), self._units)

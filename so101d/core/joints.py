@@ -1,4 +1,4 @@
-"""The six joints and their units. Inside the daemon every position is in encoder ticks."""
+"""The six joints and their units. Inside the daemon every position is in encoder counts."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -10,9 +10,9 @@ GRIPPER = JOINTS.index("gripper")
 HEAVY_JOINTS = ("shoulder_lift", "elbow_flex", "wrist_flex")
 
 TURN = 4096
-MAX_TICK = TURN - 1
+MAX_COUNT = TURN - 1
 # LeRobot divides the turn by 4095, not 4096, and its datasets carry that scale.
-TICKS_PER_DEGREE = MAX_TICK / 360
+COUNTS_PER_DEGREE = MAX_COUNT / 360
 
 Units = Literal["degrees", "percent"]
 Role = Literal["follower", "leader"]

@@ -174,7 +174,7 @@ class Loaded(Struct, frozen=True, tag=True):
     """Policy to main: it awaits a trial."""
 
 
-class Trial(Struct, frozen=True, tag=True):
+class TrialCall(Struct, frozen=True, tag=True):
     """Main to policy: call it once on this, and throw the answer away."""
 
     positions: Pose

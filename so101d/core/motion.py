@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from so101d.core import effort, limiter, unwinding
 from so101d.core.conditions import HOT_PAUSE_SECONDS, Condition, Finding
-from so101d.core.joints import GRIPPER, HEAVY_JOINTS, JOINTS, TICKS_PER_DEGREE, Pose
+from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, HEAVY_JOINTS, JOINTS, Pose
 from so101d.core.protection import Watch
 from so101d.core.rules import Rules
 from so101d.core.state import DRIVEN, Inputs, Mode, Output, State
@@ -18,7 +18,7 @@ _STALE_SECONDS = 0.1
 # A gripper that stands this far short of its goal has something in it.
 _TOUCH = 12
 # Easing moves no joint forward, and must end before the servo trips, however slow the engaging speed.
-_EASING_SPEED = 60 * TICKS_PER_DEGREE
+_EASING_SPEED = 60 * COUNTS_PER_DEGREE
 # Where an SO-101 lies folded, as shares of these joints' ranges.
 _FOLDED = {"shoulder_lift": 0.0, "elbow_flex": 1.0, "wrist_flex": 0.8}
 NO_WAY_HOME = (Condition.PARK_BLOCKED, Condition.REST_OUT_OF_RANGE)

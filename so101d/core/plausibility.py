@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from so101d.core.calibration import Calibration
-from so101d.core.joints import GRIPPER, JOINTS, MAX_TICK, Units
+from so101d.core.joints import GRIPPER, JOINTS, MAX_COUNT, Units
 from so101d.core.policy import Floats
 
 # In the values' own units. Owners' ranges differ by up to 30°, and the limiter clamps what is left.
@@ -30,7 +30,7 @@ _OLD_DEGREES = (
     "backward compatibility describes."
 )
 _COUNTS = (
-    f"look like raw encoder counts (0..{MAX_TICK}). Convert them to degrees or percent, with the calibration "
+    f"look like raw encoder counts (0..{MAX_COUNT}). Convert them to degrees or percent, with the calibration "
     "of the arm that they come from."
 )
 
@@ -90,7 +90,7 @@ def _table(rows: ArrayLike) -> Floats:
 
 def _are_counts(values: Floats) -> bool:
     typical = np.median(values, axis=0)
-    return bool((typical > 360).sum() >= 4 and typical.min() >= 0 and typical.max() <= 1.1 * MAX_TICK)
+    return bool((typical > 360).sum() >= 4 and typical.min() >= 0 and typical.max() <= 1.1 * MAX_COUNT)
 
 
 def _fit_old_range(values: Floats) -> bool:

@@ -17,7 +17,7 @@ class Status(IntFlag):
 
 
 class Reading(Struct, frozen=True, array_like=True, gc=False):
-    """`load` is drive duty in 0.1 %, `decivolts` the supply, and `speed_cap` is in ticks/s, 0 for none."""
+    """`load` is drive duty in 0.1 %, `decivolts` the supply, and `speed_cap` is in counts/s, 0 for none."""
 
     position: int
     goal: int = 0

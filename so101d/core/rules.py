@@ -1,14 +1,14 @@
-"""The configuration as `step` needs it: in encoder ticks and control ticks."""
+"""The configuration as `step` needs it: in encoder counts and control ticks."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from so101d.core.calibration import FULL_TURN_SPAN, Calibration
-from so101d.core.joints import MAX_TICK, TICKS_PER_DEGREE, WRIST_ROLL, Pose
+from so101d.core.joints import COUNTS_PER_DEGREE, MAX_COUNT, WRIST_ROLL, Pose
 from so101d.core.settings import Settings
 
 # Slow enough for a servo that unwinds to be seen, and switched off, within 10 degrees.
-_PROBATION_SPEED = 30 * TICKS_PER_DEGREE
+_PROBATION_SPEED = 30 * COUNTS_PER_DEGREE
 _PROBATION_STEP = 12
 
 
@@ -45,26 +45,26 @@ class Rules(Struct, frozen=True):
 def make_rules(settings: Settings, calibration: Calibration, rest: Pose | None = None) -> Rules:
     limits = settings.limits
     low = [joint.range_min for joint in calibration.joints]
-    high = [min(joint.range_max, MAX_TICK) for joint in calibration.joints]
+    high = [min(joint.range_max, MAX_COUNT) for joint in calibration.joints]
     roll = calibration.joints[WRIST_ROLL]
     # A full turn says nothing of the real stops, and its ends lie on the encoder's seam.
     if roll.span >= FULL_TURN_SPAN:
-        reach = limits.wrist_roll_deg * TICKS_PER_DEGREE
+        reach = limits.wrist_roll_deg * COUNTS_PER_DEGREE
         low[WRIST_ROLL], high[WRIST_ROLL] = int(roll.middle - reach) + 1, int(roll.middle + reach)
-    engage_speed = min(limits.engage_deg_s, limits.speed_deg_s) * TICKS_PER_DEGREE
+    engage_speed = min(limits.engage_deg_s, limits.speed_deg_s) * COUNTS_PER_DEGREE
     return Rules(
         calibration=calibration,
         rate_hz=settings.rate_hz,
         low=tuple(low),
         high=tuple(high),
-        step=int(limits.speed_deg_s * TICKS_PER_DEGREE / settings.rate_hz),
+        step=int(limits.speed_deg_s * COUNTS_PER_DEGREE / settings.rate_hz),
         engage_step=int(engage_speed / settings.rate_hz),
         engage_speed=int(engage_speed),
-        lead=int(limits.lead_deg * TICKS_PER_DEGREE),
+        lead=int(limits.lead_deg * COUNTS_PER_DEGREE),
         warm_celsius=limits.warm_c,
         hot_celsius=limits.hot_c,
         rest=rest,
         probation_speed=int(min(engage_speed, _PROBATION_SPEED, _PROBATION_STEP * settings.rate_hz)),
-        blocked_error=round(limits.blocked_deg * TICKS_PER_DEGREE),
-        park_tolerance=round(limits.park_tolerance_deg * TICKS_PER_DEGREE),
+        blocked_error=round(limits.blocked_deg * COUNTS_PER_DEGREE),
+        park_tolerance=round(limits.park_tolerance_deg * COUNTS_PER_DEGREE),
     )

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from so101d.core.conditions import Condition, Finding
 from so101d.core.errors import Error, error_with
 from so101d.core.launch import PolicyLaunch
-from so101d.core.messages import Failed, Finished, Forget, FromPolicy, Loaded, Note, Ready, Tick, Trial
+from so101d.core.messages import Failed, Finished, Forget, FromPolicy, Loaded, Note, Ready, Tick, TrialCall
 from so101d.core.requests import next_seed
 from so101d.core.supervisor.model import PartEnded, PolicyPart, PolicyReady
 from so101d.daemon.camera_host import CameraHost
@@ -61,7 +61,7 @@ class PolicyHost(Host):
             if tick.state.positions and not any(camera.unready for camera in self._cameras):
                 # Newer than the tick's, which may be from just before a camera's first frame.
                 frames = tuple(camera.index.newest() for camera in self._cameras) or tick.frames
-                self._awaits_trial = not self._worker.channel.send(Trial(tick.state.positions, frames))
+                self._awaits_trial = not self._worker.channel.send(TrialCall(tick.state.positions, frames))
 
     def poll(self, now: float) -> None:
         for message in self._worker.receive(now):

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from so101d.core.errors import InputError
-from so101d.core.joints import GRIPPER, JOINTS, TICKS_PER_DEGREE, Units
+from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS, Units
 from so101d.datasets import layout, sidecar
 from so101d.datasets.encoding import PIXEL_FORMAT, video_info
 from so101d.datasets.journal import WORK_FOLDER, Codec, Setup, journals, read_setup
@@ -205,8 +205,8 @@ def _check_units(root: Path, info: Info, ours: Units, given: Units | None) -> No
 
 
 def _apparent_units(episodes: list[Episode]) -> Units | None:
-    """Measured degrees are whole encoder steps from a middle that may lie between two. Percent is not."""
-    half_steps = np.concatenate([episode.states[:, :GRIPPER] for episode in episodes]) * 2 * TICKS_PER_DEGREE
+    """Measured degrees are whole encoder counts from a middle that may lie between two. Percent is not."""
+    half_steps = np.concatenate([episode.states[:, :GRIPPER] for episode in episodes]) * 2 * COUNTS_PER_DEGREE
     if np.abs(half_steps - half_steps.round()).max() < 0.01:
         return "degrees"
     return None if beyond_percent(episodes) else "percent"

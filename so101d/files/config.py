@@ -17,7 +17,7 @@ from so101d.core.addresses import without_secrets
 from so101d.core.calibration import Calibration
 from so101d.core.camera_url import checked_url, concealed, is_url
 from so101d.core.errors import InputError
-from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, Pose
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Pose
 from so101d.core.launch import Config
 from so101d.core.settings import CameraSettings, Settings
 from so101d.files.calibration import MAX_DEPTH, load_calibration
@@ -232,17 +232,17 @@ def _check(settings: Settings) -> None:
         devices.add(device)
     if settings.leader and realpath(settings.leader.port) == realpath(settings.follower.port):
         raise ValueError("`leader.port` is the same device as `follower.port`")
-    slowest = settings.rate_hz / TICKS_PER_DEGREE
+    slowest = settings.rate_hz / COUNTS_PER_DEGREE
     for key in ("speed_deg_s", "engage_deg_s"):
         if getattr(settings.limits, key) < slowest:
-            raise ValueError(f"`limits.{key}` must be over {slowest:.1f}, one encoder step a tick")
+            raise ValueError(f"`limits.{key}` must be over {slowest:.1f}, one encoder count a tick")
 
 
 def _rest_pose(path: Path, settings: Settings, calibration: Calibration) -> Pose | None:
     if settings.follower.rest_pose is None:
         return None
-    pose = tuple(round(tick) for tick in calibration.to_ticks(settings.follower.rest_pose, settings.units))
-    slack = 5 * TICKS_PER_DEGREE
+    pose = tuple(round(tick) for tick in calibration.to_counts(settings.follower.rest_pose, settings.units))
+    slack = 5 * COUNTS_PER_DEGREE
     for name, tick, joint in zip(JOINTS, pose, calibration.joints, strict=True):
         if not joint.range_min - slack <= tick <= joint.range_max + slack:
             raise InputError(

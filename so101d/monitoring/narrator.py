@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field
 
 from so101d.core.conditions import Condition, Finding, Severity
-from so101d.core.joints import TICKS_PER_DEGREE, Pose
+from so101d.core.joints import COUNTS_PER_DEGREE, Pose
 from so101d.core.messages import Choice, Note, PolicyUse, Tick
 from so101d.core.schedule import Grid
 from so101d.core.state import DRIVEN, Mode, Source, State
@@ -24,7 +24,7 @@ _BY_DETAIL |= {Condition.CAMERA_LOST, Condition.UNSAVED_EPISODES}
 _COUNTDOWN_SECONDS = 3
 _ABSENT_SECONDS = 2.0
 _NOWHERE_SECONDS = 4.0
-_NOWHERE_TICKS = 2 * TICKS_PER_DEGREE
+_NOWHERE_COUNTS = 2 * COUNTS_PER_DEGREE
 
 
 @dataclass
@@ -146,7 +146,7 @@ class Narrator:
             return
         pose = tick.state.positions
         if not self._moved or any(
-            abs(a - b) > _NOWHERE_TICKS for a, b in zip(pose, self._moved[1], strict=True)
+            abs(a - b) > _NOWHERE_COUNTS for a, b in zip(pose, self._moved[1], strict=True)
         ):
             self._moved = (tick.time, pose)
         elif tick.time - self._moved[0] > _NOWHERE_SECONDS:

@@ -35,5 +35,5 @@ class Ranges:
 
     def _span(self, joint: int, *counts: float) -> list[float]:
         # `to_value` would clamp percent, and so hide what this is meant to show.
-        zero, one = (self._rules.calibration.to_tick(joint, value, self._units) for value in (0, 1))
+        zero, one = (self._rules.calibration.to_count(joint, value, self._units) for value in (0, 1))
         return sorted(round((count - zero) / (one - zero), 1) for count in counts)

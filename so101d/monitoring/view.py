@@ -70,7 +70,7 @@ def _joints(config: Config, status: dict[str, Any]) -> Iterator[Segment]:
         for key, mark in (("goal", "│"), ("position", "●")):
             values[key] = "unknown" if known["torque"] is None else "on" if known["torque"] else "off"
             if known[key] is not None:
-                count = config.follower.to_tick(joint, known[key], status["units"])
+                count = config.follower.to_count(joint, known[key], status["units"])
                 cells[clamp(int((count - entry.range_min) / entry.span * _WIDTH), 0, _WIDTH - 1)] = mark
                 values[key] = (
                     f"{known[key]:.1f}{'°' if status['units'] == 'degrees' and joint != GRIPPER else '%'}"

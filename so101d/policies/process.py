@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from so101d.core.conditions import Condition, Finding
 from so101d.core.errors import Error
 from so101d.core.launch import PolicyLaunch
-from so101d.core.messages import NO_ANSWER, Failed, Finished, Loaded, Note, Ready, Sample, Trial
+from so101d.core.messages import NO_ANSWER, Failed, Finished, Loaded, Note, Ready, Sample, TrialCall
 from so101d.core.policy import Decline, Policy
 from so101d.core.requests import PolicyChoice
 from so101d.core.text import text_of
@@ -29,7 +29,7 @@ class Done(Exception):  # noqa: N818 (the end of a replay is no error)
 
 
 class _Forwarder(logging.Handler):
-    def __init__(self, main: Channel[Trial]) -> None:
+    def __init__(self, main: Channel[TrialCall]) -> None:
         super().__init__()
         self._main = main
 
@@ -57,7 +57,7 @@ class SampleAge:
 
 
 def serve(launch: PolicyLaunch, load: Callable[[PolicyChoice], Policy]) -> None:
-    main: Channel[Trial] = Channel(launch.main, Trial)
+    main: Channel[TrialCall] = Channel(launch.main, TrialCall)
     control: Channel[Sample] = Channel(launch.control, Sample)
     sys.stdout = sys.stderr
     logging.raiseExceptions = False

@@ -12,7 +12,7 @@ from so101d.core.calibration import Calibration
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, Pose, Units
 from so101d.core.launch import Config
-from so101d.core.messages import Chunk, Sample, Trial
+from so101d.core.messages import Chunk, Sample, TrialCall
 from so101d.core.plausibility import doubt_about_motion, doubt_about_pose, doubt_about_range
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy
 from so101d.core.requests import PolicyChoice, next_seed
@@ -82,9 +82,9 @@ class Runner:
     def start(self) -> Pose | None:
         if self._spec.start_pose is None:
             return None
-        return tuple(round(tick) for tick in self._calibration.to_ticks(self._spec.start_pose, self._units))
+        return tuple(round(tick) for tick in self._calibration.to_counts(self._spec.start_pose, self._units))
 
-    def try_out(self, trial: Trial, dry_run: bool = False) -> None:
+    def try_out(self, trial: TrialCall, dry_run: bool = False) -> None:
         """Raises if the policy cannot drive this rig. Declining is no failure: the arm may lie anywhere.
 
         A dry run is there to show wrong values, so it is only warned of them.
@@ -136,7 +136,7 @@ class Runner:
             calling.reset(self._policy, np.random.default_rng(self._seed))
             self._needs_reset = False
         answer = self._ask(observation)
-        rows = self._in_ticks(self._slowed(answer.rows)).tolist()
+        rows = self._in_counts(self._slowed(answer.rows)).tolist()
         seconds, cameras = time.monotonic() - started, self._needed_cameras()
         return Chunk(
             sample.slot,
@@ -191,9 +191,9 @@ class Runner:
         moments = np.arange(0, len(rows) - 1 + 1e-9, self._choice.speed)[: calling.MAX_ROWS]
         return np.column_stack([np.interp(moments, np.arange(len(rows)), column) for column in rows.T])
 
-    def _in_ticks(self, rows: Floats) -> Floats:
+    def _in_counts(self, rows: Floats) -> Floats:
         zero, one = (
-            np.array(self._calibration.to_ticks([value] * len(JOINTS), self._units)) for value in (0, 1)
+            np.array(self._calibration.to_counts([value] * len(JOINTS), self._units)) for value in (0, 1)
         )
         return np.asarray(zero + (one - zero) * rows.clip(-_LARGEST, _LARGEST), dtype=np.float64)
 

@@ -17,7 +17,7 @@ from so101d.control.policy_feed import PolicyFeed
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import Pose, Units
 from so101d.core.launch import Config
-from so101d.core.messages import Chunk, Frames, Sample, Stages, Tick, Trial
+from so101d.core.messages import Chunk, Frames, Sample, Stages, Tick, TrialCall
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy
 from so101d.core.requests import PolicyChoice
 from so101d.core.rules import make_rules
@@ -98,7 +98,7 @@ class _DirectLink:
     def send(self, message: Sample) -> bool:
         if message.slot == 0:
             with _blaming_the_policy():
-                self._runner.try_out(Trial(message.positions, ()))
+                self._runner.try_out(TrialCall(message.positions, ()))
         self._runner.remember(message)
         self._coming = self._coming or replace(self._answer(), seconds=self._delay)
         return True
@@ -178,4 +178,4 @@ def _blaming_the_policy() -> Iterator[None]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        raise Error(f"The policy failed: {describe_exception(error)}. Mend it.") from error
+        raise Error(f"The policy failed: {describe_exception(error)}. Fix it.") from error

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from so101d.bringup.arms import read_arm
 from so101d.bringup.dialogue import Dialogue, say
 from so101d.core.calibration import Calibration
-from so101d.core.joints import GRIPPER, JOINTS, TICKS_PER_DEGREE
+from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS
 from so101d.core.state import Mode
 from so101d.files.profile import ArmProfile
 from so101d.selftest import measures
@@ -17,7 +17,7 @@ from so101d.servos.identity import stored_offsets
 
 _HOLD_SECONDS = 20
 _STEADY_CELSIUS = 5
-_STEADY_COUNTS = 3 * TICKS_PER_DEGREE
+_STEADY_COUNTS = 3 * COUNTS_PER_DEGREE
 
 
 def raised_steps(driver: Driver, dialogue: Dialogue, arm: ArmProfile, steps: dict[str, bool]) -> None:
@@ -77,7 +77,9 @@ def _cable(driver: Driver, dialogue: Dialogue) -> bool | None:
 
 def _grip(driver: Driver) -> bool:
     before = driver.target[GRIPPER]
-    closed, opened = (round(driver.rules.calibration.to_tick(GRIPPER, share, "degrees")) for share in (0, 50))
+    closed, opened = (
+        round(driver.rules.calibration.to_count(GRIPPER, share, "degrees")) for share in (0, 50)
+    )
     driver.move(GRIPPER, opened)
     driver.ask("Hold something light between the jaws, with your fingers clear of them. Then press Enter.")
     driver.move(GRIPPER, closed)

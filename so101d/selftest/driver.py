@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from so101d.bringup.dialogue import Dialogue, say
 from so101d.core.conditions import Condition, Finding, Severity
 from so101d.core.errors import Error
-from so101d.core.joints import HEAVY_JOINTS, JOINTS, TICKS_PER_DEGREE, Pose
+from so101d.core.joints import COUNTS_PER_DEGREE, HEAVY_JOINTS, JOINTS, Pose
 from so101d.core.launch import Config
 from so101d.core.limiter import within_range
 from so101d.core.modes import step
@@ -41,7 +41,7 @@ class TroubleError(Error):
 def slowed(config: Config) -> Config:
     """One rate for all, so that arms can be compared. A lower speed limit in the configuration stays."""
     limits = config.settings.limits
-    one_count = 1.01 * RATE_HZ / TICKS_PER_DEGREE
+    one_count = 1.01 * RATE_HZ / COUNTS_PER_DEGREE
     speed = max(min(SPEED_DEG_S, limits.speed_deg_s, limits.engage_deg_s), one_count)
     limits = replace(limits, speed_deg_s=speed, engage_deg_s=speed)
     return replace(config, settings=replace(config.settings, rate_hz=RATE_HZ, limits=limits))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from so101d.bringup.dialogue import say
 from so101d.core.conditions import Condition
 from so101d.core.errors import Error
-from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, short_way
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, short_way
 from so101d.files.profile import ArmProfile
 from so101d.selftest import measures
 from so101d.selftest.driver import Driver, Sample
@@ -13,7 +13,7 @@ from so101d.selftest.plan import Move
 from so101d.selftest.verdicts import follows
 
 _TORQUE_ON_SECONDS = 2.0
-_LEADER_MOVED = 5 * TICKS_PER_DEGREE
+_LEADER_MOVED = 5 * COUNTS_PER_DEGREE
 
 # The leader's positions, each with a minus sign if the follower's would fall as it rises.
 LeaderReading = Callable[[], list[int]]

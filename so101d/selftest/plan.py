@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from so101d.core.joints import GRIPPER, JOINTS, TICKS_PER_DEGREE, WRIST_ROLL, Pose
+from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS, WRIST_ROLL, Pose
 from so101d.core.kinematics import end_effector
 from so101d.core.limiter import within_range
 from so101d.core.rules import Rules
 
 TRAVEL_DEGREES = 30
-_TRAVEL = round(TRAVEL_DEGREES * TICKS_PER_DEGREE)
+_TRAVEL = round(TRAVEL_DEGREES * COUNTS_PER_DEGREE)
 _PAN, _LIFT, _ELBOW, _FLEX = range(4)
 # In a folded arm the elbow and the wrist lift the hand, which the shoulder would push into the table.
 _ORDER = (_ELBOW, _FLEX, _LIFT, _PAN, WRIST_ROLL, GRIPPER)
 # Room for sag, and for a calibration that is a little off.
 _CLEARANCE_MM = 60
 # Further from the middle than this, the links come near each other.
-_MOST_OUTWARD = 60 * TICKS_PER_DEGREE
+_MOST_OUTWARD = 60 * COUNTS_PER_DEGREE
 _PATH_POINTS = 10
 _REACH_DEGREES = {_FLEX: 0, _ELBOW: -55, _LIFT: 45}
 # What a person sees while the joint's value falls, and while it rises.
@@ -61,7 +61,7 @@ def small_moves(rules: Rules, lying: Sequence[int]) -> list[Move]:
 def reach_moves(rules: Rules, pose: Pose) -> list[Move]:
     """Short moves in turn, to a level and stretched arm. None if the way is not clear."""
     ends = {
-        joint: round(rules.calibration.to_tick(joint, degrees, "degrees"))
+        joint: round(rules.calibration.to_count(joint, degrees, "degrees"))
         for joint, degrees in _REACH_DEGREES.items()
     }
     moves: list[Move] = []

@@ -10,7 +10,7 @@ from pathlib import Path
 from so101d.bringup.arms import read_arm
 from so101d.bringup.dialogue import AbortedError, Dialogue, say
 from so101d.core.errors import Error
-from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, TURN, Role, names
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, TURN, Role, names
 from so101d.core.launch import Config
 from so101d.core.limiter import within_range
 from so101d.core.rules import Rules, make_rules
@@ -30,9 +30,9 @@ from so101d.servos.identity import SilenceError, WrongArmError
 from so101d.servos.port import PortError
 
 # Further outside its range than this, a joint could not be brought back to where it lay.
-_MOST_OUTSIDE = 6 * TICKS_PER_DEGREE
+_MOST_OUTSIDE = 6 * COUNTS_PER_DEGREE
 # The arm may settle a little while the person reads.
-_MOST_SHIFT = 5 * TICKS_PER_DEGREE
+_MOST_SHIFT = 5 * COUNTS_PER_DEGREE
 _CAUSES = {AbortedError: "person", WrongArmError: "wrong_arm", SilenceError: "silent", PortError: "port"}
 
 
@@ -119,7 +119,7 @@ class _Session:
         leader, follower, units = self._config.leader, self._config.follower, self._config.settings.units
         assert leader and self._leader
         ends = zip(*((entry.range_min, entry.range_max) for entry in leader.joints), strict=True)
-        lows, highs = (follower.to_ticks(leader.to_values(end, units), units) for end in ends)
+        lows, highs = (follower.to_counts(leader.to_values(end, units), units) for end in ends)
         return [
             reg.POSITION.decode(memory) * (1 if high > low else -1)
             for memory, low, high in zip(read_arm(self._leader, leader.ids), lows, highs, strict=True)
@@ -152,7 +152,7 @@ def _cause(error: Error) -> dict[str, list[str]]:
 
 def _announcement(rules: Rules, moves: list[Move]) -> str:
     home = "at its rest pose" if rules.rest else "where it lies now"
-    speed = rules.engage_speed / TICKS_PER_DEGREE
+    speed = rules.engage_speed / COUNTS_PER_DEGREE
     return "\n".join(
         [
             f"\nThe follower will stiffen. Then one joint at a time moves by up to {TRAVEL_DEGREES}°, at "

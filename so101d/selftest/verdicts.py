@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from statistics import median
 
 from so101d.bringup.servo_checks import judge_block_read
-from so101d.core.joints import JOINTS, TICKS_PER_DEGREE, Role
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Role
 from so101d.files.profile import ArmProfile, JointProfile, Profile, Verdict
 
 _MOST_LOST = 0.02
-_TWITCH = 2 * TICKS_PER_DEGREE
+_TWITCH = 2 * COUNTS_PER_DEGREE
 _LONGEST_LAG_MS = 200
 # Above what the standard kit shows in the physics scene.
 _USUAL_SAG_DEGREES = {"Raised": 6, "Stretched": 10}
@@ -69,7 +69,7 @@ def _worst(arm: ArmProfile, counts: Callable[[JointProfile], int | None]) -> tup
     if not found:
         return None
     value, name = max(found)
-    return value, f"{value / TICKS_PER_DEGREE:.1f}°" + f" ({name})" * bool(value)
+    return value, f"{value / COUNTS_PER_DEGREE:.1f}°" + f" ({name})" * bool(value)
 
 
 def _round_trip(role: Role, arm: ArmProfile, rate_hz: float) -> Iterator[Verdict]:
@@ -149,7 +149,7 @@ def _sag(arm: ArmProfile) -> Iterator[Verdict]:
     for pose, worst in poses.items():
         if worst:
             said = f"{pose}, the arm stands up to {worst[1]} short of its goal."
-            if worst[0] > (usual := _USUAL_SAG_DEGREES[pose]) * TICKS_PER_DEGREE:
+            if worst[0] > (usual := _USUAL_SAG_DEGREES[pose]) * COUNTS_PER_DEGREE:
                 remedy = "That is much: keep loads light and near the base, and check the supply's voltage."
                 yield Verdict("warning", "sag", f"{said} {remedy}")
             else:

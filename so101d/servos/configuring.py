@@ -8,7 +8,7 @@ from functools import partial
 from so101d.core.calibration import Calibration, JointCalibration
 from so101d.core.effort import HOLDING_ERROR
 from so101d.core.errors import Error
-from so101d.core.joints import GRIPPER, MAX_TICK, clamp, short_way
+from so101d.core.joints import GRIPPER, MAX_COUNT, clamp, short_way
 from so101d.core.readings import Status
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
@@ -133,7 +133,7 @@ def _make_calm(bus: Bus, servo: int, memory: bytes) -> None:
         return
     position = reg.POSITION.decode(memory)
     holds_a_pose = reg.TORQUE_ENABLE.decode(memory) == 1 and reg.OPERATING_MODE.decode(memory) == 0
-    if not holds_a_pose or not 0 <= position <= MAX_TICK:
+    if not holds_a_pose or not 0 <= position <= MAX_COUNT:
         bus.write(servo, reg.TORQUE_ENABLE, 0)
     elif abs(reg.GOAL_POSITION.decode(memory) - position) > HOLDING_ERROR:
         _stop_at(bus, servo, position)

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
-from so101d.core.joints import MAX_TICK
+from so101d.core.joints import MAX_COUNT
 from so101d.core.readings import Reading, Readings
 from so101d.core.state import Output
 from so101d.servos import registers as reg
@@ -40,12 +40,12 @@ _FOLLOWER = _layout(
 
 def _leader_reading(block: bytes) -> Reading | None:
     position, status = _LEADER.unpack_from(block)
-    return Reading(position, status=status) if position <= MAX_TICK else None
+    return Reading(position, status=status) if position <= MAX_COUNT else None
 
 
 def _follower_reading(block: bytes) -> Reading | None:
     torque, acceleration, goal, cap, position, load, decivolts, celsius, status = _FOLLOWER.unpack_from(block)
-    if position > MAX_TICK:
+    if position > MAX_COUNT:
         return None
     goal, load, cap = reg.GOAL_POSITION.signed(goal), reg.LOAD.signed(load), reg.GOAL_VELOCITY.signed(cap)
     return Reading(position, goal, torque == 1, load, decivolts, celsius, status, cap, acceleration == 0)

@@ -6,14 +6,14 @@ from msgspec.structs import replace
 from so101d.core.calibration import FULL_TURN_SPAN, Calibration, JointCalibration
 from so101d.core.joints import HEAVY_JOINTS, JOINTS, TURN, Role, clamp
 from so101d.servos import registers as reg
-from so101d.sim.motor import DUTY_PER_TICK, STALL_AMPS, TOP_SPEED, Motor
+from so101d.sim.motor import DUTY_PER_COUNT, STALL_AMPS, TOP_SPEED, Motor
 from so101d.sim.script import REST
 from so101d.sim.servo import Servo
 
 # A hand sweeping a joint stops a little short of its hard stops.
 _PLAY = 60
 # Duty for each count of error, at LeRobot's gain.
-_STIFFNESS = 16 * DUTY_PER_TICK
+_STIFFNESS = 16 * DUTY_PER_COUNT
 _LAG_SECONDS = 1 / (_STIFFNESS * TOP_SPEED)
 
 
@@ -85,7 +85,7 @@ def assemble(calibration: Calibration, role: Role, build: Build | None = None) -
     build = build or (LEADER_BUILD if role == "leader" else TWELVE_VOLT)
     servos = []
     for name, entry, rest, sag in zip(
-        JOINTS, calibration.joints, calibration.to_ticks(REST, "degrees"), build.sag, strict=True
+        JOINTS, calibration.joints, calibration.to_counts(REST, "degrees"), build.sag, strict=True
     ):
         position = clamp(round(rest), entry.range_min, entry.range_max)
         saved = {

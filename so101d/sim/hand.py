@@ -7,13 +7,13 @@ import math
 from collections.abc import Sequence
 
 from so101d.core.calibration import FULL_TURN_SPAN, Calibration
-from so101d.core.joints import JOINTS, TICKS_PER_DEGREE
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS
 from so101d.servos import registers as reg
 from so101d.sim.chain import Chain, Instruction, Request
 from so101d.sim.script import PickAndPlace
 from so101d.sim.servo import Servo
 
-_ROLL_REACH = 160 * TICKS_PER_DEGREE
+_ROLL_REACH = 160 * COUNTS_PER_DEGREE
 # A sweep advances with each reading, so that a slow reader misses none of it.
 _STRIDE_POLLS, _DWELL_POLLS = 40, 8
 _LET_GO_SECONDS = 0.5
@@ -91,7 +91,7 @@ class Hand:
         if self._is_watched(now) and not (self._leader and self._leader._is_watched(now)):
             return self._sweep[min(self._polls or 0, len(self._sweep) - 1)]
         if self._follower and any(servo[reg.TORQUE_ENABLE] for servo in self._follower._servos):
-            return self._calibration.to_ticks(self._task(now - self._idle_at), "degrees")
+            return self._calibration.to_counts(self._task(now - self._idle_at), "degrees")
         self._idle_at = now
         # A limp follower is left to its weight.
         return self._rest if self._follower or now - self._polled_at < 2 * _LET_GO_SECONDS else ()

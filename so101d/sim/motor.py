@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from so101d.core.joints import TURN
 
-# Ticks/s at full duty, and duty per tick of error and unit of P: a lag of 72 ms at LeRobot's gain.
+# counts/s at full duty, and duty per tick of error and unit of P: a lag of 72 ms at LeRobot's gain.
 TOP_SPEED = 3400
-DUTY_PER_TICK = 0.166 * math.tau / TURN
+DUTY_PER_COUNT = 0.166 * math.tau / TURN
 MAX_DUTY = 0.97
 STALL_AMPS = 2.7
 AMBIENT_CELSIUS = 25.0
@@ -19,7 +19,7 @@ _COOLING_SECONDS = 300
 
 @dataclass
 class Motor:
-    """Positions are raw encoder ticks, and count on past a turn."""
+    """Positions are raw encoder counts, and count on past a turn."""
 
     shaft: float = 2048.0
     stops: tuple[float, float] = (-math.inf, math.inf)

@@ -101,7 +101,7 @@ class Rig:
                 (self.folder / f"{role}.json").unlink(missing_ok=True)
         else:
             motion = (lambda _: tabletop.hand) if tabletop else PickAndPlace()
-            chains["leader"].script = lambda moment: leader.to_ticks(motion(moment - now), "degrees")
+            chains["leader"].script = lambda moment: leader.to_counts(motion(moment - now), "degrees")
             save_calibration(self.folder / "follower.json", follower)
             save_calibration(self.folder / "leader.json", leader)
         self.follower, self.leader = (Wire(chains[role], self.folder / role) for role in chains)

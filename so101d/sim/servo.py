@@ -10,7 +10,7 @@ from so101d.core.joints import TURN, clamp
 from so101d.core.readings import Status
 from so101d.servos import registers as reg
 from so101d.servos.registers import Register
-from so101d.sim.motor import DUTY_PER_TICK, MAX_DUTY, TOP_SPEED, Motor
+from so101d.sim.motor import DUTY_PER_COUNT, MAX_DUTY, TOP_SPEED, Motor
 
 _MEMORY_BYTES = 87
 _RECENTRE = 128
@@ -215,7 +215,7 @@ class Servo:
             return self[reg.GOAL_VELOCITY] / TOP_SPEED
         reach = min(abs(self[reg.GOAL_VELOCITY]) or math.inf, TOP_SPEED) * seconds
         self._target += min(max(self._aim - self._target, -reach), reach)
-        return (self._target - self._counted) * self[reg.P_GAIN] * DUTY_PER_TICK
+        return (self._target - self._counted) * self[reg.P_GAIN] * DUTY_PER_COUNT
 
     def _protect(self, seconds: float) -> None:
         percent, shaft = (abs(self._duty) + _STARTING_DUTY) * 100, self.motor.shaft

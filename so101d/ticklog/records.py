@@ -1,6 +1,6 @@
 """The tick log's records. They are stored, so a field may be added with a default, and never changed.
 
-They share nothing with the daemon's own structs but names. Positions are in encoder ticks.
+They share nothing with the daemon's own structs but names. Positions are in encoder counts.
 """
 
 from typing import Annotated, Any, TypeVar

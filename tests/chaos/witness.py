@@ -62,7 +62,7 @@ class Witness:
 
     def __init__(self, bench):
         bench.configure(follower={"rest_pose": list(REST)})
-        rest = tuple(map(round, bench.rig.calibration.to_ticks(REST, "degrees")))
+        rest = tuple(map(round, bench.rig.calibration.to_counts(REST, "degrees")))
         self.limits = default_limits(bench.rig.folder / "follower.json", rest)
         self.follower, self.leader = listen(bench.follower), listen(bench.leader)
         self.commands, self._history = [], []

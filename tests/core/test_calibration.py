@@ -27,7 +27,7 @@ def test_ticks_survive_the_trip_through_a_stored_value(data, joint, units, drive
     calibration = changed(joint, range_min=low, range_max=high, drive_mode=drive_mode)
     for tick in range(low, high + 1):
         value = as_float32(calibration.to_value(joint, tick, units))
-        assert round(calibration.to_tick(joint, value, units)) == tick
+        assert round(calibration.to_count(joint, value, units)) == tick
 
 
 def test_zero_is_the_middle_of_the_range_and_only_percent_is_inverted_or_clamped():

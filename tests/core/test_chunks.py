@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from so101d.core.chunks import Plan
-from so101d.core.joints import TICKS_PER_DEGREE
+from so101d.core.joints import COUNTS_PER_DEGREE
 
 
 def rows(*values):
@@ -46,12 +46,12 @@ def test_slow_chunks_that_disagree_by_five_degrees_neither_pause_nor_tug_back(la
     observed, due, bias, speed = 0, latencies[1], 2.5, degrees_per_second / 30
     for tick in range(600):
         if tick == due:
-            chunk = [(speed * (observed + k) + bias) * TICKS_PER_DEGREE for k in range(50)]
+            chunk = [(speed * (observed + k) + bias) * COUNTS_PER_DEGREE for k in range(50)]
             plan.merge(observed, rows(*chunk), tick)
             observed, due, bias = tick, tick + chance.randint(*latencies), -bias
         if tick >= latencies[1]:
             assert plan.covers(tick)
-            played.append(plan.row(tick)[0] / TICKS_PER_DEGREE)
+            played.append(plan.row(tick)[0] / COUNTS_PER_DEGREE)
             assert abs(played[-1] - speed * tick) <= 2.51
     steps = [after - before for before, after in pairwise(played)]
     assert min(step / speed for step in steps) > 0.29
@@ -60,7 +60,7 @@ def test_slow_chunks_that_disagree_by_five_degrees_neither_pause_nor_tug_back(la
 
 @pytest.mark.parametrize(("gap", "speed"), [(5, 0), (30, 0.1)])
 def test_a_still_target_or_a_change_of_mind_is_reached_within_the_fade(gap, speed):
-    plan, chunk = Plan(30), [speed * k * TICKS_PER_DEGREE for k in range(50)]
-    plan.merge(0, rows(*[gap * TICKS_PER_DEGREE] * 50), now=0)
+    plan, chunk = Plan(30), [speed * k * COUNTS_PER_DEGREE for k in range(50)]
+    plan.merge(0, rows(*[gap * COUNTS_PER_DEGREE] * 50), now=0)
     plan.merge(0, rows(*chunk), now=6)
     assert plan.row(21) == [chunk[21]]

@@ -3,7 +3,7 @@
 import pytest
 
 from so101d.core.conditions import Condition
-from so101d.core.joints import JOINTS, TICKS_PER_DEGREE
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS
 from so101d.core.settings import LimitSettings
 from so101d.core.state import Command, Mode, Source, State, Verb
 from so101d.sim.arms import KITS
@@ -26,7 +26,7 @@ def assert_caught(arm, joint, *commands, target=TARGETS["constant"], seconds=1.5
         shafts.append(arm[joint].motor.shaft)
         if arm.torque()[JOINTS.index(joint)]:
             assert abs(shafts[-1] - shafts[-2]) * arm.rules.rate_hz <= arm.rules.engage_speed + 1
-    assert max(abs(shaft - shafts[0]) for shaft in shafts) <= 10 * TICKS_PER_DEGREE
+    assert max(abs(shaft - shafts[0]) for shaft in shafts) <= 10 * COUNTS_PER_DEGREE
     assert (arm.state.fault.condition, arm.torque()[JOINTS.index(joint)]) == (Condition.RUNAWAY, 0)
     assert arm.state.fault.message.startswith(joint)
     assert "power off and on" in arm.state.fault.message
@@ -86,7 +86,7 @@ def test_when_a_live_servo_is_adopted(joint, turns):
 @pytest.mark.parametrize("ticks", (0, 3, 7))
 def test_a_sound_arm_that_is_adopted_in_full_swing_or_caught_falling_is_not_suspected(kit, ticks):
     arm = VirtualArm(build=KITS[kit]).drive_to()
-    arm.target = arm.ticks_of((-80, 60, -60, -50, -100, 0))
+    arm.target = arm.counts_of((-80, 60, -60, -50, -100, 0))
     arm.run((ticks + 1) / 30)
     arm.state = State()
     arm.run(3)
@@ -98,7 +98,7 @@ def test_a_sound_arm_that_is_adopted_in_full_swing_or_caught_falling_is_not_susp
 
 def test_a_sound_arm_waits_only_a_moment():
     arm = VirtualArm()
-    arm.target = arm.ticks_of(RAISED)
+    arm.target = arm.counts_of(RAISED)
     arm.tick()
     first = arm.tick(DRIVE).goals
     assert arm.run(0.2)[-1] != first

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from so101d.core import limiter
 from so101d.core.conditions import Condition
-from so101d.core.joints import TICKS_PER_DEGREE, WRIST_ROLL
+from so101d.core.joints import COUNTS_PER_DEGREE, WRIST_ROLL
 from so101d.core.modes import step
 from so101d.core.readings import Reading
 from so101d.core.state import Command, Inputs, Mode, Source, State, Verb
@@ -74,7 +74,7 @@ def test_a_wild_target_ends_at_the_calibration():
 
 def test_the_goal_leads_the_arm_by_no_more_than_the_limit():
     goal, bits = limiter.limit(RULES, 0, 3200, 2500, 2000, STEP)
-    assert (goal, bits) == (2000 + int(45 * TICKS_PER_DEGREE), limiter.LEAD)
+    assert (goal, bits) == (2000 + int(45 * COUNTS_PER_DEGREE), limiter.LEAD)
 
 
 def test_a_full_turn_wrist_roll_stays_off_the_seam():
@@ -92,12 +92,12 @@ def test_no_goal_passes_the_encoders_last_tick(shared):
 def test_a_joint_resting_outside_its_range_comes_in_slowly():
     arm = VirtualArm()
     arm["shoulder_pan"].place(735)
-    arm.target = (0, *arm.ticks_of(RAISED)[1:])
+    arm.target = (0, *arm.counts_of(RAISED)[1:])
     arm.tick()
     first = arm.tick(Command(Verb.DRIVE, Source.POLICY))
     assert first.goals[0] == 735
     # The servo's own limits would pull it in at full speed.
-    assert 0 < first.speed_caps[0] <= int(60 * TICKS_PER_DEGREE)
+    assert 0 < first.speed_caps[0] <= int(60 * COUNTS_PER_DEGREE)
     pans = [goals[0] for goals in arm.run(1.5)]
     assert list(dict.fromkeys(pans)) == [735, 735 + ENGAGE_STEP, 735 + 2 * ENGAGE_STEP, 790]
     assert arm["shoulder_pan"][reg.GOAL_VELOCITY] == 0
@@ -107,9 +107,9 @@ def test_the_default_limits_leave_real_demonstrations_alone(shared):
     calibration = load_calibration(shared / "calibration/real/a_follower.json")
     arm, limited, total = VirtualArm(calibration), 0, 0
     for episode in read_episodes(shared / "datasets/pick_place_tape")[::5]:
-        arm.drive_to(calibration.to_values(calibration.to_ticks(episode.actions[0], "percent"), "degrees"))
+        arm.drive_to(calibration.to_values(calibration.to_counts(episode.actions[0], "percent"), "degrees"))
         for action in episode.actions.tolist():
-            arm.target = calibration.to_ticks(action, "percent")
+            arm.target = calibration.to_counts(action, "percent")
             limited += any(arm.tick().limited)
             total += 1
     assert limited / total < 0.01

@@ -36,7 +36,7 @@ def arm_in(mode):
         return arm
     arm.drive_to()
     if mode != ACTIVE:
-        arm.target = arm.ticks_of((80, *RAISED[1:]))
+        arm.target = arm.counts_of((80, *RAISED[1:]))
         arm.findings = (Finding(Condition.PARK_BLOCKED),) if mode == FAULT else ()
         verbs = {ENGAGING: [Verb.HOLD, Verb.DRIVE], PARKING: [Verb.PARK]}
         arm.tick(*verbs.get(mode, [Verb.HOLD]))
@@ -101,7 +101,7 @@ def test_torque_comes_on_where_the_arm_lies_and_it_ramps_from_there():
 @pytest.mark.parametrize("change", [[Verb.HOLD, Verb.DRIVE], [Command(Verb.DRIVE, Source.POLICY)]])
 def test_a_resumption_or_a_new_source_ramps(change):
     arm = VirtualArm().drive_to()
-    before, arm.target = arm.outputs[-1].goals, arm.ticks_of((-80, 0, 0, 0, 0, 0))
+    before, arm.target = arm.outputs[-1].goals, arm.counts_of((-80, 0, 0, 0, 0, 0))
     assert largest_step([before, arm.tick(*change).goals, *arm.run(2)]) == ENGAGE_STEP
     assert arm.mode == ACTIVE
 
@@ -110,13 +110,13 @@ def test_a_source_that_comes_back_after_a_gap_ramps():
     arm = VirtualArm().drive_to()
     arm.target = None
     goals = arm.run(0.1)
-    arm.target = arm.ticks_of((-80, 0, 0, 0, 0, 0))
+    arm.target = arm.counts_of((-80, 0, 0, 0, 0, 0))
     assert largest_step(goals + arm.run(2)) == ENGAGE_STEP
 
 
 def test_the_start_pose_is_reached_before_the_source_is_asked():
     arm = VirtualArm()
-    start = tuple(round(tick) for tick in arm.ticks_of(RAISED))
+    start = tuple(round(tick) for tick in arm.counts_of(RAISED))
     arm.tick()
     arm.tick(Command(Verb.DRIVE, Source.POLICY, start))
     while not arm.state.wants_targets:
@@ -212,7 +212,7 @@ def test_a_restless_target_does_not_keep_the_arm_ramping():
     arm.tick()
     arm.tick(Command(Verb.DRIVE, Source.POLICY))
     for _ in range(60):
-        arm.target = arm.ticks_of([value + noise.gauss(0, 3) for value in RAISED])
+        arm.target = arm.counts_of([value + noise.gauss(0, 3) for value in RAISED])
         arm.tick()
     assert arm.mode == ACTIVE
 

@@ -8,7 +8,7 @@ from so101d.core.settings import LimitSettings
 from so101d.core.state import Command, Mode, Source, Verb
 from so101d.servos import registers as reg
 from so101d.sim.arms import KITS
-from so101d.sim.motor import DUTY_PER_TICK
+from so101d.sim.motor import DUTY_PER_COUNT
 from tests.rig import ENGAGE_STEP, largest_step
 from tests.virtual import RAISED, VirtualArm, rules_for
 
@@ -16,8 +16,8 @@ from tests.virtual import RAISED, VirtualArm, rules_for
 def gripping():
     arm = VirtualArm().drive_to()
     gripper = arm["gripper"]
-    gripper.motor.obstacle = (gripper.shaft_at(arm.ticks_of((0, 0, 0, 0, 0, 40))[5]), math.inf)
-    arm.target = arm.ticks_of((*RAISED[:5], 0))
+    gripper.motor.obstacle = (gripper.shaft_at(arm.counts_of((0, 0, 0, 0, 0, 40))[5]), math.inf)
+    arm.target = arm.counts_of((*RAISED[:5], 0))
     arm.run(2)
     return arm, gripper
 
@@ -33,7 +33,7 @@ def test_the_gripper_holds_an_object_for_minutes_at_bounded_effort():
 
 def test_the_gripper_opens_again_at_once():
     arm, gripper = gripping()
-    arm.target = arm.ticks_of((*RAISED[:5], 90))
+    arm.target = arm.counts_of((*RAISED[:5], 90))
     arm.run(0.7)
     assert gripper.position == pytest.approx(arm.target[5], abs=10)
 
@@ -43,7 +43,7 @@ def test_parking_does_not_open_a_gripper_that_holds_something(closed):
     arm = VirtualArm(rest=(2047, 920, 3120, 2840, 2047, 3400)).drive_to()
     gripper = arm["gripper"]
     gripper.motor.obstacle = (gripper.shaft_at(2600), math.inf)
-    arm.target = arm.ticks_of((*RAISED[:5], closed))
+    arm.target = arm.counts_of((*RAISED[:5], closed))
     arm.run(2)
     arm.tick(Verb.PARK)
     arm.run(4)
@@ -54,7 +54,7 @@ def test_a_blocked_joint_stops_pushing_and_ramps_when_freed():
     arm = VirtualArm().drive_to()
     pan = arm["shoulder_pan"]
     pan.motor.obstacle = (-math.inf, pan.motor.shaft + 100)
-    arm.target = arm.ticks_of((90, *RAISED[1:]))
+    arm.target = arm.counts_of((90, *RAISED[1:]))
     arm.run(10)
     assert "shoulder_pan is blocked" in arm.state.findings[0].message
     assert (abs(pan[reg.LOAD]) < 300, pan.status) == (True, 0)
@@ -180,10 +180,10 @@ def test_a_joint_lying_across_the_seam_refuses_torque():
 def test_a_sagging_joint_goes_on_when_its_obstacle_has_gone(sag, commands):
     arm = VirtualArm()
     lift = arm["shoulder_lift"]
-    lift.motor.weight = sag * 16 * DUTY_PER_TICK
+    lift.motor.weight = sag * 16 * DUTY_PER_COUNT
     arm.drive_to()
     lift.motor.obstacle = (-math.inf, lift.motor.shaft + 50)
-    arm.target = arm.ticks_of((10, 40, *RAISED[2:]))
+    arm.target = arm.counts_of((10, 40, *RAISED[2:]))
     arm.run(2)
     assert arm.conditions == {Condition.BLOCKED}
     lift.motor.obstacle = (-math.inf, math.inf)
@@ -210,7 +210,7 @@ def test_a_block_never_becomes_an_overload_and_the_joint_stays_up(kit, engage, c
     arm.rules = rules_for(limits=LimitSettings(engage_deg_s=engage))
     lift = arm["shoulder_lift"]
     lift.motor.obstacle = (-math.inf, lift.motor.shaft + 200)
-    arm.target = arm.ticks_of((10, 80, *RAISED[2:]))
+    arm.target = arm.counts_of((10, 80, *RAISED[2:]))
     arm.run(0.3)
     arm.tick(*commands)
     arm.run(4)
@@ -224,7 +224,7 @@ def test_a_block_never_becomes_an_overload_and_the_joint_stays_up(kit, engage, c
 def test_the_threshold_of_a_block_is_a_setting(degrees, conditions):
     arm = VirtualArm(limits=LimitSettings(blocked_deg=degrees)).drive_to()
     arm["shoulder_pan"].motor.obstacle = (-math.inf, arm["shoulder_pan"].motor.shaft)
-    arm.target = arm.ticks_of((24, *RAISED[1:]))
+    arm.target = arm.counts_of((24, *RAISED[1:]))
     arm.run(1)
     assert arm.conditions == conditions
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from so101d.core.joints import TICKS_PER_DEGREE
+from so101d.core.joints import COUNTS_PER_DEGREE
 from so101d.servos import registers as reg
 from so101d.sim.faults import inject
 from tests.rig import wait_until
@@ -18,7 +18,7 @@ def test_a_hidden_turn_is_named_and_switched_off(bench):
     writes = [(at, data) for servo, at, data in bench.follower.writes() if servo == 1]
     goal = [at for at, _ in writes].index(reg.GOAL_POSITION.address)
     cap = dict(writes[:goal])[reg.GOAL_VELOCITY.address]
-    assert 0 < int.from_bytes(cap, "little") <= 60 * TICKS_PER_DEGREE
+    assert 0 < int.from_bytes(cap, "little") <= 60 * COUNTS_PER_DEGREE
 
 
 def test_slow_adapters_teleoperate_also_after_a_replug(bench):

@@ -32,7 +32,7 @@ def test_a_policy_moves_the_arm_without_a_lunge_and_it_is_parked(bench):
     assert arm.first_goals() == lying
     assert largest_step(goals[:10]) == ENGAGE_STEP
     assert largest_step(goals) <= STEP, SAFETY
-    assert max(row.get(2, 0) for row in goals) == round(bench.rig.calibration.to_tick(1, -70, "degrees"))
+    assert max(row.get(2, 0) for row in goals) == round(bench.rig.calibration.to_count(1, -70, "degrees"))
     assert (arm.positions(), arm.torque()) == (pytest.approx(lying, abs=10), [0] * 6)
     assert re.search(r"Timing: \d+ ticks in .* Hz\n +stage \(ms\) +p50 +p99 +worst", run.out)
     assert not [write for write in bench.leader.writes() if write[1] == 42 or write[1:] == (40, b"\1")]
@@ -42,7 +42,7 @@ def test_a_policy_in_a_module_gets_the_task_and_the_configurations_units(bench):
     bench.configure(units="percent")
     (bench.folder / "brain.py").write_text("def go(obs):\n    return [float(obs.task), *obs.state[1:]]\n")
     bench.start("run", "--policy", "brain:go", "--task", "20")
-    wanted = round(bench.rig.calibration.to_tick(0, 20, "percent"))
+    wanted = round(bench.rig.calibration.to_count(0, 20, "percent"))
     wait_until(lambda: any(row.get(1) == wanted for row in bench.follower.goals()))
 
 

@@ -29,7 +29,7 @@ def test_the_configured_rest_pose_is_where_it_parks(bench, raised):
     rest = [-10, -99, 95, 70, 5, 10]
     bench.configure(follower={"rest_pose": rest})
     assert raised().stop() == 0
-    assert_parked(bench, map(round, bench.rig.calibration.to_ticks(rest, "degrees")))
+    assert_parked(bench, map(round, bench.rig.calibration.to_counts(rest, "degrees")))
 
 
 def test_a_lost_terminal_parks(bench, raised):

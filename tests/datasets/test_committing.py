@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from so101d.core.errors import InputError
-from so101d.core.joints import TICKS_PER_DEGREE
+from so101d.core.joints import COUNTS_PER_DEGREE
 from so101d.datasets import layout
 from so101d.datasets.appending import admit
 from so101d.datasets.checking import check
@@ -113,7 +113,7 @@ def test_the_units_of_a_foreign_dataset_are_told_from_its_values(theirs, tmp_pat
     root = tmp_path / "degrees"
     journal = JournalWriter(next_journal(root), setup_of(cameras={}, units="degrees"))
     for tick in range(1900, 2000, 7):
-        journal.append(Slot(row_of(0, state=((tick - 2047.5) / TICKS_PER_DEGREE,) * 6)))
+        journal.append(Slot(row_of(0, state=((tick - 2047.5) / COUNTS_PER_DEGREE,) * 6)))
     journal.finish()
     commit(root, journal.path)
     (root / "meta/so101d.json").unlink()

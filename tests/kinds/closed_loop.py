@@ -25,13 +25,13 @@ def drive(policy, pose, seconds, *, ramp=True, seed=0, gain=16):
     spec = spec_of(policy)
     rules = make_rules(Settings(FollowerSettings("port", "calibration")), FOLLOWER)
     servos = assemble(FOLLOWER, "follower")
-    for servo, position in zip(servos, FOLLOWER.to_ticks(map(float, pose), spec.units), strict=True):
+    for servo, position in zip(servos, FOLLOWER.to_counts(map(float, pose), spec.units), strict=True):
         servo[reg.P_GAIN] = gain
         servo.place(position)
         # It lies there at power-on, and so does not fall to the emulator's own rest pose first.
         servo.motor.falls_to = None
         servo.reboot()
-    start = tuple(map(round, FOLLOWER.to_ticks(spec.start_pose, spec.units))) if ramp else None
+    start = tuple(map(round, FOLLOWER.to_counts(spec.start_pose, spec.units))) if ramp else None
     commands = (Command(Verb.DRIVE, Source.POLICY, start),)
     state, plan, poses = State(), Plan(RATE), []
     reset(policy, np.random.default_rng(seed))
@@ -47,7 +47,7 @@ def drive(policy, pose, seconds, *, ramp=True, seed=0, gain=16):
             with contextlib.suppress(Decline):
                 rows = ask(policy, spec, seen).rows
                 plan.merge(
-                    tick, [FOLLOWER.to_ticks(row, spec.units) for row in rows.tolist()], tick + (not waits)
+                    tick, [FOLLOWER.to_counts(row, spec.units) for row in rows.tolist()], tick + (not waits)
                 )
             target = plan.row(tick) if waits else target
         state, output = step(

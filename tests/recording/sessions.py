@@ -18,7 +18,7 @@ def keep_leader_near(bench):
 
     def script(moment):
         sway = 20 * abs(moment % 2 - 1) - 10
-        return bench.rig.leader_calibration.to_ticks((start[0] + sway, *start[1:]), "degrees")
+        return bench.rig.leader_calibration.to_counts((start[0] + sway, *start[1:]), "degrees")
 
     bench.leader.chain.script = script
 

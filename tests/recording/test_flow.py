@@ -61,7 +61,7 @@ class Session:
 
     def slots(self):
         return [
-            [round(FOLLOWER.to_tick(0, row.state[0], "degrees")) - 1000 for row in e] for e in self.rows()
+            [round(FOLLOWER.to_count(0, row.state[0], "degrees")) - 1000 for row in e] for e in self.rows()
         ]
 
 

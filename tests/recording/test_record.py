@@ -30,7 +30,7 @@ def test_timers_alone_record_what_went_over_the_wire_and_a_second_run_appends(be
     rows = sidecar(root, 0) + sidecar(root, 1)
     actions = [action for episode in read_episodes(root)[:2] for action in episode.actions]
     recorded = [
-        tuple(round(tick) for tick in bench.rig.calibration.to_ticks(action.tolist(), "degrees"))
+        tuple(round(tick) for tick in bench.rig.calibration.to_counts(action.tolist(), "degrees"))
         for action, row in zip(actions, rows, strict=True)
         if not row["repeated"] and not row["stale"]
     ]

@@ -135,7 +135,7 @@ def sweep(bench, root, pans):
     """An episode in percent, though the configuration is in degrees."""
     calibration, start = bench.rig.calibration, bench.rig.degrees()
     journal = JournalWriter(next_journal(root), setup_of(cameras={}))
-    poses = [calibration.to_ticks((start[0] + pan, *start[1:]), "degrees") for pan in pans]
+    poses = [calibration.to_counts((start[0] + pan, *start[1:]), "degrees") for pan in pans]
     for pose in poses:
         journal.append(Slot(row_of(0, action=calibration.to_values(pose, "percent"))))
     journal.finish()

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from so101d.bringup.dialogue import AbortedError
 from so101d.core.conditions import Condition, Finding
 from so101d.core.errors import Error
-from so101d.core.joints import GRIPPER, JOINTS, TICKS_PER_DEGREE
+from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS
 from so101d.core.kinematics import end_effector
 from so101d.core.limiter import within_range
 from so101d.core.settings import LimitSettings
@@ -120,12 +120,12 @@ def test_it_measures_the_arm_that_was_built_one_joint_at_a_time(build):
     rows = bench.arm.rows
     assert [row.lag_ms for row in rows] == pytest.approx([build.lag_seconds * 1000] * 6, rel=0.1)
     assert [row.sag_counts for row in rows] == pytest.approx(build.sag, abs=3)
-    assert all(abs(row.torque_on_counts) <= TICKS_PER_DEGREE for row in rows)
+    assert all(abs(row.torque_on_counts) <= COUNTS_PER_DEGREE for row in rows)
     assert bench.is_parked() and "error" not in bench.levels().values()
     goals = [each.goals for each in bench.outputs[60:] if len(each.goals) == 6]
     for before, after in pairwise(goals):
         steps = [abs(after[joint] - before[joint]) for joint in range(6)]
-        assert sum(map(bool, steps)) <= 1 and max(steps) <= TICKS_PER_DEGREE
+        assert sum(map(bool, steps)) <= 1 and max(steps) <= COUNTS_PER_DEGREE
 
 
 def test_an_arm_built_from_a_profile_gives_that_profile_again():
@@ -152,11 +152,11 @@ def test_from_any_pose_no_move_leaves_the_range_or_lowers_the_hand_towards_the_t
         for move in plan():
             before, pose[move.joint] = height(pose), move.end
             assert height(pose) >= min(before - 1, 60) and within_range(RULES, pose) == tuple(pose)
-            assert abs(move.end - move.start) <= 30 * TICKS_PER_DEGREE
+            assert abs(move.end - move.start) <= 30 * COUNTS_PER_DEGREE
 
 
 def test_a_folded_arm_lifts_its_hand_first_and_moves_only_inward():
-    moves = small_moves(RULES, RULES.calibration.to_ticks(REST, "degrees"))
+    moves = small_moves(RULES, RULES.calibration.to_counts(REST, "degrees"))
     assert [JOINTS[move.joint] for move in moves[:3]] == ["elbow_flex", "wrist_flex", "shoulder_lift"]
     assert [move.rises(RULES) for move in moves[:3]] == [False, False, True] and len(moves) == 6
 
@@ -215,7 +215,7 @@ def test_a_hidden_turn_is_recorded_and_ends_the_test(joint):
     with pytest.raises(TroubleError, match=JOINTS[joint]):
         bench.run()
     assert [row.ran_away for row in bench.arm.rows] == [at == joint for at in range(6)]
-    assert abs(bench.arm.rows[joint].torque_on_counts) <= 10 * TICKS_PER_DEGREE
+    assert abs(bench.arm.rows[joint].torque_on_counts) <= 10 * COUNTS_PER_DEGREE
     assert bench.levels()["torque on"] == "error"
 
 

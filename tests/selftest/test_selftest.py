@@ -7,7 +7,7 @@ from statistics import median
 import pytest
 from msgspec.structs import replace
 
-from so101d.core.joints import TICKS_PER_DEGREE
+from so101d.core.joints import COUNTS_PER_DEGREE
 from so101d.files.profile import load_profile
 from so101d.servos import registers as reg
 from so101d.sim import arms
@@ -26,7 +26,7 @@ def test_a_harsh_arm_is_measured_and_its_profile_measures_the_same(tmp_path):
         lying = bench.follower.positions()
         first = bench.start("selftest", "--yes", "--out", "first.json")
         assert first.wait(120) == 0, first.log
-        assert largest_step(bench.follower.goals()) <= TICKS_PER_DEGREE
+        assert largest_step(bench.follower.goals()) <= COUNTS_PER_DEGREE
         assert bench.follower.torque() == [0] * 6 and bench.leader.writes() == []
         assert bench.follower.positions() == pytest.approx(lying, abs=15)
         text = (tmp_path / "first.json").read_text()

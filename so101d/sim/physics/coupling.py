@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import mujoco
 
 from so101d.core.calibration import Calibration
-from so101d.core.joints import GRIPPER, TICKS_PER_DEGREE
+from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER
 from so101d.sim import arms
 from so101d.sim.chain import Chain
 from so101d.sim.motor import Motor
 from so101d.sim.physics.world import World
 from so101d.sim.script import REST
 
-TICKS_PER_RADIAN = math.degrees(TICKS_PER_DEGREE)
+COUNTS_PER_RADIAN = math.degrees(COUNTS_PER_DEGREE)
 # The jaws meet at the low end of the gripper's calibration.
 _CLOSED_DEGREES = -10
 _BLOCKING_NM = 100.0
@@ -39,14 +39,14 @@ class PhysicalChain(Chain):
         build: arms.Build = arms.TWELVE_VOLT,
     ) -> None:
         super().__init__(arms.assemble(calibration, "follower", build), now, build=build)
-        world.fit_motors(build.stall_nm, build.top_speed / TICKS_PER_RADIAN)
+        world.fit_motors(build.stall_nm, build.top_speed / COUNTS_PER_RADIAN)
         self._world = world
         self._friction = world.model.dof_frictionloss.copy()
         zeros = [joint.middle for joint in calibration.joints]
-        zeros[GRIPPER] = calibration.joints[GRIPPER].range_min - _CLOSED_DEGREES * TICKS_PER_DEGREE
+        zeros[GRIPPER] = calibration.joints[GRIPPER].range_min - _CLOSED_DEGREES * COUNTS_PER_DEGREE
         self._zeros = [servo.shaft_at(zero) for servo, zero in zip(self.servos, zeros, strict=True)]
-        ticks = calibration.to_ticks(pose, "degrees")
-        world.pose_arm([(tick - zero) / TICKS_PER_RADIAN for tick, zero in zip(ticks, zeros, strict=True)])
+        ticks = calibration.to_counts(pose, "degrees")
+        world.pose_arm([(tick - zero) / COUNTS_PER_RADIAN for tick, zero in zip(ticks, zeros, strict=True)])
         self._motors = [
             _JointMotor(top_speed=build.top_speed, stall_amps=build.stall_amps) for _ in self.servos
         ]
@@ -70,4 +70,4 @@ class PhysicalChain(Chain):
         data = self._world.data
         joints = zip(self._motors, self._zeros, data.qpos.tolist(), data.qvel.tolist(), strict=False)
         for motor, zero, angle, speed in joints:
-            motor.shaft, motor.speed = zero + angle * TICKS_PER_RADIAN, speed * TICKS_PER_RADIAN
+            motor.shaft, motor.speed = zero + angle * COUNTS_PER_RADIAN, speed * COUNTS_PER_RADIAN

@@ -18,7 +18,7 @@ from so101d.sim.direct_arm import DirectArm
 from tests.virtual import rules_for
 
 PERIOD = 1 / 30
-START = tuple(round(each) for each in arms.FOLLOWER.to_ticks((5, -95, 92, 68, 0, 5), "degrees"))
+START = tuple(round(each) for each in arms.FOLLOWER.to_counts((5, -95, 92, 68, 0, 5), "degrees"))
 OPTIONS = {
     "policy": PolicyChoice("wave", seed=1),
     "replay": PolicyChoice("/data", seed=1, episode=0),

@@ -3,7 +3,7 @@
 import pytest
 
 from so101d.core.conditions import Condition
-from so101d.core.joints import JOINTS, TICKS_PER_DEGREE
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS
 from so101d.core.state import Mode, State, Verb
 from so101d.sim.arms import FOLLOWER, KITS
 from tests.core.test_hidden_turn import DRIVE, assert_caught
@@ -45,7 +45,7 @@ def assert_stands(arm, seconds, *commands):
 def test_a_stretched_arm_is_not_blocked_and_does_not_sink(kit, grams, path):
     arm = physical_arm(kit, grams).drive_to(UPRIGHT)
     for lift in path:
-        arm.target = arm.ticks_of(stretched(lift))
+        arm.target = arm.counts_of(stretched(lift))
         for _ in range(60):
             arm.tick()
             assert not arm.conditions
@@ -57,13 +57,13 @@ def test_a_stretched_arm_is_not_blocked_and_does_not_sink(kit, grams, path):
 @pytest.mark.parametrize("lift", [66, 75])
 def test_an_arrival_that_leaves_the_overload_timer_running_costs_one_short_dip(kit, grams, lift):
     arm = physical_arm(kit, grams).drive_to(UPRIGHT).drive_to(stretched(45))
-    arm.target = arm.ticks_of(stretched(lift))
+    arm.target = arm.counts_of(stretched(lift))
     arm.run(1)
     lifts = []
     for _ in range(90):
         arm.tick()
         lifts.append(arm.positions()[1])
-    assert max(lifts) - lifts[-1] < 7 * TICKS_PER_DEGREE
+    assert max(lifts) - lifts[-1] < 7 * COUNTS_PER_DEGREE
     assert_stands(arm, 3)
 
 
@@ -81,7 +81,7 @@ def test_it_stays_up_through_a_hold_and_a_restart_and_is_parked(kit, grams):
 
 def test_too_much_weight_is_reported():
     arm = physical_arm("5v-weak", 200)
-    arm.target = arm.ticks_of(stretched(60))
+    arm.target = arm.counts_of(stretched(60))
     arm.tick(DRIVE)
     arm.run(6)
     assert Condition.BLOCKED in arm.conditions
