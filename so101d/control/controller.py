@@ -54,7 +54,7 @@ class Controller:
         positions = tuple([reading.position if reading else last for reading, last in known])
         moment = Moment(slot, now, self._rehearsal or state.engagement, positions, frames)
         asking = bool((state.wants_targets or self._rehearsal) and sensed.connected and positions)
-        commands = tuple([each for each in sensed.commands if self._admits(each, moment)])
+        commands = self._admitted(sensed.commands, moment) if sensed.commands else ()
         asking &= not any(
             command.source or (command.verb == Verb.HOLD and self._rehearsal) for command in commands
         )
@@ -78,6 +78,12 @@ class Controller:
                 self.feed = command.feed or self.feed
                 self._rehearsal = -1 - command.id if command.feed and command.verb == Verb.HOLD else None
         return output
+
+    def _admitted(self, commands: Sequence[Command], moment: Moment) -> tuple[Command, ...]:
+        """A hold undoes any motion that came with it, but could not undo a release."""
+        hold = max((at for at, each in enumerate(commands) if each.verb == Verb.HOLD), default=0)
+        live = (each for at, each in enumerate(commands) if at >= hold or each.verb != Verb.RELEASE)
+        return tuple(each for each in live if self._admits(each, moment))
 
     def _admits(self, command: Command, moment: Moment) -> bool:
         """Not one that was sent in ignorance of a stop, nor a feed that would only stop the present one."""

@@ -30,8 +30,8 @@ _OLD_DEGREES = (
     "backward compatibility describes."
 )
 _COUNTS = (
-    f"look like raw encoder counts (0..{MAX_COUNT}). Convert them to degrees or percent, with the calibration "
-    "of the arm that they come from."
+    f"look like raw encoder counts (0..{MAX_COUNT}). Convert them to degrees or percent, with the "
+    "calibration of the arm that they come from."
 )
 
 

@@ -12,6 +12,7 @@ from so101d.daemon.daemon import Daemon
 from so101d.daemon.host import Host
 from so101d.daemon.systemd_notify import Notifier
 from so101d.daemon.web_host import Listener, WebHost
+from so101d.ipc.child import await_the_killed
 from so101d.ipc.directory import Listing
 from so101d.monitoring.status_text import targets_as_text
 
@@ -51,6 +52,7 @@ def run_daemon(
     try:
         daemon.run()
     finally:
+        await_the_killed()
         _print_summary(daemon)
 
 

@@ -52,6 +52,13 @@ def kill(process: subprocess.Popen[bytes]) -> None:
     threading.Thread(target=process.wait, name="reaping", daemon=True).start()
 
 
+def await_the_killed(seconds: float = 1.0) -> None:
+    """Before exiting, so that their locks and devices are free when we have gone."""
+    for thread in threading.enumerate():
+        if thread.name == "reaping":
+            thread.join(seconds)
+
+
 def kill_and_wait(process: subprocess.Popen[bytes], seconds: float = 1.0) -> bool:
     """For a caller that needs the child's port or lock. False if it is still stuck inside a driver.
 

@@ -1,13 +1,13 @@
 """A policy fitted on real demonstrations, on an emulated arm with every harsh behaviour at once."""
 
 from msgspec.structs import replace
-from tests.learning.closed_loop import PHASES, RATE, phases_done
 
 import so101d
 from so101d.sim.arms import KITS
 from so101d.sim.faults import inject
 from tests.chaos.judge import DEGREE
 from tests.chaos.witness import Witness
+from tests.kinds.closed_loop import PHASES, RATE, phases_done
 from tests.rig import Bench, wait_until
 from tests.stalls import SAFETY
 

@@ -52,6 +52,8 @@ class Order(Struct, frozen=True):
     origin: Origin = "caller"
     part: Part | None = None
     sent: bool = False
+    # A stop came while it was on its way, and only a tick can tell whether that was in time.
+    overtaken: bool = False
     hindered_since: float | None = None
     awaits: str | None = None
 

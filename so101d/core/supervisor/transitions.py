@@ -106,6 +106,8 @@ class _Turn:
         while order := next((each for each in s.orders if each.id > tried and not each.sent), None):
             tried = order.id
             try:
+                if order.overtaken:
+                    raise Error(_OVERTAKEN)
                 self._try(order, plan(s, order))
             except Error as error:
                 self._fail(order, error)
@@ -220,10 +222,9 @@ class _Turn:
             self.effects += [Command(s.finishing), *([Command(Verb.HOLD)] if s.held else [])]
 
     def _on_heard(self, order: Order, obeyed: bool, tick: Tick) -> None:
-        verb, mode = _verb(order), tick.state.mode
-        if (verb in ENERGISING and (not obeyed or tick.output.refused)) or (
-            verb != Verb.HOLD and mode == Mode.DISCONNECTED
-        ):
+        verb = _verb(order)
+        refused = tick.output.refused if verb in ENERGISING else None
+        if not obeyed or refused or (verb != Verb.HOLD and tick.state.mode == Mode.DISCONNECTED):
             self._update(order, sent=False)
         elif verb != Verb.DRIVE:
             self._settle(order, None)
@@ -276,7 +277,13 @@ class _Turn:
     def _stop(self, order: Order) -> None:
         s, verb = self.s, _verb(order)
         assert verb
-        self._cancel(lambda earlier: earlier.id < order.id and _can_be_cancelled(earlier), stopping=True)
+        for earlier in (
+            each for each in s.orders if each.id < order.id and _verb(each) not in (None, Verb.HOLD)
+        ):
+            if earlier.sent and _verb(earlier) == Verb.RELEASE:
+                self._update(earlier, overtaken=True)
+            else:
+                self._settle(earlier, Error(_OVERTAKEN), stopping=True)
         s.stopped_at, s.timer_at, s.held = self.now, None, verb == Verb.HOLD
         # A hold does not hide the fault that had stopped the arm already.
         if not (s.held and s.stop and s.stop.cause not in ("reset", "park", "finish")):
@@ -338,8 +345,3 @@ class _Turn:
 
 def _records(order: Order) -> bool:
     return isinstance(order.part, RecordingPart)
-
-
-def _can_be_cancelled(order: Order) -> bool:
-    """Every hold is to be confirmed, and the recorder answers for what it was told."""
-    return _verb(order) not in (None, Verb.HOLD)

@@ -80,6 +80,20 @@ def test_a_resume_that_is_on_its_way_does_not_clear_a_fault_that_nobody_has_seen
     assert daemon.mode == Mode.FAULT and "stopped meanwhile" in str(daemon.replies[asked])
 
 
+@pytest.mark.parametrize("control", ["was frozen", "was killed", "had obeyed"])
+def test_the_reply_to_a_release_that_a_hold_follows_says_whether_the_arm_dropped(control):
+    daemon = after("teleop")
+    asked = daemon.ask("release")
+    if control == "had obeyed":
+        daemon.control_tick()
+    daemon.ask("hold")
+    if control == "was killed":
+        daemon.kill_control()
+    daemon.run(1)
+    dropped = control == "had obeyed"
+    assert (daemon.mode == Mode.IDLE, daemon.replies[asked] is None) == (dropped, dropped)
+
+
 def test_taking_over_does_not_wait_for_a_recording_that_is_starting():
     daemon = after("policy")
     daemon.report(m.Readiness("the camera up"))

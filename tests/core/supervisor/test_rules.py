@@ -33,7 +33,9 @@ class Commanding(RuleBasedStateMachine):
         daemon = self.daemon
         before, accepted = daemon.s, command in daemon.status.accepts
         waiting = [
-            order.id for order in before.orders if RULES[order.request.command].verb not in (None, Verb.HOLD)
+            order.id
+            for order in before.orders
+            if RULES[order.request.command].verb not in (None, Verb.HOLD, Verb.RELEASE)
         ]
         asked = daemon.ask(command, asked_at=asked_at)
         self.asked[asked] = command, asked_at
