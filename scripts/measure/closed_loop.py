@@ -10,7 +10,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from so101d.datasets.reading import read_episodes
+from so101d.datasets.episodes import read_episodes
 from so101d.evaluation.scores import score
 from so101d.kinds import fit, policy_of, recipe_for
 from so101d.kinds.policy_file import Recipe

@@ -24,7 +24,8 @@ import numpy as np
 import psutil
 
 from so101d import Decline, Observation, Spec, load_policy
-from so101d.datasets.reading import Episode, read_episodes, read_info
+from so101d.datasets.episodes import Episode, read_episodes
+from so101d.datasets.layout import read_info
 from so101d.kinds import fit_to_file, recipe_for
 from so101d.kinds.base import without_idle
 from so101d.kinds.policy_file import read_fitted

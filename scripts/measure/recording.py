@@ -95,7 +95,7 @@ def report_commits(root, codec):
     import cv2
     import numpy as np
 
-    from so101d.datasets.committing import commit
+    from so101d.datasets.commit import commit
     from so101d.datasets.journal import JournalWriter, Row, Setup, Slot, next_journal
 
     setup = Setup("measure", 30, "degrees", dict.fromkeys(("up", "side"), (64, 64)), codec)

@@ -17,7 +17,7 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.spatial.transform import Rotation
 
-from so101d.datasets.reading import read_episodes
+from so101d.datasets.episodes import read_episodes
 from so101d.evaluation.scores import score_given
 from so101d.kinds.policy_file import Array, read_fitted, write_fitted
 from so101d.rollout.keepers import dataset_keeper

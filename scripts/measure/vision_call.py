@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from so101d import Decline, Observation, load_policy
-from so101d.datasets.frames import read_frames
-from so101d.datasets.reading import read_episodes
+from so101d.datasets.episodes import read_episodes
+from so101d.datasets.video import read_frames
 
 
 class Watched(dict):

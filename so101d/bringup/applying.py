@@ -7,7 +7,7 @@ from so101d.bringup.sweep import shifted
 from so101d.core.calibration import Calibration
 from so101d.core.errors import Error
 from so101d.core.joints import COUNTS_PER_DEGREE, names
-from so101d.files.calibration import load_calibration
+from so101d.files.calibration_file import load_calibration
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
 from so101d.servos.configuring import CYCLE_THE_POWER, turns_forgotten

@@ -11,7 +11,7 @@ from so101d.core.calibration import Calibration, JointCalibration
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, Role
 from so101d.core.settings import ArmSettings, Settings
-from so101d.files.calibration import load_calibration, save_calibration
+from so101d.files.calibration_file import load_calibration, save_calibration
 from so101d.files.disk import backup_path
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus

@@ -14,10 +14,9 @@ from so101d.core.calibration import FULL_TURN_SPAN, MIN_SPAN, Calibration
 from so101d.core.conditions import describe_silence
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, WRIST_ROLL, names
-from so101d.files.calibration import save_calibration
-from so101d.files.config import load_settings
+from so101d.files.calibration_file import save_calibration
+from so101d.files.config import load_settings, save_rest_pose
 from so101d.files.disk import back_up
-from so101d.files.rest_pose import save_rest_pose
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
 from so101d.servos.configuring import CYCLE_THE_POWER, position_mode, turns_forgotten

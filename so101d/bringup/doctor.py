@@ -15,7 +15,7 @@ from so101d.bringup.servo_checks import check_servos
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import JOINTS, Role
 from so101d.core.settings import CameraSettings, FollowerSettings, Settings
-from so101d.files.calibration import load_calibration
+from so101d.files.calibration_file import load_calibration
 from so101d.files.config import SNAPSHOTS, load_config, load_settings
 from so101d.files.references import load_reference, save_reference, swaps, thumbnail
 from so101d.ipc.realtime import CONTROL_PRIORITY

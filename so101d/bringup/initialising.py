@@ -18,10 +18,9 @@ from so101d.core.camera_url import is_url, shown
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Role
 from so101d.core.settings import CameraSettings
-from so101d.files.calibration import load_calibration, save_calibration
+from so101d.files.calibration_file import lerobot_files, load_calibration, save_calibration
 from so101d.files.config import CAMERA_NAME, SNAPSHOTS, camera_source, parse_settings
 from so101d.files.disk import back_up, write_atomically
-from so101d.files.lerobot import lerobot_files
 from so101d.files.references import save_reference, thumbnail
 from so101d.servos.bus import Bus
 

@@ -29,7 +29,7 @@ def check(
 
     Example: so101d calibration check calibration/follower.json
     """
-    from so101d.files.calibration import load_calibration
+    from so101d.files.calibration_file import load_calibration
 
     print_calibration(load_calibration(file))
     print(f"{file} is accepted.")

@@ -51,10 +51,10 @@ def check(dataset: DatasetArgument, as_json: JsonOption = False) -> None:
 
     Example: so101d dataset check data/pick
     """
-    from so101d.datasets import checking
+    from so101d.datasets.check import check
 
     findings = []
-    for finding in checking.check(dataset):
+    for finding in check(dataset):
         findings.append(finding)
         if not as_json:
             where = "" if finding.episode is None else f"episode {finding.episode}: "
@@ -84,12 +84,12 @@ def label(
 
     Example: so101d dataset label data/pick --success 0,2:5 --failure 1
     """
-    from so101d.datasets import labelling
-    from so101d.datasets.spans import as_text
+    from so101d.datasets import labels
+    from so101d.datasets.episodes import as_text
 
     if success or failure or clear:
-        labelling.label(dataset, {"success": success or [], "failure": failure or [], None: clear or []})
-    outcomes = labelling.read_outcomes(dataset)
+        labels.label(dataset, {"success": success or [], "failure": failure or [], None: clear or []})
+    outcomes = labels.read_outcomes(dataset)
     print(f"{'outcome':<9}{'count':>6}  episodes")
     for kind in ("success", "failure", None):
         episodes = [episode for episode, outcome in outcomes.items() if outcome == kind]
@@ -102,10 +102,10 @@ def recover(dataset: DatasetArgument) -> None:
 
     Example: so101d dataset recover data/pick
     """
-    from so101d.datasets import recovering
+    from so101d.datasets import transaction
 
     line = None
-    for line in recovering.recover(dataset):
+    for line in transaction.recover(dataset):
         print(line, flush=True)
     if line is None:
         print(f"{dataset} has nothing to recover.")
@@ -123,11 +123,11 @@ def drop(
 
     Example: so101d dataset drop data/pick --episode 3 --episode 7
     """
-    from so101d.datasets import dropping
+    from so101d.datasets.drop import drop
 
     root = dataset.resolve()
     inside = Path.cwd().is_relative_to(root)
-    left = dropping.drop(root, episode)
+    left = drop(root, episode)
     print(f"Dropped {', '.join(map(str, sorted(set(episode))))}. Episodes left: {left}, numbered from 0.")
     if inside:
         print(f"The folder was replaced, so enter it again: cd {root}", file=sys.stderr)

@@ -55,7 +55,7 @@ def emulate(
 
     Example: so101d emulate --dir rig
     """
-    from so101d.files.calibration import load_calibration
+    from so101d.files.calibration_file import load_calibration
     from so101d.files.profile import load_profile
     from so101d.sim import arms
     from so101d.sim.rig import Rig

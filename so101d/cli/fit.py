@@ -61,7 +61,8 @@ def fit(
     Example: so101d fit datasets/tape --kind nearest --units percent --out tape
     """
     from so101d import kinds
-    from so101d.datasets.reading import dataset_units, read_episodes, read_info
+    from so101d.datasets.episodes import dataset_units, read_episodes
+    from so101d.datasets.layout import read_info
     from so101d.kinds.fit_inputs import as_demonstrations, dataset_footage, episodes_in, read_takeovers
     from so101d.kinds.policy_file import SHARED_OPTIONS, check_replaceable, write_fitted
 
@@ -117,7 +118,8 @@ def evaluate(
 
     Example: so101d eval datasets/tape --policy tape
     """
-    from so101d.datasets.reading import dataset_units, read_episodes, read_info, stored_units
+    from so101d.datasets.episodes import dataset_units, read_episodes
+    from so101d.datasets.layout import read_info, stored_units
     from so101d.evaluation import comparison
     from so101d.evaluation.scores import score_given
 

@@ -12,7 +12,7 @@ from so101d.daemon.camera_host import CameraHost
 from so101d.daemon.host import Context, Host
 from so101d.daemon.writers import Writers
 from so101d.datasets.journal import Setup
-from so101d.recording.messages import Assignment
+from so101d.recording.assignment import Assignment
 
 _CAMERA_PATIENCE_SECONDS = 3.0
 

@@ -18,7 +18,7 @@ from so101d.daemon.processes import RECORDER, SAVER, Worker
 from so101d.daemon.unsaved import Unsaved
 from so101d.datasets.journal import Codec, Setup
 from so101d.ipc.channel import socket_pair
-from so101d.recording.messages import (
+from so101d.recording.assignment import (
     Admitted,
     Assignment,
     Committed,

@@ -1,20 +1,22 @@
-"""Where a dataset of any version keeps each episode's rows and frames."""
+"""The metadata of a dataset of any version: what it holds, and where each episode's rows and frames are."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar, cast, get_args
 
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from so101d.core.errors import InputError
-from so101d.datasets.reading import PARQUET, Info
+from so101d.core.joints import Units
+from so101d.datasets.journal import WORK_FOLDER, journals
 
 INFO = "meta/info.json"
 STATS = "meta/stats.json"
@@ -22,8 +24,48 @@ TASKS = "meta/tasks.parquet"
 EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 CAMERA_PREFIX = "observation.images."
 COPY_AGAIN = "Download or copy the dataset again."
+VERSIONS = ("v3.0", "v2.1", "v2.0")
+SIDECAR = "meta/so101d.json"
+SIDECAR_VERSION = 1
+_MAX_INFO_BYTES = 4 * 1024 * 1024
+# macOS leaves a ._ file beside each one that it copies to another file system.
+PARQUET = "[!.]*.parquet"
 _MAX_UNLISTED = 1000
 _FIELD = re.compile(r"\{(\w+)(?::0(\d)d)?\}")
+_Document = TypeVar("_Document")
+
+
+class Feature(msgspec.Struct):
+    dtype: str
+    shape: Annotated[list[int], msgspec.Meta(min_length=1)]
+    names: Any = None
+    info: dict[str, Any] | None = None
+
+    def listed_names(self) -> list[str]:
+        """Older datasets hold `{"motors": [...]}`, or nothing."""
+        names = next(iter(self.names.values()), None) if isinstance(self.names, dict) else self.names
+        return [str(name) for name in names] if isinstance(names, list) else []
+
+
+class Info(msgspec.Struct):
+    codebase_version: str
+    fps: Annotated[float, msgspec.Meta(gt=0, le=10_000)]
+    features: dict[str, Feature]
+    total_episodes: Annotated[int, msgspec.Meta(ge=0)] = 0
+    total_frames: Annotated[int, msgspec.Meta(ge=0)] = 0
+    robot_type: str | None = None
+    chunks_size: Annotated[int, msgspec.Meta(gt=0)] = 1000
+    data_path: str | None = None
+    video_path: str | None = None
+
+
+class _Version(msgspec.Struct):
+    codebase_version: str
+
+
+class _Sidecar(msgspec.Struct):
+    version: int = SIDECAR_VERSION
+    units: Any = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +93,65 @@ class _Listed(msgspec.Struct):
     episode_index: int
     length: Annotated[int, msgspec.Meta(ge=0, le=10**7)]
     tasks: list[str] = []
+
+
+def beside(root: Path, kind: str) -> Path:
+    """Where a drop keeps its `draft`, and for a moment the `old` dataset."""
+    root = root.resolve()
+    return root.parent / f".{root.name}.so101d-{kind}"
+
+
+def holds_saved_files(root: Path) -> bool:
+    found = (path for part in ("meta", "data", "videos") for path in (root / part).rglob("[!.]*"))
+    return any(not path.is_dir() for path in found)
+
+
+def read_info(root: Path) -> Info:
+    path = root / INFO
+    if not os.path.lexists(path):
+        recover = f"run `so101d dataset recover {root}`."
+        if os.path.lexists(old := beside(root, "old")):
+            raise InputError(
+                f"A drop was interrupted, and left the dataset in {old}. To put it back, {recover}"
+            )
+        if holds_saved_files(root) and not any((root / WORK_FOLDER).glob("*.ready")):
+            raise InputError(
+                f"Cannot read {path}: it is missing, though {root} holds saved files. Restore it. "
+                f"To save unsaved episodes without it, move {root / WORK_FOLDER} into a new folder, and run "
+                "`so101d dataset recover` on that."
+            )
+        if journals(root):
+            raise InputError(f"{root} holds only unsaved episodes. Unless a recording is running, {recover}")
+    version = _read_document(path, _Version).codebase_version
+    if version not in VERSIONS:
+        raise InputError(f"{root} is in format {version}. so101d reads {', '.join(VERSIONS)}: convert it.")
+    return _read_document(path, Info)
+
+
+def stored_units(root: Path) -> Units | None:
+    """The units in our sidecar, or None for a dataset that has none."""
+    path = root / SIDECAR
+    if not path.exists():
+        return None
+    sidecar = _read_document(path, _Sidecar)
+    if sidecar.version > SIDECAR_VERSION:
+        raise InputError(f"{path} was written by a newer so101d. Upgrade so101d to use this dataset.")
+    if sidecar.units not in get_args(Units):
+        raise InputError(f'{path} is damaged. Set its "units" to "degrees" or "percent".')
+    return cast(Units, sidecar.units)
+
+
+def _read_document(path: Path, kind: type[_Document]) -> _Document:
+    try:
+        if path.stat().st_size > _MAX_INFO_BYTES:
+            raise ValueError(f"it is over {_MAX_INFO_BYTES // 2**20} MiB")
+        return msgspec.convert(json.loads(path.read_bytes()), kind)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Give the folder of a LeRobot dataset, which holds meta/."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}. {COPY_AGAIN}") from None
 
 
 @contextmanager

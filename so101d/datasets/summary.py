@@ -6,7 +6,7 @@ from typing import Any
 from so101d.datasets import layout, sidecar
 from so101d.datasets.health import verdict
 from so101d.datasets.journal import journals
-from so101d.datasets.reading import read_info, stored_units
+from so101d.datasets.layout import read_info, stored_units
 
 
 def summarize(root: Path) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from so101d.core.errors import InputError, needing_extra
 from so101d.core.joints import JOINTS, Units
-from so101d.datasets.reading import Episode
+from so101d.datasets.episodes import Episode
 from so101d.evaluation.scores import Score, score
 from so101d.files.disk import write_atomically
 from so101d.files.progress import progress

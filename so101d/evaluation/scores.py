@@ -12,9 +12,9 @@ from so101d.core.addresses import without_secrets
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import JOINTS, Units
 from so101d.core.policy import Decline, Observation, Policy, Spec
-from so101d.datasets.frames import read_frames
-from so101d.datasets.layout import CAMERA_PREFIX, list_entries, video_keys
-from so101d.datasets.reading import Episode, beyond_percent, read_info
+from so101d.datasets.episodes import Episode, beyond_percent
+from so101d.datasets.layout import CAMERA_PREFIX, list_entries, read_info, video_keys
+from so101d.datasets.video import read_frames
 from so101d.kinds.base import FittedPolicy, fingerprint
 from so101d.policies.calling import ask, reset, spec_of
 from so101d.policies.loading import describe_exception, load_policy

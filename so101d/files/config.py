@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import chain
 from os.path import realpath
 from pathlib import Path
@@ -16,12 +16,12 @@ from msgspec.structs import replace
 from so101d.core.addresses import without_secrets
 from so101d.core.calibration import Calibration
 from so101d.core.camera_url import checked_url, concealed, is_url
-from so101d.core.errors import InputError
+from so101d.core.errors import Error, InputError
 from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Pose
 from so101d.core.launch import Config
 from so101d.core.settings import CameraSettings, Settings
-from so101d.files.calibration import MAX_DEPTH, load_calibration
-from so101d.files.disk import MAX_EDITED_BYTES, folded, read_small
+from so101d.files.calibration_file import MAX_DEPTH, load_calibration
+from so101d.files.disk import MAX_EDITED_BYTES, back_up, folded, read_small, write_atomically
 
 CAMERA_NAME = re.compile(r"\w[\w.-]{0,63}")
 SNAPSHOTS = "snapshots"
@@ -250,3 +250,43 @@ def _rest_pose(path: Path, settings: Settings, calibration: Calibration) -> Pose
                 f"Give six values in {settings.units}, with the gripper in 0..100."
             )
     return pose
+
+
+def save_rest_pose(path: Path, values: Sequence[float]) -> None:
+    """Edits the configuration's text, so that its comments and layout stay."""
+    pose = tuple(round(value, 1) + 0.0 for value in values)
+    entry = f"rest_pose: {list(pose)}"
+    try:
+        content = read_small(path, "configuration file")
+        before, edited = parse_settings(content, path), _edited(content.decode(), entry).encode()
+        if parse_settings(edited, path) != replace(before, follower=replace(before.follower, rest_pose=pose)):
+            raise Error(f"{path} is laid out in a way that cannot be edited safely.")
+        if before.follower.rest_pose:
+            back_up(path)
+        write_atomically(path.resolve(), edited)
+    except (Error, UnicodeDecodeError, KeyError) as error:
+        cause = error if isinstance(error, Error) else f"{path} is not plain YAML in UTF-8."
+        raise Error(f"{cause}\nAll else is saved. Put this under `follower` yourself:\n  {entry}") from None
+
+
+def _edited(text: str, entry: str) -> str:
+    _, follower = _entries(yaml.compose(text, yaml.SafeLoader))["follower"]
+    if old := _entries(follower).get("rest_pose"):
+        return text[: old[0].start_mark.index] + entry + text[_end(old[1]) :]
+    key, value = follower.value[-1]
+    at = _end(value)
+    if follower.flow_style:
+        return f"{text[:at]}, {entry}{text[at:]}"
+    newline = "\r\n" if "\r\n" in text else "\n"
+    line_end = (text + newline).index(newline, at)
+    return f"{text[:line_end]}{newline}{' ' * key.start_mark.column}{entry}{text[line_end:]}"
+
+
+def _entries(node: Any) -> dict[str, tuple[yaml.Node, yaml.MappingNode]]:
+    return {key.value.strip().lower(): (key, value) for key, value in node.value}
+
+
+def _end(node: yaml.Node) -> int:
+    """A block sequence's own end lies past the comments that follow it."""
+    is_block = isinstance(node, yaml.SequenceNode) and not node.flow_style
+    return int((node.value[-1] if is_block else node).end_mark.index)

@@ -12,9 +12,9 @@ from so101d.core.errors import InputError
 from so101d.core.messages import Decision
 from so101d.core.policy import Floats
 from so101d.datasets import layout, sidecar
+from so101d.datasets.episodes import Episode, read_episodes
 from so101d.datasets.journal import TrialOutcome
-from so101d.datasets.labelling import read_outcomes
-from so101d.datasets.reading import Episode, read_episodes
+from so101d.datasets.labels import read_outcomes
 from so101d.kinds.base import fingerprint
 from so101d.kinds.retrieval import Retrieval
 

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from so101d.core.errors import InputError
-from so101d.datasets.reading import Episode
+from so101d.datasets.episodes import Episode
 from so101d.improvement import tabular
 from so101d.improvement.evidence import Estimate, Evidence, LoggedTrial, estimate, gather, no_outcomes, odds
 from so101d.kinds import fit, load_fitted

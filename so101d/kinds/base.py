@@ -15,7 +15,7 @@ from so101d.kinds.policy_file import MAX_TICKS, Fitted, Recipe
 
 # The policy's process imports this too, and must not load pyarrow.
 if TYPE_CHECKING:
-    from so101d.datasets.reading import Episode
+    from so101d.datasets.episodes import Episode
 
 Episodes = list["Episode"]
 Options = Mapping[str, Any]

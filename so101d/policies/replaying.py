@@ -7,7 +7,8 @@ import numpy as np
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.policy import Floats, Observation, Spec
-from so101d.datasets.reading import dataset_units, read_episodes, read_info
+from so101d.datasets.episodes import dataset_units, read_episodes
+from so101d.datasets.layout import read_info
 from so101d.policies.process import Done
 
 _CHUNK_SECONDS = 1.0

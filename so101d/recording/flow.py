@@ -10,7 +10,7 @@ from so101d.core.messages import LOST_CAMERA_SECONDS, Note, Phase, Progress, Tic
 from so101d.core.state import DRIVEN, Mode, Source
 from so101d.datasets.health import Health, verdict
 from so101d.datasets.journal import Slot, TrialOutcome
-from so101d.recording.messages import Assignment
+from so101d.recording.assignment import Assignment
 from so101d.recording.rows import Rows
 from so101d.recording.spool import Spool
 

@@ -11,10 +11,9 @@ from so101d.core.errors import Error
 from so101d.core.messages import Act, Acted, Failed, Note, Tick
 from so101d.datasets.journal import damage_reports, journals, read_setup, retire
 from so101d.ipc.channel import Channel
+from so101d.recording.assignment import FromRecorder, Kept, RecorderLaunch
 from so101d.recording.flow import Flow
-from so101d.recording.messages import FromRecorder, Kept, RecorderLaunch
-from so101d.recording.space import megabytes, reserve_bytes
-from so101d.recording.spool import Spool
+from so101d.recording.spool import Spool, megabytes, reserve_bytes
 
 _POLL_SECONDS = 0.1
 

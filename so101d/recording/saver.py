@@ -12,17 +12,14 @@ os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 from so101d.core.errors import Error, InputError
 from so101d.core.messages import Failed, Note
-from so101d.datasets.appending import admit
-from so101d.datasets.committing import commit
+from so101d.datasets.commit import commit
 from so101d.datasets.journal import WORK_FOLDER, damage_reports
-from so101d.datasets.layout import INFO
-from so101d.datasets.locking import lock_into
-from so101d.datasets.opening import open_for_writing
-from so101d.datasets.reading import read_info
+from so101d.datasets.layout import INFO, read_info
+from so101d.datasets.schema import admit
+from so101d.datasets.transaction import lock_into, open_for_writing
 from so101d.ipc.channel import Channel
-from so101d.recording.messages import Admitted, Committed, Kept, SaverLaunch
-from so101d.recording.space import megabytes, reserve_bytes
-from so101d.recording.starting import take_launch
+from so101d.recording.assignment import Admitted, Committed, Kept, SaverLaunch, take_launch
+from so101d.recording.spool import megabytes, reserve_bytes
 
 _NICENESS = 15
 

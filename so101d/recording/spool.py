@@ -12,6 +12,10 @@ from so101d.datasets.journal import JournalWriter, Setup, Slot, TrialOutcome, ne
 SYNC_EVERY_S = 0.4
 # About ten seconds of two 640x480 cameras.
 MAX_WAITING_BYTES = 32 * 1024 * 1024
+_LEAST_RESERVE_BYTES = 10_000_000
+# A busy picture, as a JPEG.
+_BYTES_PER_PIXEL = 0.2
+_RESERVE_SECONDS = 30
 
 
 class Spool:
@@ -101,3 +105,13 @@ class Spool:
             self._journal.sync()
             self._unsynced = False
         self.free_bytes = shutil.disk_usage(self._root).free
+
+
+def reserve_bytes(setup: Setup) -> int:
+    """How much of the disk a recording leaves free, so that its journals can still be encoded."""
+    pixels = sum(width * height for width, height in setup.cameras.values())
+    return _LEAST_RESERVE_BYTES + int(pixels * _BYTES_PER_PIXEL * setup.fps * _RESERVE_SECONDS)
+
+
+def megabytes(count: int) -> str:
+    return f"{count / 1e6:,.0f} MB"

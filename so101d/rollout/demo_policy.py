@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from so101d.core.policy import Image
-from so101d.datasets.reading import Episode
+from so101d.datasets.episodes import Episode
 from so101d.kinds import fit, recipe_for
 from so101d.kinds.base import Footage
 from so101d.kinds.policy_file import write_fitted

@@ -14,16 +14,14 @@ from msgspec.structs import replace
 
 from so101d.core.errors import Error, InputError
 from so101d.core.requests import RecordingOrder
-from so101d.datasets.appending import admit
-from so101d.datasets.committing import commit_all
+from so101d.datasets.commit import commit_all
 from so101d.datasets.journal import JournalWriter, Setup, damage_reports, next_journal
-from so101d.datasets.layout import INFO
-from so101d.datasets.locking import locked
-from so101d.datasets.opening import open_for_writing
-from so101d.datasets.reading import read_info
+from so101d.datasets.layout import INFO, read_info
+from so101d.datasets.schema import admit
 from so101d.datasets.sidecar import read_notes
+from so101d.datasets.transaction import locked, open_for_writing
 from so101d.ipc.ring import Ring, create_ring
-from so101d.recording.messages import Assignment
+from so101d.recording.assignment import Assignment
 from so101d.recording.rows import Rows
 from so101d.rollout.lockstep import GRID, RATE_HZ
 from so101d.rollout.simulation import Trial

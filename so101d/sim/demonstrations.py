@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from so101d.datasets.reading import Episode
+from so101d.datasets.episodes import Episode
 from so101d.sim.script import SECONDS, PickAndPlace
 
 RATE_HZ = 30

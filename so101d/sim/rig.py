@@ -15,7 +15,7 @@ import yaml
 
 from so101d.core.calibration import Calibration
 from so101d.core.joints import Role
-from so101d.files.calibration import save_calibration
+from so101d.files.calibration_file import save_calibration
 from so101d.files.disk import write_atomically
 from so101d.files.profile import ArmProfile
 from so101d.ipc.channel import Channel, socket_pair

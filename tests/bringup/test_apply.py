@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from so101d.files.calibration import load_calibration
+from so101d.files.calibration_file import load_calibration
 from so101d.servos import registers as reg
 from so101d.sim import arms
 from tests.bringup.hands import make_new, rows, saved

@@ -6,7 +6,7 @@ from so101d.bringup.arms import read_arm
 from so101d.bringup.rewriting import Rewrite
 from so101d.core.errors import Error
 from so101d.core.joints import JOINTS, TURN, WRIST_ROLL
-from so101d.files.calibration import load_calibration
+from so101d.files.calibration_file import load_calibration
 from so101d.files.config import load_config
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus

@@ -2,7 +2,7 @@ import pytest
 
 from so101d.bringup.initialising import Given, initialise
 from so101d.core.errors import Error
-from so101d.files.calibration import save_calibration
+from so101d.files.calibration_file import save_calibration
 from so101d.files.config import load_config, load_settings
 from so101d.files.references import load_reference
 from so101d.sim import arms

@@ -10,8 +10,8 @@ from so101d.core.joints import COUNTS_PER_DEGREE, WRIST_ROLL
 from so101d.core.modes import step
 from so101d.core.readings import Reading
 from so101d.core.state import Command, Inputs, Mode, Source, State, Verb
-from so101d.datasets.reading import read_episodes
-from so101d.files.calibration import load_calibration
+from so101d.datasets.episodes import read_episodes
+from so101d.files.calibration_file import load_calibration
 from so101d.servos import registers as reg
 from tests.rig import ENGAGE_STEP, STEP, largest_step
 from tests.virtual import RAISED, VirtualArm, rules_for

@@ -10,15 +10,14 @@ import sys
 import pytest
 
 from so101d.core.errors import Error
-from so101d.datasets import swapping
-from so101d.datasets.checking import check
-from so101d.datasets.committing import commit
-from so101d.datasets.dropping import drop
+from so101d.datasets import transaction
+from so101d.datasets.check import check
+from so101d.datasets.commit import commit
+from so101d.datasets.drop import drop
 from so101d.datasets.journal import journals, read_slots
-from so101d.datasets.locking import locked
-from so101d.datasets.recovering import recover
 from so101d.datasets.sidecar import read_notes
-from tests.datasets.making import before_each_step, contents, crashes, record, write_journal
+from so101d.datasets.transaction import locked, recover
+from tests.datasets.samples import before_each_step, contents, crashes, record, write_journal
 
 A, B, C = [0, 1, 2], [10, 11, 12, 13], [20, 21]
 
@@ -64,7 +63,7 @@ def test_a_drop_is_safe_without_hard_links_or_an_exchange(root, tmp_path, monkey
         raise OSError(errno.EPERM, "no links")
 
     record(root, A, B)
-    monkeypatch.setattr(swapping, "_exchange", lambda *_: False)
+    monkeypatch.setattr(transaction, "_exchange", lambda *_: False)
     monkeypatch.setattr(os, "link", refuse)
     copies = crashes(root, lambda: drop(root, [0]), tmp_path / "crashes")
     assert not all(copy.exists() for copy in copies)
@@ -76,7 +75,7 @@ def test_a_real_kill_in_the_middle_of_a_commit(root, cli):
     write_journal(record(root, A), B)
     program = (
         "import os, sys, pathlib\n"
-        "from so101d.datasets.recovering import recover\n"
+        "from so101d.datasets.transaction import recover\n"
         "def hook(event, arguments):\n"
         "    if event == 'os.rename' and str(arguments[1]).endswith('info.json'): os.kill(os.getpid(), 9)\n"
         "sys.addaudithook(hook)\n"

@@ -11,14 +11,15 @@ import pytest
 
 from so101d.core.errors import Error, InputError
 from so101d.datasets import layout
-from so101d.datasets.checking import check
-from so101d.datasets.committing import commit
-from so101d.datasets.dropping import drop
+from so101d.datasets.check import check
+from so101d.datasets.commit import commit
+from so101d.datasets.drop import drop
+from so101d.datasets.episodes import read_episodes
 from so101d.datasets.journal import journals
-from so101d.datasets.reading import beside, read_episodes
-from so101d.datasets.recovering import recover
+from so101d.datasets.layout import beside
 from so101d.datasets.summary import summarize
-from tests.datasets.making import before_each_step, contents, record, write_journal
+from so101d.datasets.transaction import recover
+from tests.datasets.samples import before_each_step, contents, record, write_journal
 
 A, B, C = [0, 1, 2], [10, 11, 12, 13], [20, 21]
 

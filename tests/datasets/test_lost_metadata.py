@@ -8,13 +8,13 @@ import sys
 import pytest
 
 from so101d.core.errors import InputError
-from so101d.datasets.appending import admit
-from so101d.datasets.checking import check
-from so101d.datasets.committing import commit
+from so101d.datasets.check import check
+from so101d.datasets.commit import commit
+from so101d.datasets.draft import stage
 from so101d.datasets.journal import journals
-from so101d.datasets.recovering import recover
-from so101d.datasets.staging import stage
-from tests.datasets.making import record, setup_of, write_journal
+from so101d.datasets.schema import admit
+from so101d.datasets.transaction import recover
+from tests.datasets.samples import record, setup_of, write_journal
 
 BLIND = setup_of(cameras={})
 
@@ -82,8 +82,9 @@ def test_a_policys_secrets_reach_neither_journal_nor_notes(tmp_path):
 def test_a_read_only_folder_is_refused(tmp_path, folder):
     (record(tmp_path, [1]) / folder).chmod(0o555)
     code = (
-        "import pathlib, sys; from so101d.datasets.appending import admit; "
-        "from tests.datasets.making import setup_of; admit(pathlib.Path(sys.argv[1]), setup_of(), None, None)"
+        "import pathlib, sys; from so101d.datasets.schema import admit; "
+        "from tests.datasets.samples import setup_of; "
+        "admit(pathlib.Path(sys.argv[1]), setup_of(), None, None)"
     )
     # Root writes anywhere, unless it gives that up.
     plain = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] if os.geteuid() == 0 else []

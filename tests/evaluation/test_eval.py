@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from so101d.core.errors import Error, InputError
-from so101d.datasets.reading import Episode, read_episodes
+from so101d.datasets.episodes import Episode, read_episodes
 from so101d.evaluation.comparison import Split, score_baselines, split_episodes
 from so101d.evaluation.scores import score_given
 from so101d.kinds import nearest
@@ -138,7 +138,7 @@ def test_a_policy_that_does_not_suit_the_dataset(lines, mine, name, message):
 def test_a_policy_sees_the_picture_and_task_of_each_row(shared, tmp_path):
     root = shared / "datasets/numbered_v30"
     (tmp_path / "reader.py").write_text(
-        "from tests.datasets.making import number_in\n"
+        "from tests.datasets.samples import number_in\n"
         "def policy(obs):\n"
         "    assert obs.task and len(obs.images) == 2\n"
         "    assert {number_in(each) for each in obs.images.values()} == {85 + round(obs.time * 30)}\n"

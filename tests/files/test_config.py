@@ -9,8 +9,7 @@ from msgspec import inspect
 from so101d.core.camera_url import revealed
 from so101d.core.errors import Error, InputError
 from so101d.core.settings import Settings
-from so101d.files.config import load_settings, parse_settings
-from so101d.files.rest_pose import save_rest_pose
+from so101d.files.config import load_settings, parse_settings, save_rest_pose
 
 PROJECT = Path(__file__).parents[2]
 ARM = "follower: {port: /dev/ttyACM0, calibration: follower.json}\n"

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from so101d import Observation, load_policy
 from so101d.core.errors import InputError
-from so101d.datasets.labelling import label
-from so101d.datasets.reading import Episode
+from so101d.datasets.episodes import Episode
+from so101d.datasets.labels import label
 from so101d.datasets.sidecar import rows_file
 from so101d.improvement.evidence import LoggedTrial, estimate, gather
 from so101d.improvement.methods import BASELINE, LEARNERS, PLANNERS, Improver, report

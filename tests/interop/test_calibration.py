@@ -10,7 +10,7 @@ import pytest
 
 from so101d.cameras.capture import Capture
 from so101d.core.settings import CameraSettings
-from so101d.files.calibration import load_calibration
+from so101d.files.calibration_file import load_calibration
 from so101d.sim.painter import draw
 from so101d.sim.script import PickAndPlace
 from tests.bringup.hands import Hand, make_new

@@ -5,14 +5,14 @@ import subprocess
 
 import pytest
 
-from so101d.datasets.checking import check
-from so101d.datasets.committing import commit
-from so101d.datasets.dropping import drop
-from so101d.datasets.frames import read_frames
-from so101d.datasets.labelling import label
-from so101d.datasets.reading import read_episodes
-from so101d.datasets.recovering import recover
-from tests.datasets.making import contents, crashes, number_in, record, writable_copy, write_journal
+from so101d.datasets.check import check
+from so101d.datasets.commit import commit
+from so101d.datasets.drop import drop
+from so101d.datasets.episodes import read_episodes
+from so101d.datasets.labels import label
+from so101d.datasets.transaction import recover
+from so101d.datasets.video import read_frames
+from tests.datasets.samples import contents, crashes, number_in, record, writable_copy, write_journal
 from tests.recording.sessions import add_numbered_cameras, keep_leader_near, start, timers, wait_for
 from tests.rig import wait_until
 

@@ -1,6 +1,6 @@
 import pytest
 
-from so101d.datasets.reading import read_episodes
+from so101d.datasets.episodes import read_episodes
 from tests.kinds.sweeps import line, write_dataset
 
 

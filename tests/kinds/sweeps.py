@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from so101d.datasets.committing import commit
+from so101d.datasets.commit import commit
+from so101d.datasets.episodes import Episode
 from so101d.datasets.journal import JournalWriter, Row, Setup, Slot, next_journal
-from so101d.datasets.reading import Episode
 from so101d.kinds import fit, policy_of, recipe_for
 
 

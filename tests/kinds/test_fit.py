@@ -8,7 +8,7 @@ import pytest
 
 from so101d import Observation, kinds, load_policy
 from so101d.core.errors import InputError
-from so101d.datasets.reading import Episode
+from so101d.datasets.episodes import Episode
 from so101d.kinds import fit_to_file, mlp, recipe_for
 from so101d.kinds.base import moving_rows
 from so101d.kinds.fit_inputs import episodes_in

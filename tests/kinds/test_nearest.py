@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from so101d import Decline, Observation
-from so101d.datasets.reading import Episode
+from so101d.datasets.episodes import Episode
 from so101d.kinds import nearest
 from tests.kinds.sweeps import fitted_policy, line, pose
 

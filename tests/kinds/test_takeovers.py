@@ -5,9 +5,9 @@ import pytest
 
 from so101d import Client, Decline, Observation, load_policy
 from so101d.core.errors import InputError
-from so101d.datasets.committing import commit
+from so101d.datasets.commit import commit
+from so101d.datasets.episodes import Episode
 from so101d.datasets.journal import JournalWriter, Row, Setup, Slot, next_journal
-from so101d.datasets.reading import Episode
 from so101d.datasets.sidecar import rows_file
 from so101d.kinds import fit, mlp, policy_of, recipe_for
 from so101d.kinds.fit_inputs import as_demonstrations, read_takeovers

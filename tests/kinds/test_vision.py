@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from so101d import Decline, Observation, load_policy
 from so101d.core.errors import InputError
-from so101d.datasets.reading import Episode
+from so101d.datasets.episodes import Episode
 from so101d.kinds import fit, policy_of, recipe_for
 from so101d.kinds.base import Footage
 from so101d.kinds.policy_file import Array, write_fitted

@@ -12,15 +12,15 @@ from so101d.core.messages import TrialCall
 from so101d.core.plausibility import doubt_about_motion, doubt_about_pose, doubt_about_range
 from so101d.core.requests import PolicyChoice
 from so101d.core.settings import FollowerSettings, Settings
-from so101d.datasets.committing import commit
+from so101d.datasets.commit import commit
+from so101d.datasets.episodes import dataset_units, read_episodes
 from so101d.datasets.journal import JournalWriter, Slot, next_journal
-from so101d.datasets.reading import dataset_units, read_episodes
-from so101d.files.calibration import load_calibration
+from so101d.files.calibration_file import load_calibration
 from so101d.kinds import fit_to_file, recipe_for
 from so101d.policies.replaying import Replay
 from so101d.policies.runner import Runner
 from so101d.sim.arms import FOLLOWER
-from tests.datasets.making import row_of, setup_of
+from tests.datasets.samples import row_of, setup_of
 
 REST = (0, -99, 95, 70, 0, 2)
 ODD = [("radians", "look like radians"), ("old_degrees", "old format")]

@@ -4,11 +4,11 @@ import av
 import pyarrow.parquet as pq
 
 from so101d import Client, Error
-from so101d.datasets.checking import check
+from so101d.datasets.check import check
+from so101d.datasets.episodes import read_episodes
 from so101d.datasets.journal import journals, read_slots
-from so101d.datasets.reading import read_episodes
 from so101d.datasets.sidecar import rows_file
-from tests.datasets.making import SIZE, numbered
+from tests.datasets.samples import SIZE, numbered
 from tests.rig import wait_until
 
 

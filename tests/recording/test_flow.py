@@ -11,11 +11,11 @@ from so101d.core.schedule import Grid
 from so101d.core.state import Inputs, Mode, Output, Source, State
 from so101d.datasets.journal import Mark, journals, read_journal, read_slots
 from so101d.ipc.ring import SLOTS, Ring, create_ring
+from so101d.recording.assignment import Assignment
 from so101d.recording.flow import Flow
-from so101d.recording.messages import Assignment
 from so101d.recording.spool import Spool
 from so101d.sim.arms import FOLLOWER
-from tests.datasets.making import setup_of
+from tests.datasets.samples import setup_of
 from tests.rig import wait_until
 
 FPS = 10

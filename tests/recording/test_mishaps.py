@@ -9,9 +9,9 @@ import pytest
 
 from so101d import Client, Error
 from so101d.datasets.journal import journals
-from so101d.datasets.recovering import recover
 from so101d.datasets.sidecar import read_notes
-from tests.datasets.making import write_journal
+from so101d.datasets.transaction import recover
+from tests.datasets.samples import write_journal
 from tests.recording.sessions import (
     add_numbered_cameras,
     journalled,

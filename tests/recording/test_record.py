@@ -8,10 +8,10 @@ from itertools import pairwise
 import pytest
 
 from so101d import Client, Error
-from so101d.datasets.frames import read_frames
-from so101d.datasets.reading import read_episodes
+from so101d.datasets.episodes import read_episodes
 from so101d.datasets.sidecar import read_notes
-from tests.datasets.making import number_in, record
+from so101d.datasets.video import read_frames
+from tests.datasets.samples import number_in, record
 from tests.recording.sessions import add_numbered_cameras, lengths, sidecar, start, timers, wait_for
 
 

@@ -6,7 +6,7 @@ import time
 from so101d.datasets.journal import JournalWriter, Slot, journals, read_slots
 from so101d.recording import spool as spooling
 from so101d.recording.spool import Spool
-from tests.datasets.making import row_of, setup_of
+from tests.datasets.samples import row_of, setup_of
 
 
 def wait_until(condition):

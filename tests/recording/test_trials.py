@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from so101d import Client
-from so101d.datasets.committing import commit
-from so101d.datasets.frames import read_frames
+from so101d.datasets.commit import commit
 from so101d.datasets.journal import JournalWriter, Slot, next_journal
 from so101d.datasets.sidecar import read_notes
-from tests.datasets.making import number_in, row_of, setup_of
+from so101d.datasets.video import read_frames
+from tests.datasets.samples import number_in, row_of, setup_of
 from tests.recording.sessions import add_numbered_cameras, lengths, sidecar, timers, wait_for
 from tests.rig import ENGAGE_STEP, STEP, largest_step
 from tests.stalls import SAFETY

@@ -9,9 +9,9 @@ import pytest
 
 from so101d import Decline, Observation, end_effector, load_policy
 from so101d.core.errors import InputError
-from so101d.datasets.frames import read_frames
-from so101d.datasets.reading import read_episodes
+from so101d.datasets.episodes import read_episodes
 from so101d.datasets.sidecar import read_notes
+from so101d.datasets.video import read_frames
 from so101d.sim.arms import FOLLOWER
 from so101d.sim.script import REST
 from tests.rig import STEP

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from so101d.core.joints import JOINTS
-from so101d.files.calibration import load_calibration
+from so101d.files.calibration_file import load_calibration
 from so101d.files.config import load_settings
 from so101d.servos import registers as reg
 from so101d.sim import arms

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from so101d.core.errors import InputError
 from so101d.core.joints import GRIPPER, JOINTS
 from so101d.core.policy import Floats, Spec
-from so101d.datasets.reading import read_info, stored_units
+from so101d.datasets.layout import read_info, stored_units
 from so101d.policies.outside.images import CameraMap
 from so101d.policies.outside.options import Facts, Options, require_units, settle
 

@@ -1,11 +1,14 @@
 """What the main process, the recorder and the saver tell each other. Journals go by their file names."""
 
+import signal
+
 from msgspec import Struct
 
 from so101d.core.messages import Acted, Failed, Note, Progress, Subject
 from so101d.core.requests import RecordingOrder
 from so101d.core.schedule import Grid
 from so101d.datasets.journal import Codec, Setup
+from so101d.ipc.child import Launch, die_with_parent, read_launch
 
 
 class Assignment(Struct, frozen=True):
@@ -58,3 +61,11 @@ class Committed(Struct, frozen=True, tag=True):
 
 FromRecorder = Note | Progress | Acted | Kept | Failed
 FromSaver = Note | Admitted | Committed | Failed
+
+
+def take_launch(kind: type[Launch]) -> Launch:
+    """How the recorder and the saver begin."""
+    die_with_parent()
+    # A service manager may signal every process at once, and these still have an episode to keep.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    return read_launch(kind)

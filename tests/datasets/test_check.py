@@ -6,12 +6,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from so101d.datasets.checking import check
-from so101d.datasets.committing import commit
-from so101d.datasets.frames import read_frames
+from so101d.datasets.check import check
+from so101d.datasets.commit import commit
 from so101d.datasets.health import Health
 from so101d.datasets.journal import JournalWriter, Slot, next_journal
-from tests.datasets.making import jpeg, record, row_of, setup_of, writable_copy, write_journal
+from so101d.datasets.video import read_frames
+from tests.datasets.samples import jpeg, record, row_of, setup_of, writable_copy, write_journal
 
 VIDEO = "videos/chunk-000/observation.images.up/episode_00000{}.mp4"
 ROWS = "data/chunk-000/episode_00000{}.parquet"

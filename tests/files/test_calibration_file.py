@@ -8,8 +8,7 @@ from typer.testing import CliRunner
 from so101d.cli.app import app
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS
-from so101d.files.calibration import load_calibration, save_calibration
-from so101d.files.lerobot import lerobot_files
+from so101d.files.calibration_file import lerobot_files, load_calibration, save_calibration
 from so101d.sim.arms import FOLLOWER
 
 WARNED = {"b_leader_range_4120": "wrist_flex: range_max 4120", "ids_7_to_12_inverted": "degrees ignore"}

@@ -14,12 +14,21 @@ import pyarrow as pa
 
 from so101d.core.joints import JOINTS
 from so101d.datasets import layout, sidecar, stats
-from so101d.datasets.appending import check_match, check_nothing_in_the_way, existing_codec, new_info
-from so101d.datasets.encoding import encode
 from so101d.datasets.health import Health
 from so101d.datasets.journal import End, Mark, Row, Setup, Slot, TrialOutcome, read_journal, read_slots
-from so101d.datasets.layout import CAMERA_PREFIX, EPISODES_PATH, INFO, STATS, TASKS, fill
-from so101d.datasets.reading import SIDECAR, SIDECAR_VERSION, Info
+from so101d.datasets.layout import (
+    CAMERA_PREFIX,
+    EPISODES_PATH,
+    INFO,
+    SIDECAR,
+    SIDECAR_VERSION,
+    STATS,
+    TASKS,
+    Info,
+    fill,
+)
+from so101d.datasets.schema import check_match, check_nothing_in_the_way, existing_codec, new_info
+from so101d.datasets.video import encode
 
 # Without this, pandas has no index to look tasks up in, and LeRobot gives each frame a number for a task.
 _TASKS_AS_INDEX = {

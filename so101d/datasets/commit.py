@@ -16,10 +16,9 @@ import av
 
 from so101d.core.errors import Error, InputError
 from so101d.datasets import layout, sidecar
+from so101d.datasets.draft import Saved, stage
 from so101d.datasets.journal import WORK_FOLDER, journals, read_setup, retire
-from so101d.datasets.layout import INFO, STATS, TASKS, Entry
-from so101d.datasets.reading import SIDECAR, read_info
-from so101d.datasets.staging import Saved, stage
+from so101d.datasets.layout import INFO, SIDECAR, STATS, TASKS, Entry, read_info
 from so101d.files.disk import sync_folder
 
 # Each kind of file refers only to earlier kinds, and LeRobot ignores what lies past info.json's totals.

@@ -10,13 +10,11 @@ import pyarrow as pa
 
 from so101d.core.errors import Error, InputError
 from so101d.datasets import layout, sidecar, stats
-from so101d.datasets.appending import require_v3
-from so101d.datasets.committing import finish_commits, sync_tree
-from so101d.datasets.layout import INFO, STATS, Entry
-from so101d.datasets.locking import locked
-from so101d.datasets.reading import read_info, stored_units
-from so101d.datasets.staging import episode_table, with_totals
-from so101d.datasets.swapping import clear_leftovers, replacement, restore
+from so101d.datasets.commit import finish_commits, sync_tree
+from so101d.datasets.draft import episode_table, with_totals
+from so101d.datasets.layout import INFO, STATS, Entry, read_info, stored_units
+from so101d.datasets.schema import require_v3
+from so101d.datasets.transaction import clear_leftovers, locked, replacement, restore
 
 
 def drop(root: Path, episodes: Collection[int]) -> int:

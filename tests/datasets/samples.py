@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 import pytest
 
-from so101d.datasets.committing import commit
-from so101d.datasets.frames import read_frames
+from so101d.datasets.commit import commit
+from so101d.datasets.episodes import read_episodes
 from so101d.datasets.journal import JournalWriter, Row, Setup, Slot, next_journal
-from so101d.datasets.reading import read_episodes
+from so101d.datasets.video import read_frames
 
 SIZE = (160, 64)
 STEPS = ("replace", "unlink", "mkdir", "rmdir", "link", "fsync")

@@ -9,17 +9,18 @@ import pytest
 from so101d.core.errors import InputError
 from so101d.core.joints import COUNTS_PER_DEGREE
 from so101d.datasets import layout
-from so101d.datasets.appending import admit
-from so101d.datasets.checking import check
-from so101d.datasets.committing import commit
-from so101d.datasets.dropping import drop
-from so101d.datasets.frames import read_frames
+from so101d.datasets.check import check
+from so101d.datasets.commit import commit
+from so101d.datasets.draft import read_tasks
+from so101d.datasets.drop import drop
+from so101d.datasets.episodes import read_episodes
 from so101d.datasets.journal import JournalWriter, Slot, next_journal
-from so101d.datasets.reading import read_episodes, read_info, stored_units
-from so101d.datasets.recovering import recover
+from so101d.datasets.layout import read_info, stored_units
+from so101d.datasets.schema import admit
 from so101d.datasets.sidecar import notes_file, read_notes, rows_file
-from so101d.datasets.staging import read_tasks
-from tests.datasets.making import (
+from so101d.datasets.transaction import recover
+from so101d.datasets.video import read_frames
+from tests.datasets.samples import (
     SIZE,
     contents,
     number_in,

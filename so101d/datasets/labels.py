@@ -6,10 +6,10 @@ from pathlib import Path
 
 from so101d.core.errors import InputError
 from so101d.datasets import layout, sidecar
+from so101d.datasets.episodes import numbers_in
 from so101d.datasets.journal import TrialOutcome
-from so101d.datasets.locking import locked
-from so101d.datasets.reading import read_info, stored_units
-from so101d.datasets.spans import numbers_in
+from so101d.datasets.layout import read_info, stored_units
+from so101d.datasets.transaction import locked
 from so101d.files.disk import write_atomically
 
 

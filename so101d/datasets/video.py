@@ -1,7 +1,11 @@
-"""One camera's pictures in a journal, turned into an MP4 file a frame at a time."""
+"""A dataset's MP4 files: written from a journal's pictures, and read back with one frame for each row."""
 
+import ctypes
 import os
-from collections.abc import Iterable
+import resource
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,9 +13,11 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
 
+from so101d.core.errors import InputError
+from so101d.core.policy import Image
 from so101d.datasets import stats
 from so101d.datasets.journal import Codec
-from so101d.datasets.priority import without_realtime_rights
+from so101d.datasets.layout import CAMERA_PREFIX, COPY_AGAIN, Clip, list_entries, read_info, reading
 
 PIXEL_FORMAT = "yuv420p"
 # A key frame every second frame keeps training's random access quick. AV1 has LeRobot's own settings.
@@ -21,6 +27,9 @@ _ENCODERS: dict[Codec, tuple[str, int, int | str, dict[str, str]]] = {
     "av1": ("libsvtav1", 30, 12, {"svtav1-params": "lp=1"}),
 }
 _SAMPLED_WIDTH = 160
+# LeRobot refuses a frame that is further than this from its row's time.
+TOLERANCE_S = 1e-4
+_CAPABILITY_VERSION_3, _CAP_SYS_NICE = 0x20080522, 23
 
 
 def video_info(codec: Codec, size: tuple[int, int], fps: int) -> dict[str, Any]:
@@ -61,7 +70,7 @@ def encode(
     histogram = np.zeros((3, 256), np.int64)
     written = 0
     file.parent.mkdir(parents=True, exist_ok=True)
-    with without_realtime_rights(), av.open(str(file), "w") as container:
+    with _without_realtime_rights(), av.open(str(file), "w") as container:
         options = options | {"g": str(_GOP), "crf": str(quality), "preset": str(preset)}
         stream = cast(av.VideoStream, container.add_stream(encoder, fps, options))
         stream.width, stream.height, stream.pix_fmt = *size, PIXEL_FORMAT
@@ -94,3 +103,61 @@ def encode(
 def _mux(container: av.container.OutputContainer, packets: list[Any]) -> int:
     container.mux(packets)
     return len(packets)
+
+
+def read_frames(root: Path, episode: int, camera: str) -> Iterator[Image]:
+    """RGB pictures of shape (height, width, 3), decoded as they are asked for."""
+    info = read_info(root)
+    entry = next((entry for entry in list_entries(root, info) if entry.index == episode), None)
+    if entry is None:
+        raise InputError(f"{root} has no episode {episode}. Choose from 0 to {info.total_episodes - 1}.")
+    if CAMERA_PREFIX + camera not in entry.clips:
+        raise InputError(f"{root} has no video from a camera `{camera}`. `so101d dataset info` lists them.")
+    for frame in decode_clip(entry.clips[CAMERA_PREFIX + camera], entry.length, info.fps):
+        yield cast(Image, frame.to_ndarray(format="rgb24"))
+
+
+def decode_clip(clip: Clip, length: int, fps: float) -> Iterator[av.VideoFrame]:
+    """Exactly `length` frames, each at its row's time, or an `InputError`."""
+    row = 0
+    with reading(clip.file):
+        try:
+            with av.open(str(clip.file), format="mp4") as container:
+                stream = container.streams.video[0]
+                container.seek(int(clip.start_s * av.time_base))
+                for frame in container.decode(stream):
+                    late_s = frame.time - (clip.start_s + row / fps)
+                    if row == length or late_s > TOLERANCE_S:
+                        break
+                    if late_s >= -TOLERANCE_S:
+                        yield frame
+                        row += 1
+        except (av.FFmpegError, IndexError) as error:
+            raise ValueError(getattr(error, "strerror", "it holds no video")) from None
+    if row < length:
+        raise InputError(
+            f"{clip.file} has frames for {row} of the episode's {length} rows: none is at "
+            f"{clip.start_s + row / fps:.4f} s. {COPY_AGAIN}"
+        )
+
+
+@contextmanager
+def _without_realtime_rights() -> Iterator[None]:
+    """SVT-AV1 gives itself and its caller SCHED_FIFO 99 if it may, which would starve the control loop.
+
+    Root has the right from a capability, and anyone else from a limit.
+    """
+    if sys.platform != "linux":
+        yield
+        return
+    libc, limits = ctypes.CDLL(None), resource.getrlimit(resource.RLIMIT_RTPRIO)
+    header, held = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3), (ctypes.c_uint32 * 6)()
+    libc.capget(header, held)
+    # The first word is the effective set.
+    libc.capset(header, type(held)(held[0] & ~(1 << _CAP_SYS_NICE), *held[1:]))
+    resource.setrlimit(resource.RLIMIT_RTPRIO, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_RTPRIO, limits)
+        libc.capset(header, held)

@@ -4,14 +4,14 @@ import pytest
 
 from so101d.core.errors import Error, InputError
 from so101d.datasets import layout
-from so101d.datasets.checking import check
-from so101d.datasets.dropping import drop
-from so101d.datasets.labelling import label, read_outcomes
-from so101d.datasets.locking import locked
-from so101d.datasets.reading import stored_units
+from so101d.datasets.check import check
+from so101d.datasets.drop import drop
+from so101d.datasets.episodes import as_text, numbers_in
+from so101d.datasets.labels import label, read_outcomes
+from so101d.datasets.layout import stored_units
 from so101d.datasets.sidecar import notes_file
-from so101d.datasets.spans import as_text, numbers_in
-from tests.datasets.making import crashes, record, writable_copy
+from so101d.datasets.transaction import locked
+from tests.datasets.samples import crashes, record, writable_copy
 
 
 @pytest.fixture

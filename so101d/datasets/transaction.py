@@ -1,17 +1,20 @@
-"""Replacing a whole dataset at once by a changed copy, made beside it of hard links."""
+"""Changing a dataset safely: one writer at a time, a whole copy swapped in, and recovery after a crash."""
 
 import ctypes
+import fcntl
 import os
+import select
 import shutil
-from collections.abc import Iterator
+import socket
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from so101d.core.errors import Error, InputError
-from so101d.datasets.appending import check_whole
-from so101d.datasets.layout import list_entries
-from so101d.datasets.locking import locked
-from so101d.datasets.reading import beside, read_info
+from so101d.datasets.commit import commit_all, finish_commits
+from so101d.datasets.journal import WORK_FOLDER, damage_reports, journals
+from so101d.datasets.layout import INFO, beside, holds_saved_files, list_entries, read_info
+from so101d.datasets.schema import check_whole
 from so101d.files.disk import sync_folder
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
@@ -19,7 +22,10 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 @contextmanager
 def replacement(root: Path) -> Iterator[Path]:
-    """Yields the copy. Unlink a file there before changing it, and sync it all before leaving."""
+    """Yields a copy made of hard links, which then replaces the dataset at once.
+
+    Unlink a file there before changing it, and sync it all before leaving.
+    """
     root = root.resolve()
     draft, old = beside(root, "draft"), beside(root, "old")
     for path in root.rglob("*"):
@@ -98,3 +104,67 @@ def _link(source: str, target: str) -> None:
 def _exchange(one: Path, other: Path) -> bool:
     rename = getattr(ctypes.CDLL(None), "renameat2", None)
     return bool(rename and rename(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE) == 0)
+
+
+@contextmanager
+def locked(root: Path) -> Iterator[int]:
+    """Yields the descriptor that holds the lock, until every process that inherited it has died."""
+    try:
+        descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise InputError(f"Cannot open {root}: {error.strerror}. Give a dataset's folder.") from None
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # `dataset drop` may have put another folder at this path meanwhile.
+            ours = os.path.samestat(os.fstat(descriptor), root.stat())
+        except BlockingIOError:
+            ours = False
+        if not ours:
+            raise Error(f"Another so101d is writing to {root}. Let it finish, or use another folder.")
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def lock_into(root: Path, slot: int, safe: int) -> None:
+    """Locks `root` for as long as any process has `safe` open, unless that has been done already.
+
+    `slot` and `safe` are the ends of a socket pair. The lock's descriptor is sent, and never received.
+    """
+    if not select.select([safe], [], [], 0)[0]:
+        with locked(root) as descriptor, socket.socket(fileno=os.dup(slot)) as sender:
+            socket.send_fds(sender, [b"lock"], [descriptor])
+
+
+def open_for_writing(root: Path, lock: Callable[[], object]) -> None:
+    """Makes the folder, has it locked, and finishes whatever was interrupted. Raises OSError."""
+    restore(root)
+    root.mkdir(parents=True, exist_ok=True)
+    lock()
+    clear_leftovers(root)
+    finish_commits(root)
+
+
+def recover(root: Path) -> Iterator[str]:
+    """Yields a line for each episode that it saves, and for each journal that is damaged."""
+    root = root.resolve()
+    restore(root)
+    with locked(root):
+        clear_leftovers(root)
+        if not (root / WORK_FOLDER).exists():
+            read_info(root)
+        yield from _recover_locked(root)
+
+
+def _recover_locked(root: Path) -> Iterator[str]:
+    if finish_commits(root):
+        yield f"Episode {read_info(root).total_episodes - 1}: its interrupted save is complete."
+    if (root / INFO).exists() or holds_saved_files(root):
+        info = read_info(root)
+        if journals(root):
+            check_whole(root, info)
+    for saved in commit_all(root):
+        how = "salvaged from an unfinished recording" if saved.salvaged else "saved from its journal"
+        yield f"Episode {saved.episode}: {saved.rows} rows {how}."
+    yield from damage_reports(root)

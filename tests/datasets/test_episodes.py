@@ -6,10 +6,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from so101d.core.errors import InputError
-from so101d.datasets.checking import check
-from so101d.datasets.frames import read_frames
-from so101d.datasets.reading import Episode, dataset_units, read_episodes, read_info
-from tests.datasets.making import number_in, record, writable_copy
+from so101d.datasets.check import check
+from so101d.datasets.episodes import Episode, dataset_units, read_episodes
+from so101d.datasets.layout import read_info
+from so101d.datasets.video import read_frames
+from tests.datasets.samples import number_in, record, writable_copy
 
 
 @pytest.fixture

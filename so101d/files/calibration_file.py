@@ -1,6 +1,8 @@
-"""LeRobot's calibration JSON, read and written."""
+"""LeRobot's calibration JSON: found, read and written."""
 
 import json
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,7 @@ import msgspec
 
 from so101d.core.calibration import Calibration, JointCalibration
 from so101d.core.errors import InputError
-from so101d.core.joints import JOINTS
+from so101d.core.joints import JOINTS, Role
 from so101d.files.disk import folded, read_small, write_atomically
 
 # Of a configuration or a calibration. Neither needs more than three levels.
@@ -18,6 +20,9 @@ _FOREIGN_FORMATS = {
     "calib_mode": "LeRobot's old format from before June 2025, whose zero points differ",
     "servos_offsets": "phosphobot's format, which holds no joint ranges",
 }
+_KINDS: dict[Role, str] = {"follower": "robots", "leader": "teleoperators"}
+# Up to LeRobot 0.4.2 the folders were named after the model.
+_PREFIXES = ("so", "so101", "so100")
 
 
 def load_calibration(path: Path) -> Calibration:
@@ -66,3 +71,17 @@ def _joint(path: Path, name: str, entry: Any) -> JointCalibration:
 def save_calibration(path: Path, calibration: Calibration) -> None:
     document = msgspec.to_builtins(dict(zip(JOINTS, calibration.joints, strict=True)))
     write_atomically(path.resolve(), json.dumps(document, indent=4).encode() + b"\n")
+
+
+def lerobot_files() -> Iterator[tuple[Role, Path]]:
+    """Each file that LeRobot has left here, with the role that its folder gives it. Newer folders first."""
+    environment = {
+        key: Path(value).expanduser() for key, value in os.environ.items() if key.startswith("HF_")
+    }
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    home = environment.get("HF_LEROBOT_HOME", environment.get("HF_HOME", cache / "huggingface") / "lerobot")
+    base = environment.get("HF_LEROBOT_CALIBRATION", home / "calibration").absolute()
+    for prefix in _PREFIXES:
+        for role, kind in _KINDS.items():
+            for path in sorted((base / kind / f"{prefix}_{role}").glob("*.json")):
+                yield role, path

@@ -1,12 +1,12 @@
-"""The rows of a LeRobot dataset, v3.0, v2.1 or v2.0, read with pyarrow alone."""
+"""The episodes of a LeRobot dataset, v3.0, v2.1 or v2.0: their rows, their units and their numbers."""
 
-import json
-import os
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, cast, get_args
+from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,49 +15,9 @@ from numpy.typing import NDArray
 from so101d.core.errors import InputError
 from so101d.core.joints import GRIPPER, JOINTS, Units
 from so101d.core.plausibility import doubt_about_motion
-from so101d.datasets.journal import WORK_FOLDER, journals
+from so101d.datasets.layout import COPY_AGAIN, Info, data_files, read_info, stored_units
 
-VERSIONS = ("v3.0", "v2.1", "v2.0")
-SIDECAR = "meta/so101d.json"
-SIDECAR_VERSION = 1
-_MAX_INFO_BYTES = 4 * 1024 * 1024
-# macOS leaves a ._ file beside each one that it copies to another file system.
-PARQUET = "[!.]*.parquet"
 _STATE, _ACTION = "observation.state", "action"
-_Document = TypeVar("_Document")
-
-
-class Feature(msgspec.Struct):
-    dtype: str
-    shape: Annotated[list[int], msgspec.Meta(min_length=1)]
-    names: Any = None
-    info: dict[str, Any] | None = None
-
-    def listed_names(self) -> list[str]:
-        """Older datasets hold `{"motors": [...]}`, or nothing."""
-        names = next(iter(self.names.values()), None) if isinstance(self.names, dict) else self.names
-        return [str(name) for name in names] if isinstance(names, list) else []
-
-
-class Info(msgspec.Struct):
-    codebase_version: str
-    fps: Annotated[float, msgspec.Meta(gt=0, le=10_000)]
-    features: dict[str, Feature]
-    total_episodes: Annotated[int, msgspec.Meta(ge=0)] = 0
-    total_frames: Annotated[int, msgspec.Meta(ge=0)] = 0
-    robot_type: str | None = None
-    chunks_size: Annotated[int, msgspec.Meta(gt=0)] = 1000
-    data_path: str | None = None
-    video_path: str | None = None
-
-
-class _Version(msgspec.Struct):
-    codebase_version: str
-
-
-class _Sidecar(msgspec.Struct):
-    version: int = SIDECAR_VERSION
-    units: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,64 +29,17 @@ class Episode:
     actions: NDArray[np.float32]
 
 
-def beside(root: Path, kind: str) -> Path:
-    """Where a drop keeps its `draft`, and for a moment the `old` dataset."""
-    root = root.resolve()
-    return root.parent / f".{root.name}.so101d-{kind}"
-
-
-def holds_saved_files(root: Path) -> bool:
-    found = (path for part in ("meta", "data", "videos") for path in (root / part).rglob("[!.]*"))
-    return any(not path.is_dir() for path in found)
-
-
-def read_info(root: Path) -> Info:
-    path = root / "meta" / "info.json"
-    if not os.path.lexists(path):
-        recover = f"run `so101d dataset recover {root}`."
-        if os.path.lexists(old := beside(root, "old")):
-            raise InputError(
-                f"A drop was interrupted, and left the dataset in {old}. To put it back, {recover}"
-            )
-        if holds_saved_files(root) and not any((root / WORK_FOLDER).glob("*.ready")):
-            raise InputError(
-                f"Cannot read {path}: it is missing, though {root} holds saved files. Restore it. "
-                f"To save unsaved episodes without it, move {root / WORK_FOLDER} into a new folder, and run "
-                "`so101d dataset recover` on that."
-            )
-        if journals(root):
-            raise InputError(f"{root} holds only unsaved episodes. Unless a recording is running, {recover}")
-    version = _read_document(path, _Version).codebase_version
-    if version not in VERSIONS:
-        raise InputError(f"{root} is in format {version}. so101d reads {', '.join(VERSIONS)}: convert it.")
-    return _read_document(path, Info)
-
-
-def stored_units(root: Path) -> Units | None:
-    """The units in our sidecar, or None for a dataset that has none."""
-    path = root / SIDECAR
-    if not path.exists():
-        return None
-    sidecar = _read_document(path, _Sidecar)
-    if sidecar.version > SIDECAR_VERSION:
-        raise InputError(f"{path} was written by a newer so101d. Upgrade so101d to use this dataset.")
-    if sidecar.units not in get_args(Units):
-        raise InputError(f'{path} is damaged. Set its "units" to "degrees" or "percent".')
-    return cast(Units, sidecar.units)
-
-
 def read_episodes(root: Path) -> list[Episode]:
     info = read_info(root)
     if info.total_episodes == 0:
         raise InputError(f"{root} holds no episode yet. Record one, or run `so101d dataset recover`.")
     orders = [_joint_order(root, info, column) for column in (_STATE, _ACTION)]
-    files = sorted(root.glob(f"data/*/{PARQUET}"))
-    tables = [_read_columns(file) for file in files]
+    tables = [_read_columns(file) for file in data_files(root)]
     rows = sum(len(table[0]) for table in tables)
     if rows == 0 or rows < info.total_frames:
         raise InputError(
             f"{root} has {rows} of its {info.total_frames} rows: Parquet files under data/ are missing. "
-            "Download or copy the dataset again."
+            f"{COPY_AGAIN}"
         )
     episode, states, actions = (np.concatenate(column) for column in zip(*tables, strict=True))
     states, actions = states[:, orders[0]], actions[:, orders[1]]
@@ -184,19 +97,6 @@ def dataset_units(root: Path, episodes: list[Episode], given: Units | None) -> U
     )
 
 
-def _read_document(path: Path, kind: type[_Document]) -> _Document:
-    try:
-        if path.stat().st_size > _MAX_INFO_BYTES:
-            raise ValueError(f"it is over {_MAX_INFO_BYTES // 2**20} MiB")
-        return msgspec.convert(json.loads(path.read_bytes()), kind)
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {path}: {error.strerror}. Give the folder of a LeRobot dataset, which holds meta/."
-        ) from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is damaged: {error}. Download or copy the dataset again.") from None
-
-
 def _read_columns(file: Path) -> tuple[NDArray[np.int64], NDArray[np.float32], NDArray[np.float32]]:
     try:
         table = pq.ParquetFile(file).read(columns=["episode_index", _STATE, _ACTION])
@@ -227,3 +127,31 @@ def _joint_order(root: Path, info: Info, column: str) -> list[int]:
     if sorted(plain) != sorted(JOINTS):
         raise InputError(f"{root}: `{column}` holds {', '.join(plain)}. Give a dataset of one SO-101 arm.")
     return [plain.index(joint) for joint in JOINTS]
+
+
+def _span(text: str, count: int) -> range:
+    """`A:B`, where either end may be left out. Empty unless it is a range of `count` episodes."""
+    match = re.fullmatch(r"\s*(\d{0,9})\s*:\s*(\d{0,9})\s*", text)
+    if not match or int(match[2] or count) > count:
+        return range(0)
+    return range(int(match[1] or 0), int(match[2] or count))
+
+
+def numbers_in(text: str, count: int, option: str) -> set[int]:
+    """Episode numbers as users type them: `0,2:5` is 0, 2, 3 and 4."""
+    numbers: set[int] = set()
+    for part in set(text.split(",")):
+        single = re.fullmatch(r"\s*\d{1,9}\s*", part)
+        if not (named := _span(f"{part}:{int(part) + 1}" if single else part, count)):
+            raise InputError(
+                f"{option}: `{part.strip()}` is no episode or range within 0:{count}. "
+                "Give numbers and ranges, as in 0,2:5 for 0, 2, 3 and 4."
+            )
+        numbers.update(named)
+    return numbers
+
+
+def as_text(numbers: Iterable[int]) -> str:
+    runs = groupby(enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0])
+    spans = ([number for _, number in run] for _, run in runs)
+    return ",".join(f"{run[0]}:{run[-1] + 1}" if len(run) > 1 else str(run[0]) for run in spans)

@@ -15,10 +15,19 @@ import numpy as np
 from so101d.core.errors import InputError
 from so101d.datasets import layout, sidecar
 from so101d.datasets.content import Values, motion_findings, picture_findings
-from so101d.datasets.frames import TOLERANCE_S, decode_clip
+from so101d.datasets.episodes import vectors
 from so101d.datasets.journal import WORK_FOLDER, damage_reports, journals
-from so101d.datasets.layout import CAMERA_PREFIX, COPY_AGAIN, Clip, Entry
-from so101d.datasets.reading import Info, holds_saved_files, read_info, stored_units, vectors
+from so101d.datasets.layout import (
+    CAMERA_PREFIX,
+    COPY_AGAIN,
+    Clip,
+    Entry,
+    Info,
+    holds_saved_files,
+    read_info,
+    stored_units,
+)
+from so101d.datasets.video import TOLERANCE_S, decode_clip
 
 _STATE = "observation.state"
 _RESTORE_OR_DROP = "Restore the file from a copy, or remove the episode with `so101d dataset drop`."

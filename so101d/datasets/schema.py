@@ -11,21 +11,22 @@ import numpy as np
 from so101d.core.errors import InputError
 from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS, Units
 from so101d.datasets import layout, sidecar
-from so101d.datasets.encoding import PIXEL_FORMAT, video_info
+from so101d.datasets.episodes import Episode, beyond_percent, check_values, dataset_units, read_episodes
 from so101d.datasets.journal import WORK_FOLDER, Codec, Setup, journals, read_setup
-from so101d.datasets.layout import CAMERA_PREFIX, INFO, count_rows, data_files, list_entries, video_keys
-from so101d.datasets.reading import (
+from so101d.datasets.layout import (
+    CAMERA_PREFIX,
+    INFO,
     SIDECAR,
-    Episode,
     Info,
-    beyond_percent,
-    check_values,
-    dataset_units,
+    count_rows,
+    data_files,
     holds_saved_files,
-    read_episodes,
+    list_entries,
     read_info,
     stored_units,
+    video_keys,
 )
+from so101d.datasets.video import PIXEL_FORMAT, video_info
 
 _ELSEWHERE = "or record to a new folder."
 _SMALLEST_SIDE = {"h264": 16, "av1": 64}
