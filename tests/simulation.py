@@ -7,7 +7,7 @@ import pytest
 from so101d.core.errors import InputError
 
 try:
-    from so101d.sim.physics.filming import Cameras
+    from so101d.sim.physics.world import Cameras
 
     Cameras().close()
 except InputError as error:
@@ -16,7 +16,6 @@ except InputError as error:
     pytest.skip(str(error), allow_module_level=True)
 
 from so101d.rollout.simulation import Simulation, wilson_interval
-from so101d.sim.physics.judging import Judge
-from so101d.sim.physics.world import World
+from so101d.sim.physics.world import Judge, World
 
 __all__ = ["Cameras", "Judge", "Simulation", "World", "wilson_interval"]

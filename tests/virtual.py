@@ -8,7 +8,7 @@ from so101d.core.state import Command, Inputs, Mode, Source, State, Verb
 from so101d.servos import registers as reg
 from so101d.sim import arms
 from so101d.sim.chain import Chain
-from so101d.sim.direct_arm import DirectArm
+from so101d.sim.wire import DirectArm
 
 RAISED = (10, -20, 15, 30, 40, 50)
 

@@ -22,7 +22,7 @@ from so101d.evaluation.scores import score_given
 from so101d.kinds.policy_file import Array, read_fitted, write_fitted
 from so101d.rollout.keepers import dataset_keeper
 from so101d.rollout.simulation import Simulation, Tally
-from so101d.sim.physics.filming import Cameras
+from so101d.sim.physics.world import Cameras
 
 # Seed 1 was used while choosing the method and its constants.
 DEMONSTRATION_SEED, FINAL_SEED, TRIALS = 0, 2, 100

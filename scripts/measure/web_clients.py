@@ -22,7 +22,7 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
 from so101d import Client
-from so101d.sim.serving import emulator_process
+from so101d.sim.emulator import emulator_process
 
 CLIENTS = 50
 SAMPLES = 6

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 from so101d.bringup import devices
-from so101d.bringup.arms import DEFAULT_IDS, Arm, agrees, configured_arm, held_calibration
-from so101d.bringup.cameras import NO_CAMERA_ON_MACOS, Measurement, is_absent, measure, save_snapshot
+from so101d.bringup.camera_probe import NO_CAMERA_ON_MACOS, Measurement, is_absent, measure, save_snapshot
+from so101d.bringup.configured_arm import DEFAULT_IDS, Arm, agrees, configured_arm, held_calibration
 from so101d.bringup.dialogue import Dialogue
-from so101d.bringup.report import ArmReport, CameraReport, Report
+from so101d.bringup.doctor_report import ArmReport, CameraReport, Report
 from so101d.bringup.servo_checks import check_servos
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import JOINTS, Role

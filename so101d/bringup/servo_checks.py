@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
-from so101d.bringup.report import ArmReport, Report, ServoReport
-from so101d.bringup.scanning import BAUD, Survey, ask, ask_all, survey
+from so101d.bringup.bus_scan import BAUD, Survey, ask, ask_all, survey
+from so101d.bringup.doctor_report import ArmReport, Report, ServoReport
 from so101d.core.conditions import describe_silence
 from so101d.core.joints import JOINTS
 from so101d.core.readings import Status

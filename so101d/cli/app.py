@@ -11,7 +11,7 @@ from so101d.cli import (
     calibration,
     ctl,
     datasets,
-    emulation,
+    emulate,
     fit,
     improve,
     record,
@@ -30,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.add_typer(emulation.app)
+app.add_typer(emulate.app)
 app.add_typer(bringup.app)
 app.add_typer(run.app)
 app.add_typer(record.app)

@@ -49,7 +49,7 @@ def init(
 
     Example: so101d init
     """
-    from so101d.bringup.initialising import Given, initialise
+    from so101d.bringup.config_wizard import Given, initialise
 
     named: dict[Role, str | None] = {"follower": follower, "leader": leader}
     roles = {role: port for role, port in named.items() if port}
@@ -89,9 +89,9 @@ def setup_motors(
 
     Example: so101d setup-motors --port /dev/ttyACM0 --joint gripper
     """
-    from so101d.bringup.arms import DEFAULT_IDS, configured_arm
+    from so101d.bringup.configured_arm import DEFAULT_IDS, configured_arm
     from so101d.bringup.devices import find_ports
-    from so101d.bringup.numbering import number_servos
+    from so101d.bringup.setup_motors import number_servos
     from so101d.files.config import load_settings
 
     known = configured_arm(load_settings(config), arm) if config else None
@@ -113,12 +113,12 @@ def calibrate(config: ConfigOption, arm: ArmOption = "follower", joint: JointOpt
 
     Example: so101d calibrate --arm leader -c so101d.yaml
     """
-    from so101d.bringup import calibrating
-    from so101d.bringup.arms import configured_arm
+    from so101d.bringup.calibrate import calibrate_by_hand
+    from so101d.bringup.configured_arm import configured_arm
     from so101d.files.config import load_settings
 
     chosen = configured_arm(load_settings(config), arm)
-    print_calibration(calibrating.calibrate(config, chosen, joint))
+    print_calibration(calibrate_by_hand(config, chosen, joint))
     print(f"The {arm}'s calibration is in its servos and in {chosen.file}.")
 
 

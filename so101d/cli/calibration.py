@@ -41,12 +41,12 @@ def apply(config: ConfigOption, arm: ArmOption = "follower") -> None:
 
     Example: so101d calibration apply --arm follower -c so101d.yaml
     """
-    from so101d.bringup import applying
-    from so101d.bringup.arms import configured_arm
+    from so101d.bringup.configured_arm import configured_arm
+    from so101d.bringup.eeprom import apply_file
     from so101d.files.config import load_settings
 
     chosen = configured_arm(load_settings(config), arm)
-    applying.apply(chosen)
+    apply_file(chosen)
     print(f"The {arm}'s servos now hold {chosen.file}.")
 
 

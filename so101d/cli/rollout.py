@@ -70,7 +70,7 @@ def rollout(
     from so101d.rollout.keepers import dataset_keeper, recorded_seeds, video_keeper
     from so101d.rollout.simulation import Simulation, Tally, new_scenes
     from so101d.sim.physics.expert import SCRIPTED
-    from so101d.sim.physics.filming import Cameras
+    from so101d.sim.physics.world import Cameras
 
     if no_cameras and not record:
         raise InputError("--no-cameras says what to record. Add --record DATASET, or leave it out.")

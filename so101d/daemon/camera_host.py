@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from so101d.cameras.starting import WARM_UP_SECONDS, patience_with
+from so101d.cameras.camera_launch import WARM_UP_SECONDS, patience_with
 from so101d.core.camera_url import revealed
 from so101d.core.conditions import Condition, Finding
 from so101d.core.launch import CameraLaunch

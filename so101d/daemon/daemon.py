@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
-from so101d.cameras.starting import ring_for
+from so101d.cameras.camera_launch import ring_for
 from so101d.core.errors import Error
 from so101d.core.launch import Config
 from so101d.core.messages import Act, Privileges, Tick, WrongArm

@@ -14,7 +14,7 @@ from so101d.kinds.policy_file import write_fitted
 from so101d.rollout.lockstep import RATE_HZ
 from so101d.rollout.simulation import Simulation, Trial
 from so101d.sim.arms import FOLLOWER
-from so101d.sim.physics.filming import Cameras
+from so101d.sim.physics.world import Cameras
 from so101d.sim.rig import CAMERA_SIZE, CAMERAS
 
 

@@ -26,8 +26,7 @@ from so101d.recording.rows import Rows
 from so101d.rollout.lockstep import GRID, RATE_HZ
 from so101d.rollout.simulation import Trial
 from so101d.sim.arms import FOLLOWER
-from so101d.sim.physics.filming import Cameras
-from so101d.sim.physics.world import TASK
+from so101d.sim.physics.world import TASK, Cameras
 from so101d.sim.rig import CAMERA_SIZE, CAMERAS
 
 Keeper = Callable[[Trial], None]

@@ -28,12 +28,11 @@ from so101d.ipc.observing import Observer
 from so101d.policies.loading import describe_exception
 from so101d.policies.runner import Runner
 from so101d.sim.arms import FOLLOWER
-from so101d.sim.direct_arm import DirectArm
-from so101d.sim.physics.coupling import PhysicalChain
-from so101d.sim.physics.filming import Cameras
-from so101d.sim.physics.world import World
+from so101d.sim.physics.physical_chain import PhysicalChain
+from so101d.sim.physics.world import Cameras, World
 from so101d.sim.rig import CAMERAS
 from so101d.sim.script import REST
+from so101d.sim.wire import DirectArm
 
 RATE_HZ = 30
 _SETTINGS = Settings(FollowerSettings("simulated", "simulated"), rate_hz=RATE_HZ)

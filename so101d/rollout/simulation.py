@@ -17,9 +17,7 @@ from so101d.policies.calling import spec_of
 from so101d.policies.loading import load_policy
 from so101d.rollout.lockstep import RATE_HZ, LockStep, Shot
 from so101d.sim.physics.expert import SCRIPTED
-from so101d.sim.physics.filming import Cameras
-from so101d.sim.physics.judging import Judge
-from so101d.sim.physics.world import TASK, World
+from so101d.sim.physics.world import TASK, Cameras, Judge, World
 from so101d.sim.rig import CAMERA_SIZE, CAMERAS
 
 SECONDS = 15.0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from so101d.bringup.arms import read_arm
+from so101d.bringup.configured_arm import read_arm
 from so101d.bringup.dialogue import Dialogue, say
 from so101d.core.calibration import Calibration
 from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS

@@ -1,11 +1,13 @@
 """Slow moves of one joint. They are only targets: the daemon's own `step` makes every goal."""
 
+import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
 from so101d.bringup.dialogue import Dialogue, say
+from so101d.control.arm import Arm
 from so101d.core.conditions import Condition, Finding, Severity
 from so101d.core.errors import Error
 from so101d.core.joints import COUNTS_PER_DEGREE, HEAVY_JOINTS, JOINTS, Pose
@@ -14,13 +16,47 @@ from so101d.core.limiter import within_range
 from so101d.core.modes import step
 from so101d.core.readings import Readings
 from so101d.core.rules import Rules
-from so101d.core.state import DRIVEN, NO_GOALS, Command, Mode, Source, State, Verb
-from so101d.selftest.link import Link
+from so101d.core.schedule import Grid
+from so101d.core.state import DRIVEN, NO_GOALS, Command, Inputs, Mode, Output, Source, State, Verb
+from so101d.servos.exchange import transact
 
 RATE_HZ, SPEED_DEG_S = 30, 30
 _STILL_SECONDS, _STILL_COUNTS = 0.25, 2
 _PATIENCE_SECONDS = 3.0
 _UNHEARD = "The servos do not all answer within a tick. Run `so101d doctor`."
+_IDENTIFY_SECONDS = 0.2
+
+
+class Link(Protocol):
+    def read(self) -> tuple[float, Inputs]:
+        """Waits for the next tick. Gives the time at which the servos were asked, and their answers."""
+
+    def write(self, output: Output) -> float:
+        """Gives the time at which it was sent."""
+
+
+class SerialLink:
+    def __init__(self, config: Config) -> None:
+        self._arm = Arm("follower", config)
+        self._grid = Grid(time.monotonic(), 1 / config.settings.rate_hz)
+
+    def read(self) -> tuple[float, Inputs]:
+        arm, grid = self._arm, self._grid
+        if arm.identify(_IDENTIFY_SECONDS):
+            arm.configure()
+        now = time.monotonic()
+        time.sleep(grid.start(grid.slot_at(now) + 1) - now)
+        asked_at, exchange = time.monotonic(), arm.request()
+        transact([exchange] if exchange else [], grid.read_limit, grid.read_limit)
+        readings = arm.readings(exchange)
+        return asked_at, Inputs(arm.connected, readings, findings=arm.findings(), volt_limits=arm.volt_limits)
+
+    def write(self, output: Output) -> float:
+        self._arm.write(output)
+        return time.monotonic()
+
+    def close(self) -> None:
+        self._arm.close()
 
 
 class Sample(NamedTuple):

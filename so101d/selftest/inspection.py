@@ -2,9 +2,9 @@
 
 from statistics import median, quantiles
 
-from so101d.bringup.arms import read_arm
+from so101d.bringup.bus_scan import ask_all
+from so101d.bringup.configured_arm import read_arm
 from so101d.bringup.dialogue import Dialogue
-from so101d.bringup.scanning import ask_all
 from so101d.core.calibration import Calibration
 from so101d.core.conditions import describe_silence
 from so101d.core.errors import Error

@@ -7,7 +7,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from so101d.bringup.arms import read_arm
+from so101d.bringup.configured_arm import read_arm
 from so101d.bringup.dialogue import AbortedError, Dialogue, say
 from so101d.core.errors import Error
 from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, TURN, Role, names
@@ -18,10 +18,9 @@ from so101d.daemon.exit_report import judge_the_arm
 from so101d.files.profile import Profile, make_way, save_profile
 from so101d.ipc.directory import owners
 from so101d.selftest import checklist
-from so101d.selftest.driver import Driver, TroubleError, slowed
+from so101d.selftest.driver import Driver, SerialLink, TroubleError, slowed
 from so101d.selftest.exercise import Exercise
 from so101d.selftest.inspection import identify, inspect
-from so101d.selftest.link import SerialLink
 from so101d.selftest.plan import TRAVEL_DEGREES, Move, small_moves
 from so101d.selftest.verdicts import judge
 from so101d.servos import registers as reg

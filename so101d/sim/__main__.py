@@ -2,8 +2,8 @@ import signal
 from pathlib import Path
 
 from so101d.ipc.child import die_with_parent, read_launch
+from so101d.sim.emulator import EmulatorLaunch
 from so101d.sim.rig import Rig
-from so101d.sim.serving import EmulatorLaunch
 
 die_with_parent()
 launch = read_launch(EmulatorLaunch)

@@ -60,7 +60,7 @@ def _turn(degrees: float) -> complex:
 
 
 def _physical(view: str) -> Callable[[Scene], NDArray[np.uint8]]:
-    from so101d.sim.physics.filming import Cameras
+    from so101d.sim.physics.world import Cameras
 
     cameras = Cameras()
     return lambda scene: np.asarray(cv2.cvtColor(cameras.picture(view, scene.qpos or ()), cv2.COLOR_RGB2BGR))

@@ -1,4 +1,4 @@
-"""An emulated chain behind a pseudo-terminal, as a USB adapter would present it."""
+"""Two ways to reach an emulated chain: a pseudo-terminal, as a USB adapter presents it, and directly."""
 
 import fcntl
 import heapq
@@ -10,10 +10,15 @@ import termios
 import threading
 import time
 import tty
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
+from so101d.core.readings import Readings
+from so101d.core.state import Output
 from so101d.ipc.realtime import take_priority
+from so101d.servos.configuring import driving_values
+from so101d.servos.polling import read_block, writes_of
 from so101d.servos.registers import BAUD_RATES
 from so101d.sim.chain import Chain
 
@@ -97,3 +102,32 @@ def _baud_rate(terminal: int) -> int:
     if sys.platform != "linux":
         return BAUD_RATES[0]
     return int(struct.unpack_from("I", fcntl.ioctl(terminal, _TCGETS2, bytes(44)), 40)[0]) or BAUD_RATES[0]
+
+
+class DirectArm:
+    """A follower on a virtual clock, without a port. The joints in `silent` neither answer nor hear."""
+
+    def __init__(self, chain: Chain) -> None:
+        self.chain, self.servos, self.now = chain, chain.servos, 0.0
+        self.silent: Container[int] = set()
+        self.configure()
+
+    def configure(self) -> None:
+        for joint, servo in enumerate(self.servos):
+            for register, value in driving_values(joint).items():
+                servo[register] = value
+
+    def wait(self, seconds: float) -> None:
+        self.now += seconds
+        self.chain.advance(self.now)
+
+    def read(self) -> Readings:
+        return tuple(
+            None if at in self.silent else read_block(each.read) for at, each in enumerate(self.servos)
+        )
+
+    def write(self, output: Output) -> None:
+        for register, values in writes_of(output):
+            for joint, value in values.items():
+                if joint not in self.silent:
+                    self.servos[joint].write(register.address, register.encode(value))

@@ -2,8 +2,8 @@ import signal
 
 import pytest
 
-from so101d.bringup.arms import read_arm
-from so101d.bringup.rewriting import Rewrite
+from so101d.bringup.configured_arm import read_arm
+from so101d.bringup.eeprom import Rewrite
 from so101d.core.errors import Error
 from so101d.core.joints import JOINTS, TURN, WRIST_ROLL
 from so101d.files.calibration_file import load_calibration

@@ -10,7 +10,7 @@ import pytest
 import serial
 
 from so101d.bringup import devices, doctor
-from so101d.bringup.cameras import Measurement
+from so101d.bringup.camera_probe import Measurement
 from so101d.bringup.servo_checks import judge_block_read
 from so101d.core.readings import Status
 from so101d.servos import registers as reg

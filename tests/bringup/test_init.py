@@ -1,6 +1,6 @@
 import pytest
 
-from so101d.bringup.initialising import Given, initialise
+from so101d.bringup.config_wizard import Given, initialise
 from so101d.core.errors import Error
 from so101d.files.calibration_file import save_calibration
 from so101d.files.config import load_config, load_settings

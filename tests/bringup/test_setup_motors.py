@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from so101d.bringup.scanning import Found, survey
+from so101d.bringup.bus_scan import Found, survey
 from so101d.core.joints import JOINTS
 from so101d.servos import registers as reg
 from so101d.servos.bus import PATIENT_SECONDS

@@ -9,7 +9,7 @@ import pytest
 
 from so101d.cameras import capture
 from so101d.cameras.capture import CameraError, Capture
-from so101d.cameras.streaming import Streamer
+from so101d.cameras.streamer import Streamer
 from so101d.core.launch import CameraLaunch
 from so101d.core.messages import FromCamera
 from so101d.core.settings import CameraSettings

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
-from so101d.cameras import capture, streaming
+from so101d.cameras import capture, streamer
 from so101d.core.launch import CameraLaunch
 from so101d.core.messages import FromCamera
 from so101d.core.settings import CameraSettings
@@ -72,7 +72,7 @@ def test_a_camera_is_judged_by_the_frames_that_it_delivers(monkeypatch, quirks, 
         ours, theirs = map(cleanup.enter_context, socket_pair())
         cleanup.callback(os.close, descriptor := create_ring(3 * 320 * 240))
         launch = CameraLaunch("up", CameraSettings(0, 320, 240), theirs.detach(), descriptor)
-        streaming.Streamer(launch).stream_until_lost()
+        streamer.Streamer(launch).stream_until_lost()
         *complaints, lost = (note.text for note in Channel(ours, FromCamera).receive())
         ring = Ring(descriptor)
         assert ring.copy(ring.newest().number)[1:] == (320, 240)

@@ -9,10 +9,9 @@ from so101d.core.calibration import Calibration
 from so101d.core.policy import Decline, Observation
 from so101d.servos import registers as reg
 from so101d.sim.arms import TWELVE_VOLT, Build
-from so101d.sim.physics.coupling import PhysicalChain
 from so101d.sim.physics.expert import Expert
-from so101d.sim.physics.judging import Judge
-from so101d.sim.physics.world import World
+from so101d.sim.physics.physical_chain import PhysicalChain
+from so101d.sim.physics.world import Judge, World
 from so101d.sim.script import REST
 
 # A trial lasts from when shoulder_lift passes the first of these until it is back behind the second.

@@ -1,14 +1,17 @@
-"""The scene's state. Only motors and contacts change it, except when a new brick is laid."""
+"""The scene: its state, its cameras, and whether the brick ended in the box."""
 
 import math
 from collections.abc import Sequence
 from importlib.resources import files
+from typing import Literal
 
 import mujoco
 import numpy as np
 
+from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS
-from so101d.core.policy import Floats
+from so101d.core.policy import Floats, Image
+from so101d.sim.physics import NO_GL
 
 TASK = "Put the brick in the box."
 # The brick's centre lies anywhere in these 12 x 12 cm, turned by up to 30 degrees either way.
@@ -17,6 +20,10 @@ MAX_YAW = math.radians(30)
 _JOINTS = len(JOINTS)
 _AT_REST_M_S = 0.005
 _AT_REST_RAD_S = 0.2
+Outcome = Literal["success", "never touched", "missed grasp", "dropped", "not released"]
+
+_REST_SECONDS = 0.5
+_LIFTED_M = 0.015
 
 
 def load_model() -> mujoco.MjModel:
@@ -24,6 +31,8 @@ def load_model() -> mujoco.MjModel:
 
 
 class World:
+    """Only motors and contacts change it, except when a new brick is laid."""
+
     def __init__(self) -> None:
         self.model = load_model()
         self.data = mujoco.MjData(self.model)
@@ -82,3 +91,54 @@ class World:
     def _touching(self) -> set[int]:
         pairs = self.data.contact.geom.tolist()
         return {geom for pair in pairs if self._brick in pair for geom in pair} - {self._brick}
+
+
+class Cameras:
+    """They have their own model, so that looks cannot change the physics. Use them on one thread only."""
+
+    def __init__(self) -> None:
+        self.model = load_model()
+        self._data = mujoco.MjData(self.model)
+        width, height = self.model.vis.global_.offwidth, self.model.vis.global_.offheight
+        try:
+            self._renderer = mujoco.Renderer(self.model, height, width, max_geom=100)
+        except Exception as error:
+            raise InputError(NO_GL.format(error)) from None
+
+    def picture(self, camera: str, qpos: Sequence[float] | Floats) -> Image:
+        """RGB, of the scene with its joints and brick at `qpos`."""
+        self._data.qpos = qpos
+        mujoco.mj_kinematics(self.model, self._data)
+        mujoco.mj_camlight(self.model, self._data)
+        self._renderer.update_scene(self._data, camera)
+        return np.ascontiguousarray(self._renderer.render())
+
+    def close(self) -> None:
+        self._renderer.close()
+
+
+class Judge:
+    """Success is the brick inside the box and below its rim, still and untouched, for half a second."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._touched = self._lifted = False
+        self._unsettled_at = world.data.time
+        self.succeeded = False
+
+    def watch(self) -> None:
+        world = self._world
+        touched = world.touched
+        self._touched |= touched
+        self._lifted |= touched and world.brick[2] > _LIFTED_M and world.gripped
+        if touched or not (world.in_box and world.brick_at_rest):
+            self._unsettled_at = world.data.time
+        self.succeeded |= world.data.time - self._unsettled_at >= _REST_SECONDS
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.succeeded:
+            return "success"
+        if self._lifted:
+            return "not released" if self._world.touched else "dropped"
+        return "missed grasp" if self._touched else "never touched"

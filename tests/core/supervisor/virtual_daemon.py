@@ -14,7 +14,7 @@ from so101d.core.supervisor.activity import describe
 from so101d.core.supervisor.transitions import supervise
 from so101d.sim import arms
 from so101d.sim.chain import Chain
-from so101d.sim.direct_arm import DirectArm
+from so101d.sim.wire import DirectArm
 from tests.virtual import rules_for
 
 PERIOD = 1 / 30

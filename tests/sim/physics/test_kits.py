@@ -15,7 +15,7 @@ CARRIED = [("12v", 200), ("5v", 0), ("5v", 200), ("5v-weak", 0)]
 
 
 def physical_arm(kit, grams=0):
-    from so101d.sim.physics.coupling import PhysicalChain
+    from so101d.sim.physics.physical_chain import PhysicalChain
 
     world = World()
     # The jaw's centre of mass lies about where an object would.

@@ -58,8 +58,8 @@ def emulate(
     from so101d.files.calibration_file import load_calibration
     from so101d.files.profile import load_profile
     from so101d.sim import arms
+    from so101d.sim.emulator import serve
     from so101d.sim.rig import Rig
-    from so101d.sim.serving import serve
 
     if kit and profile:
         raise InputError("--kit and --profile both say which arm to emulate. Give one of them.")
@@ -78,7 +78,7 @@ def emulate(
         new=new,
     )
     if physics:
-        from so101d.sim.physics.filming import Cameras
+        from so101d.sim.physics.world import Cameras
 
         # Here a lack of OpenGL gets its message. The cameras' own process could only die of it.
         Cameras().close()
@@ -96,7 +96,7 @@ def demo(duration: DurationOption = 20, http: HttpOption = None, physics: _Physi
     Example: so101d demo --duration 10
     """
     from so101d.core.requests import PolicyChoice
-    from so101d.sim.serving import emulator_process
+    from so101d.sim.emulator import emulator_process
 
     kind, count = ("vision", 10) if physics else ("nearest", 20)
     with tempfile.TemporaryDirectory(prefix="so101d-") as name:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from so101d.bringup.arms import Arm, held_calibration, read_positions, registers_of
+from so101d.bringup.configured_arm import Arm, held_calibration, read_positions, registers_of
 from so101d.bringup.dialogue import Dialogue, say
-from so101d.bringup.rewriting import Rewrite
+from so101d.bringup.eeprom import Rewrite
 from so101d.bringup.sweep import Sweep, centred, feed, full_turn, shifted
 from so101d.core.calibration import FULL_TURN_SPAN, MIN_SPAN, Calibration
 from so101d.core.conditions import describe_silence
@@ -28,7 +28,7 @@ _ENOUGH = 0.8
 _SILENCE_SECONDS = 1.0
 
 
-def calibrate(config: Path, arm: Arm, only: str | None) -> Calibration:
+def calibrate_by_hand(config: Path, arm: Arm, only: str | None) -> Calibration:
     settings = load_settings(config)
     if settings.leader and realpath(settings.leader.calibration) == realpath(settings.follower.calibration):
         raise InputError(f"{config} names {arm.file} for both arms. Give each `calibration` its own file.")

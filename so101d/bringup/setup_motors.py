@@ -1,7 +1,7 @@
 """Giving each servo its ID. Only a servo that is alone on the bus is ever written to."""
 
+from so101d.bringup.bus_scan import BAUD, FACTORY_ID, Found, Survey, survey
 from so101d.bringup.dialogue import AbortedError, Dialogue, say
-from so101d.bringup.scanning import BAUD, FACTORY_ID, Found, Survey, survey
 from so101d.core.errors import Error
 from so101d.core.joints import JOINTS
 from so101d.servos import registers as reg

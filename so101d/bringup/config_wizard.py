@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import get_args
 
 from so101d.bringup import devices
-from so101d.bringup.arms import DEFAULT_IDS, agrees, held_calibration, read_arm, read_positions
-from so101d.bringup.cameras import NO_CAMERA_ON_MACOS, Measurement, is_absent, measure, save_snapshot
+from so101d.bringup.camera_probe import NO_CAMERA_ON_MACOS, Measurement, is_absent, measure, save_snapshot
+from so101d.bringup.configured_arm import DEFAULT_IDS, agrees, held_calibration, read_arm, read_positions
 from so101d.bringup.dialogue import Dialogue, say
 from so101d.bringup.sweep import Sweep, feed
 from so101d.core.calibration import Calibration

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from so101d.cameras.starting import WARM_UP_SECONDS, patience_with, ring_for, spawn_camera
+from so101d.cameras.camera_launch import WARM_UP_SECONDS, patience_with, ring_for, spawn_camera
 from so101d.core.launch import CameraLaunch
 from so101d.core.messages import FrameRef, FromCamera, Heartbeat, Note
 from so101d.core.settings import CameraSettings
