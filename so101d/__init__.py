@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from so101d.core.errors import Error
     from so101d.core.kinematics import end_effector
     from so101d.core.policy import Action, Decline, Observation, Spec
-    from so101d.policies.loading import load_policy
+    from so101d.policies.loader import load_policy
 
 __all__ = ["Action", "Client", "Decline", "Error", "Observation", "Spec", "end_effector", "load_policy"]
 
@@ -19,7 +19,7 @@ _HOMES = {
     "Client": "client",
     "Error": "core.errors",
     "end_effector": "core.kinematics",
-    "load_policy": "policies.loading",
+    "load_policy": "policies.loader",
 }
 
 

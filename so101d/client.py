@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from so101d.core.errors import Error, InputError
-from so101d.ipc.calling import Call, Subscription, call
+from so101d.ipc.calls import Call, Subscription, call
 from so101d.ipc.commands import AnyPath, Commands
 from so101d.ipc.directory import owners
 
@@ -41,7 +41,7 @@ class Client(Commands):
 
     def observations(self) -> Iterator["Observation"]:
         """Each time the newest, at most one a tick, until the daemon ends. `time` starts at 0."""
-        from so101d.ipc.observing import Observer
+        from so101d.ipc.observer import Observer
 
         with closing(Subscription(self._address())) as feed:
             observer, first = Observer(feed.config.follower, feed.config.settings.units, feed.rings), None

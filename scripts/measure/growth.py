@@ -29,7 +29,7 @@ from so101d.datasets.layout import read_info
 from so101d.kinds import fit_to_file, recipe_for
 from so101d.kinds.base import without_idle
 from so101d.kinds.policy_file import read_fitted
-from so101d.policies.calling import ask, reset, spec_of
+from so101d.policies.answers import ask, reset, spec_of
 
 CALLS = 2000
 CASE_SECONDS = 2

@@ -21,7 +21,7 @@ from so101d.datasets.episodes import read_episodes
 from so101d.evaluation.scores import score_given
 from so101d.kinds.policy_file import Array, read_fitted, write_fitted
 from so101d.rollout.keepers import dataset_keeper
-from so101d.rollout.simulation import Simulation, Tally
+from so101d.rollout.simulation import Scoreboard, Simulation
 from so101d.sim.physics.world import Cameras
 
 # Seed 1 was used while choosing the method and its constants.
@@ -118,12 +118,12 @@ def measure(folder, row):
     )
     if row in ("unbent", "pictures-only"):
         policy = simplified(policy, row)
-    tally = Tally()
+    scoreboard = Scoreboard()
     with closing(make_cameras()) as cameras:
         simulation = Simulation(policy, cameras, delay_s=0.1 if row == "delay" else 0)
         for number in range(TRIALS):
-            tally.add(simulation.trial(FINAL_SEED, number))
-    result = tally.document()
+            scoreboard.add(simulation.trial(FINAL_SEED, number))
+    result = scoreboard.document()
     if row in (*KINDS, "hold"):
         score = score_given(policy, dataset, read_episodes(dataset)[max(SIZES) :], "degrees")
         result |= {"error": round(score.error, 2), "declined": score.declined}

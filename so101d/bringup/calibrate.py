@@ -19,7 +19,7 @@ from so101d.files.config import load_settings, save_rest_pose
 from so101d.files.disk import back_up
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
-from so101d.servos.configuring import CYCLE_THE_POWER, position_mode, turns_forgotten
+from so101d.servos.servo_setup import CYCLE_THE_POWER, position_mode, turns_forgotten
 
 # Each joint's travel in the CAD model, in degrees. Real arms have a little more.
 _TRAVEL = (220, 200, 194, 190, 320, 110)

@@ -13,8 +13,8 @@ from so101d.bringup.camera_probe import NO_CAMERA_ON_MACOS, Measurement, is_abse
 from so101d.bringup.configured_arm import DEFAULT_IDS, agrees, held_calibration, read_arm, read_positions
 from so101d.bringup.dialogue import Dialogue, say
 from so101d.bringup.sweep import Sweep, feed
+from so101d.core.addresses import is_url, shown
 from so101d.core.calibration import Calibration
-from so101d.core.camera_url import is_url, shown
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Role
 from so101d.core.settings import CameraSettings

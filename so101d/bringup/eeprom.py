@@ -12,8 +12,8 @@ from so101d.core.joints import COUNTS_PER_DEGREE, names
 from so101d.files.calibration_file import load_calibration
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
-from so101d.servos.configuring import CYCLE_THE_POWER, turns_forgotten
 from so101d.servos.registers import Register
+from so101d.servos.servo_setup import CYCLE_THE_POWER, turns_forgotten
 
 # A joint may lie this far beyond the range that a hand swept.
 _SLACK = 15 * COUNTS_PER_DEGREE

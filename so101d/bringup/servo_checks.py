@@ -12,7 +12,7 @@ from so101d.core.readings import Status
 from so101d.core.settings import LimitSettings
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
-from so101d.servos.polling import FOLLOWER_BLOCK, LEADER_BLOCK
+from so101d.servos.poller import FOLLOWER_BLOCK, LEADER_BLOCK
 
 _READS = 50
 _TOLERATED_FAILURES = 1

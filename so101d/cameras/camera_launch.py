@@ -4,7 +4,7 @@ import subprocess
 
 from msgspec.structs import replace
 
-from so101d.core.camera_url import revealed
+from so101d.core.addresses import revealed
 from so101d.core.launch import CameraLaunch
 from so101d.core.settings import CameraSettings
 from so101d.ipc.child import spawn

@@ -11,7 +11,7 @@ import av
 
 from so101d.cameras.capture import CameraError
 from so101d.cameras.controls import unavailable_controls
-from so101d.core.camera_url import shown
+from so101d.core.addresses import shown
 from so101d.core.policy import Image
 from so101d.core.settings import CameraSettings
 

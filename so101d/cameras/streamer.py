@@ -9,7 +9,7 @@ from typing import Protocol, cast
 import cv2
 
 from so101d.cameras.capture import CameraError, Capture
-from so101d.core.camera_url import is_url
+from so101d.core.addresses import is_url
 from so101d.core.launch import CameraLaunch
 from so101d.core.messages import Heartbeat, Note
 from so101d.core.policy import Image

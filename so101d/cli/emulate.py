@@ -112,7 +112,7 @@ def demo(duration: DurationOption = 20, http: HttpOption = None, physics: _Physi
 
 def _fit_demo(policy: Path, count: int, physics: bool) -> None:
     if physics:
-        from so101d.rollout.demo_policy import fit_to_the_expert
+        from so101d.rollout.keepers import fit_to_the_expert
 
         fit_to_the_expert(policy, count)
     else:

@@ -68,7 +68,7 @@ def rollout(
     """
     from so101d.files.progress import progress
     from so101d.rollout.keepers import dataset_keeper, recorded_seeds, video_keeper
-    from so101d.rollout.simulation import Simulation, Tally, new_scenes
+    from so101d.rollout.simulation import Scoreboard, Simulation, new_scenes
     from so101d.sim.physics.expert import SCRIPTED
     from so101d.sim.physics.world import Cameras
 
@@ -76,7 +76,7 @@ def rollout(
         raise InputError("--no-cameras says what to record. Add --record DATASET, or leave it out.")
     if seed is None:
         seed = 0 if record and policy.strip() in SCRIPTED else 1
-    tally = Tally()
+    scoreboard = Scoreboard()
     # What a policy prints must not end up in our results.
     with redirect_stdout(sys.stderr), closing(Cameras()) as cameras, ExitStack() as stack:
         simulation = Simulation(policy, cameras, delay, episode_seconds)
@@ -88,7 +88,7 @@ def rollout(
             print(f"Scenes skipped, as {record} holds them already: {skipped}.")
         for number in progress(numbers, "Simulating"):
             trial = simulation.trial(seed, number, whole=bool(keepers))
-            tally.add(trial)
+            scoreboard.add(trial)
             for keep in keepers:
                 keep(trial)
-    print(json.dumps(tally.document(), indent=2) if as_json else "\n".join(tally.lines()))
+    print(json.dumps(scoreboard.document(), indent=2) if as_json else "\n".join(scoreboard.lines()))

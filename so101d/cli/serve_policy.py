@@ -26,7 +26,7 @@ def serve_policy(
 
     Example: so101d serve-policy wave.py:wave --port 8000
     """
-    from so101d.policies.loading import load_policy
+    from so101d.policies.loader import load_policy
     from so101d.policies.outside.server import open_server
 
     logging.basicConfig(level=logging.INFO, format="%(message)s")

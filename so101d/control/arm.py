@@ -14,7 +14,6 @@ from so101d.core.schedule import Grid
 from so101d.core.state import NO_READINGS, Inputs, Output
 from so101d.servos import registers as reg
 from so101d.servos.bus import PATIENT_SECONDS, WRITE_ATTEMPTS, Bus
-from so101d.servos.configuring import configure_follower, leader_fixes
 from so101d.servos.exchange import Exchange
 from so101d.servos.identity import (
     MEMORY_BYTES,
@@ -24,9 +23,9 @@ from so101d.servos.identity import (
     in_order,
     read_memories,
 )
-from so101d.servos.latency import Latency
-from so101d.servos.polling import FOLLOWER_BLOCK, LEADER_BLOCK, Poller, writes_of
-from so101d.servos.port import PortError
+from so101d.servos.poller import FOLLOWER_BLOCK, LEADER_BLOCK, Poller, writes_of
+from so101d.servos.port import Latency, PortError
+from so101d.servos.servo_setup import configure_follower, leader_fixes
 
 _RETRY_SECONDS = 0.25
 _SILENCE_SECONDS = 0.5

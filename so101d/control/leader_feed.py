@@ -2,8 +2,8 @@
 
 from so101d.control.arm import Arm
 from so101d.control.controller import Moment, Target
+from so101d.core.calibration import LeaderMap
 from so101d.core.conditions import Condition, Finding, describe_silence
-from so101d.core.following import Following
 from so101d.core.joints import JOINTS, names
 from so101d.core.launch import Config
 from so101d.core.readings import Readings, Status
@@ -18,7 +18,7 @@ class LeaderFeed:
     def __init__(self, arm: Arm, config: Config, rules: Rules) -> None:
         self.arm, self._config = arm, config
         self._stale_after, self._patience = rules.ticks(_STALE_SECONDS), rules.ticks(_SILENT_SECONDS)
-        self._following: Following | None = None
+        self._following: LeaderMap | None = None
         self._engagement = -1
         self._readings: Readings = ()
         self._silent_for = [0] * len(JOINTS)
@@ -61,7 +61,7 @@ class LeaderFeed:
     def target(self, moment: Moment) -> tuple[Target | None, None]:
         if self._following is None or moment.engagement != self._engagement:
             units = self._config.settings.units
-            self._following = Following(self.arm.calibration, self._config.follower, units, moment.positions)
+            self._following = LeaderMap(self.arm.calibration, self._config.follower, units, moment.positions)
             self._engagement = moment.engagement
         return self._following.target(self._readings, self._stale_after), None
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS, MAX_COUNT, WRIST_ROLL, Units
+from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS, MAX_COUNT, TURN, WRIST_ROLL, Pose, Units
+from so101d.core.readings import Readings
 
 MAX_OFFSET = 2047
 MAX_ID = 252
@@ -13,6 +14,9 @@ FULL_TURN_SPAN = 4000
 MIN_SPAN = 300
 _TOLERATED_OVERSHOOT = 256
 _SIGN_BIT = 1 << 15
+# No hand moves a joint this far in a tick, and one glitched reading seldom does.
+_WRAP_JUMP = TURN * 3 // 4
+_NEAR_SEAM = TURN // 12
 
 
 class JointCalibration(Struct, frozen=True, forbid_unknown_fields=True):
@@ -112,3 +116,30 @@ def _fault(joint: int, entry: JointCalibration) -> str | None:
     if entry.span >= FULL_TURN_SPAN and joint != WRIST_ROLL:
         return f"{extent} is a full turn, which this joint cannot make: the encoder wrapped during the sweep"
     return None
+
+
+class LeaderMap:
+    """From the leader's encoders to the follower's target, as LeRobot maps them.
+
+    It counts the leader's crossings of the seam, so that the target goes on past it and is clamped.
+    """
+
+    def __init__(self, leader: Calibration, follower: Calibration, units: Units, follower_pose: Pose) -> None:
+        self._leader, self._follower, self._units = leader, follower, units
+        # Near the seam a reading fits both ends of the travel. Start from the end where the follower is.
+        self._positions = list(follower_pose)
+        self._ages: list[int | None] = [None] * len(JOINTS)
+
+    def target(self, readings: Readings, patience: int) -> tuple[float, ...] | None:
+        """Called once a tick. None while a joint's last reading is more than `patience` ticks old."""
+        for joint, (reading, age) in enumerate(zip(readings, self._ages, strict=True)):
+            if reading:
+                jump = reading.position - self._positions[joint]
+                ambiguous = age is not None or min(reading.position, TURN - reading.position) < _NEAR_SEAM
+                turns = round(jump / TURN) if ambiguous and abs(jump) > _WRAP_JUMP else 0
+                self._positions[joint], self._ages[joint] = reading.position - turns * TURN, 0
+            elif age is not None:
+                self._ages[joint] = age + 1
+        if any(age is None or age > patience for age in self._ages):
+            return None
+        return self._follower.to_counts(self._leader.to_values(self._positions, self._units), self._units)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, Units
+from so101d.core.messages import Decision
 
 Floats = NDArray[np.float64]
 Image = NDArray[np.uint8]
@@ -43,6 +44,13 @@ class Action:
     targets: ArrayLike
     probability: float = 1.0
     source: int | str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Retrieved(Action):
+    """A retrieval policy's answer. In the call that chooses, it tells `improve` what else was on offer."""
+
+    decision: Decision | None = None
 
 
 class Decline(Exception):  # noqa: N818 (declining is an answer, not an error)

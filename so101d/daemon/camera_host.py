@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from so101d.cameras.camera_launch import WARM_UP_SECONDS, patience_with
-from so101d.core.camera_url import revealed
+from so101d.core.addresses import revealed
 from so101d.core.conditions import Condition, Finding
 from so101d.core.launch import CameraLaunch
 from so101d.core.messages import LOST_CAMERA_SECONDS, FromCamera, Note, Tick

@@ -14,7 +14,7 @@ from so101d.core.requests import Request
 from so101d.core.supervisor.model import Withdrawn
 from so101d.daemon.daemon import Daemon
 from so101d.daemon.host import Host
-from so101d.ipc.calling import MAX_CALL_BYTES, Answer
+from so101d.ipc.calls import MAX_CALL_BYTES, Answer
 from so101d.ipc.channel import Channel, socket_pair
 from so101d.ipc.directory import Listing
 

@@ -16,8 +16,8 @@ from so101d.datasets.episodes import Episode, beyond_percent
 from so101d.datasets.layout import CAMERA_PREFIX, list_entries, read_info, video_keys
 from so101d.datasets.video import read_frames
 from so101d.kinds.base import FittedPolicy, fingerprint
-from so101d.policies.calling import ask, reset, spec_of
-from so101d.policies.loading import describe_exception, load_policy
+from so101d.policies.answers import ask, describe_exception, reset, spec_of
+from so101d.policies.loader import load_policy
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,8 @@ import yaml
 from msgspec import inspect
 from msgspec.structs import replace
 
-from so101d.core.addresses import without_secrets
+from so101d.core.addresses import checked_url, concealed, is_url, without_secrets
 from so101d.core.calibration import Calibration
-from so101d.core.camera_url import checked_url, concealed, is_url
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Pose
 from so101d.core.launch import Config

@@ -8,10 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS
 from so101d.core.messages import Decision
-from so101d.core.policy import Floats, Observation
+from so101d.core.policy import Floats, Observation, Retrieved
 from so101d.kinds.base import Episodes, FittedPolicy, Options, ticks
 from so101d.kinds.policy_file import Fitted
-from so101d.policies.calling import Retrieved
 
 MERITS = "merits"
 Places = NDArray[np.intp]

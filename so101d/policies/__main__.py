@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 launch = read_launch(PolicyLaunch)
 die_with_descendants()
 
-from so101d.policies.loading import load_policy  # noqa: E402
+from so101d.policies.loader import load_policy  # noqa: E402
 from so101d.policies.process import serve  # noqa: E402
 
 
@@ -24,9 +24,9 @@ def load(choice: PolicyChoice) -> "Policy":
         os.chdir(choice.folder or ".")
     if choice.episode is None:
         return load_policy(choice.spec)
-    from so101d.policies.replaying import Replay
+    from so101d.policies.replay import EpisodeReplay
 
-    return Replay(Path(choice.spec), choice.episode, choice.units)
+    return EpisodeReplay(Path(choice.spec), choice.episode, choice.units)
 
 
 serve(launch, load)

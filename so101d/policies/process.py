@@ -14,10 +14,8 @@ from so101d.core.launch import PolicyLaunch
 from so101d.core.messages import NO_ANSWER, Failed, Finished, Loaded, Note, Ready, Sample, TrialCall
 from so101d.core.policy import Decline, Policy
 from so101d.core.requests import PolicyChoice
-from so101d.core.text import text_of
 from so101d.ipc.channel import Channel
-from so101d.policies.calling import BadAnswerError
-from so101d.policies.loading import describe_exception
+from so101d.policies.answers import BadAnswerError, describe_exception, text_of
 from so101d.policies.runner import Runner
 
 _MAX_NOTE = 2000

@@ -16,8 +16,8 @@ from so101d.core.messages import Chunk, Sample, TrialCall
 from so101d.core.plausibility import doubt_about_motion, doubt_about_pose, doubt_about_range
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy
 from so101d.core.requests import PolicyChoice, next_seed
-from so101d.ipc.observing import Observer
-from so101d.policies import calling
+from so101d.ipc.observer import Observer
+from so101d.policies.answers import MAX_ROWS, CheckedAnswer, ask, reset, spec_of
 
 # Far outside any range, yet safe to scale.
 _LARGEST = 1e6
@@ -54,7 +54,7 @@ class Runner:
         observer: Callable[[Calibration, Units, Mapping[str, int]], Observer] = Observer,
     ) -> None:
         self._policy, self._choice, self._calibration = policy, choice, config.follower
-        self._spec = spec = calling.spec_of(policy)
+        self._spec = spec = spec_of(policy)
         self._units, self._rate = spec.units or config.settings.units, config.settings.rate_hz
         self._cameras = list(rings)
         self._takes_options = getattr(policy, "takes_options", False)
@@ -110,7 +110,7 @@ class Runner:
         self._check_images(observation.images)
         state, degrees = observation.state.copy(), self._calibration.to_values(trial.positions, "degrees")
         try:
-            calling.reset(self._policy, np.random.default_rng(self._choice.seed))
+            reset(self._policy, np.random.default_rng(self._choice.seed))
             rows = self._ask(observation).rows[: round(_JUDGED_SECONDS * self._rate) + 1]
         except Decline:
             return
@@ -133,7 +133,7 @@ class Runner:
         if self._lacks_frames(observation.images):
             return self.no_answer()
         if self._needs_reset:
-            calling.reset(self._policy, np.random.default_rng(self._seed))
+            reset(self._policy, np.random.default_rng(self._seed))
             self._needs_reset = False
         answer = self._ask(observation)
         rows = self._in_counts(self._slowed(answer.rows)).tolist()
@@ -154,9 +154,9 @@ class Runner:
         sample = self._samples[-1]
         return Chunk(sample.slot, sample.engagement, [], 0.0, self._needed_cameras(), seed=self._seed)
 
-    def _ask(self, observation: Observation) -> calling.Answer:
+    def _ask(self, observation: Observation) -> CheckedAnswer:
         watched = dataclasses.replace(observation, images=_WatchedImages(observation.images, self._needed))
-        return calling.ask(self._policy, self._spec, watched)
+        return ask(self._policy, self._spec, watched)
 
     def _lacks_frames(self, images: Mapping[str, Image]) -> bool:
         """A policy that names no cameras may look at any that delivers."""
@@ -188,7 +188,7 @@ class Runner:
     def _slowed(self, rows: Floats) -> Floats:
         if self._choice.speed == 1:
             return rows
-        moments = np.arange(0, len(rows) - 1 + 1e-9, self._choice.speed)[: calling.MAX_ROWS]
+        moments = np.arange(0, len(rows) - 1 + 1e-9, self._choice.speed)[:MAX_ROWS]
         return np.column_stack([np.interp(moments, np.arange(len(rows)), column) for column in rows.T])
 
     def _in_counts(self, rows: Floats) -> Floats:

@@ -9,7 +9,7 @@ from so101d.core.messages import Decision, FrameRef, Tick
 from so101d.core.policy import Image
 from so101d.core.state import Source
 from so101d.datasets.journal import Row, Slot
-from so101d.ipc.observing import Observer
+from so101d.ipc.observer import Observer
 from so101d.recording.assignment import Assignment
 
 # Well above what the video keeps.

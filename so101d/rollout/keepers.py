@@ -1,10 +1,10 @@
-"""Keeping simulated trials: as a dataset's episodes, or as a video."""
+"""Keeping simulated trials: as a dataset's episodes, as a video, or as the demo's fitted policy."""
 
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 
@@ -13,18 +13,23 @@ import numpy as np
 from msgspec.structs import replace
 
 from so101d.core.errors import Error, InputError
+from so101d.core.policy import Image
 from so101d.core.requests import RecordingOrder
 from so101d.datasets.commit import commit_all
+from so101d.datasets.episodes import Episode
 from so101d.datasets.journal import JournalWriter, Setup, damage_reports, next_journal
 from so101d.datasets.layout import INFO, read_info
 from so101d.datasets.schema import admit
 from so101d.datasets.sidecar import read_notes
 from so101d.datasets.transaction import locked, open_for_writing
 from so101d.ipc.ring import Ring, create_ring
+from so101d.kinds import fit, recipe_for
+from so101d.kinds.base import Footage
+from so101d.kinds.policy_file import write_fitted
 from so101d.recording.assignment import Assignment
 from so101d.recording.rows import Rows
 from so101d.rollout.lockstep import GRID, RATE_HZ
-from so101d.rollout.simulation import Trial
+from so101d.rollout.simulation import Simulation, Trial
 from so101d.sim.arms import FOLLOWER
 from so101d.sim.physics.world import TASK, Cameras
 from so101d.sim.rig import CAMERA_SIZE, CAMERAS
@@ -107,3 +112,23 @@ def _writing(path: Path, kind: type[Error]) -> Iterator[None]:
         yield
     except OSError as error:
         raise kind(f"Cannot write {path}: {error.strerror}. Give another place, with room.") from None
+
+
+def fit_to_the_expert(path: Path, count: int) -> None:
+    """Writes a `vision` policy. The trials stay in memory, and only pictures that it asks for are drawn."""
+    with closing(Cameras()) as cameras:
+        simulation = Simulation("expert", cameras)
+        trials = [simulation.trial(0, number, whole=True) for number in range(count)]
+
+        def pictures(episode: int, camera: str, rows: Sequence[int]) -> Iterable[Image]:
+            return (cameras.picture(camera, trials[episode].moments[row].qpos) for row in rows)
+
+        episodes = [_episode(*each) for each in enumerate(trials)]
+        footage = Footage(dict.fromkeys(CAMERAS, CAMERA_SIZE), pictures)
+        write_fitted(path, fit(episodes, "degrees", RATE_HZ, recipe_for("vision", RATE_HZ), footage))
+
+
+def _episode(index: int, trial: Trial) -> Episode:
+    ticks = np.array([(each.tick.state.positions, each.tick.state.goals) for each in trial.moments], float)
+    degrees = np.apply_along_axis(FOLLOWER.to_values, 2, ticks, "degrees").astype(np.float32)
+    return Episode(index, degrees[:, 0], degrees[:, 1])

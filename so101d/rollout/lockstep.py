@@ -24,8 +24,8 @@ from so101d.core.rules import make_rules
 from so101d.core.schedule import Grid
 from so101d.core.settings import FollowerSettings, Settings
 from so101d.core.state import DRIVEN, Command, Inputs, Source, State, Verb
-from so101d.ipc.observing import Observer
-from so101d.policies.loading import describe_exception
+from so101d.ipc.observer import Observer
+from so101d.policies.answers import describe_exception
 from so101d.policies.runner import Runner
 from so101d.sim.arms import FOLLOWER
 from so101d.sim.physics.physical_chain import PhysicalChain
@@ -43,7 +43,7 @@ _REST_SPREAD = np.array([4, 0, 0, 0, 8, 1])
 _SETTLE_SECONDS = 0.3
 
 
-class Pictures(Mapping[str, Image]):
+class _ScenePictures(Mapping[str, Image]):
     """One moment's pictures, each drawn when it is first looked at."""
 
     def __init__(self, cameras: Cameras, qpos: Floats, names: Container[str] | None = None) -> None:
@@ -73,7 +73,7 @@ class _SceneObserver(Observer):
         self._world, self._cameras = world, cameras
 
     def observe(self, positions: Pose, frames: Frames, cameras: Container[str] | None = None) -> Observation:
-        pictures = Pictures(self._cameras, self._world.data.qpos.copy(), cameras)
+        pictures = _ScenePictures(self._cameras, self._world.data.qpos.copy(), cameras)
         return dataclasses.replace(super().observe(positions, frames), images=pictures)
 
 

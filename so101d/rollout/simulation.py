@@ -13,8 +13,8 @@ import numpy as np
 from so101d.core.errors import InputError
 from so101d.core.policy import Policy
 from so101d.core.requests import PolicyChoice
-from so101d.policies.calling import spec_of
-from so101d.policies.loading import load_policy
+from so101d.policies.answers import spec_of
+from so101d.policies.loader import load_policy
 from so101d.rollout.lockstep import RATE_HZ, LockStep, Shot
 from so101d.sim.physics.expert import SCRIPTED
 from so101d.sim.physics.world import TASK, Cameras, Judge, World
@@ -121,7 +121,7 @@ def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     return max(centre - half, 0.0), min(centre + half, 1.0)
 
 
-class Tally:
+class Scoreboard:
     def __init__(self) -> None:
         self._results: list[dict[str, Any]] = []
 

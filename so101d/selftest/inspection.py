@@ -13,7 +13,7 @@ from so101d.files.profile import ArmProfile, JointProfile
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
 from so101d.servos.identity import check_identity
-from so101d.servos.polling import FOLLOWER_BLOCK, LEADER_BLOCK
+from so101d.servos.poller import FOLLOWER_BLOCK, LEADER_BLOCK
 
 _READS = 50
 _PATIENCE_SECONDS = 0.3

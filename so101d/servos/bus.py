@@ -7,9 +7,8 @@ from typing import Any
 
 from so101d.core.errors import Error
 from so101d.servos import registers
-from so101d.servos.exchange import Exchange, Tally, transact
-from so101d.servos.latency import QUICK_SECONDS
-from so101d.servos.port import Port
+from so101d.servos.exchange import Exchange, FailureCounts, transact
+from so101d.servos.port import QUICK_SECONDS, Port
 from so101d.servos.registers import Register
 
 # For set-up, where no tick is waiting. Saving to EEPROM delays a servo's reply.
@@ -24,7 +23,7 @@ class Bus:
     def __init__(self, path: str, baud: int = registers.BAUD_RATES[0]) -> None:
         self._packets = _packet_handler()
         self.port = Port(path, baud)
-        self.tally = Tally()
+        self.tally = FailureCounts()
 
     def __enter__(self) -> "Bus":
         return self

@@ -9,8 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from so101d.servos.latency import QUICK_SECONDS
-from so101d.servos.port import Port, PortError
+from so101d.servos.port import QUICK_SECONDS, Port, PortError
 
 _HEADER = b"\xff\xff"
 _FRAMING_BYTES = 6
@@ -37,7 +36,7 @@ def find_replies(received: bytes, length: int) -> dict[int, bytes]:
     return replies
 
 
-class Tally:
+class FailureCounts:
     """Failed attempts, by servo ID."""
 
     def __init__(self) -> None:
@@ -49,7 +48,12 @@ class Exchange:
     """One question to some servos, asked again of those that have not answered."""
 
     def __init__(
-        self, port: Port, send: Callable[[list[int]], object], ids: Sequence[int], length: int, tally: Tally
+        self,
+        port: Port,
+        send: Callable[[list[int]], object],
+        ids: Sequence[int],
+        length: int,
+        tally: FailureCounts,
     ) -> None:
         self.port, self._send, self._length, self._tally = port, send, length, tally
         self.pending = list(ids)

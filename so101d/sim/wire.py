@@ -17,9 +17,9 @@ from pathlib import Path
 from so101d.core.readings import Readings
 from so101d.core.state import Output
 from so101d.ipc.realtime import take_priority
-from so101d.servos.configuring import driving_values
-from so101d.servos.polling import read_block, writes_of
+from so101d.servos.poller import read_block, writes_of
 from so101d.servos.registers import BAUD_RATES
+from so101d.servos.servo_setup import driving_values
 from so101d.sim.chain import Chain
 
 # Above the control process: real servos do not wait for the host's scheduler.

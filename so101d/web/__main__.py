@@ -7,6 +7,6 @@ die_with_parent()
 # Read first, since the main process waits if the pipe is full.
 launch = read_launch(WebLaunch)
 
-from so101d.web.process import serve  # noqa: E402
+from so101d.web.http_server import serve  # noqa: E402
 
 asyncio.run(serve(launch))

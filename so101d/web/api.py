@@ -19,15 +19,14 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from so101d.core.addresses import without_secrets
 from so101d.core.errors import Error, InputError
-from so101d.ipc.calling import Call, Subscription, call
+from so101d.ipc.calls import Call, Subscription, call
 from so101d.ipc.commands import ALIASES, COMMANDS
-from so101d.web.arrivals import Arrivals
 from so101d.web.choices import NotAllowedError, request_for
+from so101d.web.connections import Arrivals
 from so101d.web.guard import MAX_BODY_BYTES, TOO_LARGE, refusal
 from so101d.web.live import Recent, describe_rig
 from so101d.web.metrics import Metrics
-from so101d.web.pictures import Pictures
-from so101d.web.sharing import Shared
+from so101d.web.snapshots import Pictures, Shared
 
 MAX_STREAMS = 64
 MAX_COMMANDS = 8

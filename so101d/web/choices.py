@@ -11,7 +11,7 @@ import msgspec
 
 from so101d.core.errors import InputError
 from so101d.core.settings import WebSettings
-from so101d.ipc.calling import Call
+from so101d.ipc.calls import Call
 from so101d.ipc.commands import COMMANDS, Commands
 
 _DATASET_NAME = re.compile(r"\w[\w.-]{0,59}")

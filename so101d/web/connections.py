@@ -1,7 +1,9 @@
-"""Bounds on connections. uvicorn's own limit refuses the newcomer, who may be bringing a stop."""
+"""What lies below the routes: bounds on connections, and the time at which a request arrived."""
 
 import asyncio
+import time
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -15,9 +17,15 @@ _MAX_UNSENT_BYTES = 1024 * 1024
 
 # The one that has been silent for longest comes first.
 _open: OrderedDict[asyncio.Transport, None] = OrderedDict()
+_STALL_SECONDS = 0.25
+# A waiting request takes several turns of the event loop to reach its handler, however slow they are.
+_TURNS = 8
+_TURN_SECONDS = _STALL_SECONDS / _TURNS
 
 
 class _Bounded(asyncio.Protocol):
+    """uvicorn's own limit refuses the newcomer, who may be bringing a stop."""
+
     transport: asyncio.Transport
 
     def connection_made(self, transport: Any) -> None:
@@ -52,3 +60,36 @@ class StreamConnection(_Bounded, WebSocketsSansIOProtocol):
         else:
             self._greeted = True
             super().data_received(data)
+
+
+class Arrivals:
+    """When a request may have arrived. What waits through a stall of this process is handled in any order."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._awake_at = self._caught_up_at = clock()
+        self._turns_behind = 0
+
+    async def count_turns(self) -> None:
+        while True:
+            self.turn()
+            await asyncio.sleep(_TURN_SECONDS)
+
+    def turn(self) -> None:
+        self._wake()
+        self._turns_behind = max(self._turns_behind - 1, 0)
+
+    async def earliest(self) -> float:
+        """For the request in hand. After a stall, it first lets in a stop that has waited with it."""
+        self._wake()
+        earliest = self._caught_up_at
+        for _ in range(self._turns_behind):
+            await asyncio.sleep(_TURN_SECONDS)
+        return earliest
+
+    def _wake(self) -> None:
+        before, self._awake_at = self._awake_at, self._clock()
+        if self._awake_at - before > _STALL_SECONDS:
+            self._turns_behind = _TURNS
+        elif not self._turns_behind:
+            self._caught_up_at = self._awake_at

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from so101d import Decline, Observation, Spec, end_effector
 from so101d.core.errors import InputError
 from so101d.core.kinematics import RANGES, UnreachableError, joints_for
-from so101d.policies.calling import ask, spec_of
+from so101d.policies.answers import ask, spec_of
 from tests.poses import MAKERS_POSES
 
 JOINT_VALUES = st.tuples(*(st.floats(low + 0.01, high - 0.01) for low, high in RANGES), st.just(30.0))

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 from msgspec import inspect
 
-from so101d.core.camera_url import revealed
+from so101d.core.addresses import revealed
 from so101d.core.errors import Error, InputError
 from so101d.core.settings import Settings
 from so101d.files.config import load_settings, parse_settings, save_rest_pose

@@ -6,7 +6,7 @@ from so101d import Observation
 from so101d.datasets.commit import commit
 from so101d.datasets.episodes import Episode
 from so101d.datasets.journal import JournalWriter, Row, Setup, Slot, next_journal
-from so101d.policies.calling import ask
+from so101d.policies.answers import ask
 from tests.kinds.sweeps import pose
 
 ROWS = 60

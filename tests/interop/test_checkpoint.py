@@ -24,7 +24,7 @@ from lerobot.datasets import LeRobotDataset
 from lerobot.policies import get_policy_class, make_pre_post_processors
 from lerobot.policies.utils import prepare_observation_for_inference
 import so101d
-from so101d.policies.calling import ask, spec_of
+from so101d.policies.answers import ask, spec_of
 
 run, root, out = sys.argv[1:]
 folder = run + "/checkpoints/last/pretrained_model"

@@ -11,7 +11,7 @@ from so101d.core.readings import Reading
 from so101d.core.rules import make_rules
 from so101d.core.settings import FollowerSettings, Settings
 from so101d.core.state import Command, Inputs, Source, State, Verb
-from so101d.policies.calling import ask, reset, spec_of
+from so101d.policies.answers import ask, reset, spec_of
 from so101d.servos import registers as reg
 from so101d.sim.arms import FOLLOWER, assemble
 

@@ -11,7 +11,7 @@ from so101d import Observation, load_policy
 from so101d.core.errors import InputError
 from so101d.kinds import policy_file as file
 from so101d.kinds.policy_file import Array, read_fitted, write_fitted
-from so101d.policies.calling import ask
+from so101d.policies.answers import ask
 from tests.kinds.sweeps import pose
 
 V1 = Path(__file__).parent / "data/v1"

@@ -11,7 +11,7 @@ from so101d.datasets.journal import JournalWriter, Row, Setup, Slot, next_journa
 from so101d.datasets.sidecar import rows_file
 from so101d.kinds import fit, mlp, policy_of, recipe_for
 from so101d.kinds.fit_inputs import as_demonstrations, read_takeovers
-from so101d.policies.calling import ask
+from so101d.policies.answers import ask
 from tests.kinds.sweeps import line, pose
 from tests.recording.sessions import wait_for
 from tests.rig import wait_until

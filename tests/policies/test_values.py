@@ -17,7 +17,7 @@ from so101d.datasets.episodes import dataset_units, read_episodes
 from so101d.datasets.journal import JournalWriter, Slot, next_journal
 from so101d.files.calibration_file import load_calibration
 from so101d.kinds import fit_to_file, recipe_for
-from so101d.policies.replaying import Replay
+from so101d.policies.replay import EpisodeReplay
 from so101d.policies.runner import Runner
 from so101d.sim.arms import FOLLOWER
 from tests.datasets.samples import row_of, setup_of
@@ -135,7 +135,7 @@ def test_a_replay_is_judged_to_its_last_row(tmp_path):
     journal.finish()
     commit(tmp_path, journal.path)
     with pytest.raises(InputError, match=r"episode 0 lie far outside.*wrist_flex is 5131 in row 99"):
-        try_out(Replay(tmp_path, 0, None), episode=0)
+        try_out(EpisodeReplay(tmp_path, 0, None), episode=0)
 
 
 def test_at_the_wire_nothing_gets_torque(bench, shared):

@@ -26,7 +26,7 @@ def cameras():
 
 @pytest.fixture(scope="module")
 def vision(tmp_path_factory):
-    from so101d.rollout.demo_policy import fit_to_the_expert
+    from so101d.rollout.keepers import fit_to_the_expert
 
     fit_to_the_expert(path := tmp_path_factory.mktemp("policy") / "vision", 5)
     return str(path)

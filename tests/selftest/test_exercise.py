@@ -25,7 +25,7 @@ from so101d.selftest.exercise import Exercise
 from so101d.selftest.plan import reach_moves, small_moves
 from so101d.selftest.verdicts import judge
 from so101d.servos import registers as reg
-from so101d.servos.polling import read_block
+from so101d.servos.poller import read_block
 from so101d.sim import arms
 from so101d.sim.chain import Chain
 from so101d.sim.likeness import build_like

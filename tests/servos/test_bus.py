@@ -15,7 +15,7 @@ from so101d.servos import exchange
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
 from so101d.servos.exchange import find_replies, transact
-from so101d.servos.polling import Poller
+from so101d.servos.poller import Poller
 from so101d.servos.port import PortError
 from so101d.sim.chain import frame
 from tests.rig import wait_until

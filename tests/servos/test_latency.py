@@ -12,11 +12,10 @@ from so101d.core.launch import Config
 from so101d.core.schedule import Grid
 from so101d.core.settings import ArmSettings, FollowerSettings, Settings
 from so101d.servos import bus as bus_module
-from so101d.servos import configuring, exchange
+from so101d.servos import exchange, servo_setup
 from so101d.servos import registers as reg
 from so101d.servos.bus import PATIENT_SECONDS, Bus
-from so101d.servos.latency import Latency
-from so101d.servos.port import Port
+from so101d.servos.port import Latency, Port
 from so101d.sim import arms
 from so101d.sim.chain import Chain, Instruction
 
@@ -63,7 +62,7 @@ def desk(monkeypatch):
         sleep(max(min([seconds, *due]), 0))
         return [[port for port in ports if port.coming and port.coming[0][0] <= desk.now]]
 
-    for module in (exchange, bus_module, configuring, arm_module):
+    for module in (exchange, bus_module, servo_setup, arm_module):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: desk.now, sleep=sleep))
     for module in (exchange, bus_module):
         monkeypatch.setattr(module, "select", SimpleNamespace(select=select))

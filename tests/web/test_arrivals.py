@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from so101d.web.arrivals import Arrivals
+from so101d.web.connections import Arrivals
 
 QUICK, SLOW, STALL = 0.03, 0.2, 0.3
 

@@ -12,7 +12,7 @@ import numpy as np
 from so101d.core.errors import InputError
 from so101d.core.policy import Floats, Image, Observation
 from so101d.policies.outside.checkpoint_files import STATE, read_checkpoint
-from so101d.policies.outside.options import Options, Threads, parse_options
+from so101d.policies.outside.suffix import Options, Threads, parse_options
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from so101d.core.joints import GRIPPER, JOINTS
 from so101d.core.policy import Floats, Spec
 from so101d.datasets.layout import read_info, stored_units
 from so101d.policies.outside.images import CameraMap
-from so101d.policies.outside.options import Facts, Options, require_units, settle
+from so101d.policies.outside.suffix import Facts, Options, require_units, settle
 
 STATE, ACTION = "observation.state", "action"
 # Of the rest, some need a call on every tick, and some run code from a repository that the checkpoint names.

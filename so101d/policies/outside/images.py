@@ -8,7 +8,7 @@ import numpy as np
 
 from so101d.core.errors import InputError
 from so101d.core.policy import Image
-from so101d.policies.outside.options import Resize
+from so101d.policies.outside.suffix import Resize
 
 Size = tuple[int, int]
 

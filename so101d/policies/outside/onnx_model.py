@@ -12,7 +12,7 @@ from so101d.core.errors import Error, InputError
 from so101d.core.joints import JOINTS
 from so101d.core.policy import Image, Observation, Spec
 from so101d.policies.outside.images import CameraMap, Size
-from so101d.policies.outside.options import Facts, Options, Threads, parse_options, require_units, settle
+from so101d.policies.outside.suffix import Facts, Options, Threads, parse_options, require_units, settle
 
 _TYPES = {
     "tensor(float)": np.float32,

@@ -13,10 +13,8 @@ from msgspec import Meta
 from so101d.core.errors import Error, InputError
 from so101d.core.policy import Action, Decline, Observation, Policy, Spec
 from so101d.core.settings import Seconds, Text
-from so101d.policies.calling import spec_of
+from so101d.policies.answers import spec_of
 from so101d.policies.outside.images import CameraMap, Size
-from so101d.policies.outside.link import Link, ServerError
-from so101d.policies.outside.options import Facts, Options, parse_options, require_units, settle
 from so101d.policies.outside.protocol import (
     ACTION_KEY,
     OUR_KEY,
@@ -27,6 +25,8 @@ from so101d.policies.outside.protocol import (
     ProtocolError,
     encode,
 )
+from so101d.policies.outside.suffix import Facts, Options, parse_options, require_units, settle
+from so101d.policies.outside.websocket import ServerError, ServerLink
 
 _STOCK_IMAGE_SIZE = (224, 224)
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2.0
@@ -56,7 +56,7 @@ class RemotePolicy:
                 "The policy's options hold ? or @. Put a query before the #. In a password, write # as %23."
             )
         self._options = parse_options(suffix, RemoteOptions)
-        self._link = Link(url, self._options.max_reply_mib)
+        self._link = ServerLink(url, self._options.max_reply_mib)
         self._clock = clock
         self._rng = np.random.default_rng()
         self._needs_reset = True

@@ -21,9 +21,7 @@ from websockets.sync.server import Server, ServerConnection, serve
 from so101d.core.errors import Error
 from so101d.core.joints import JOINTS
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy, Spec
-from so101d.core.text import text_of
-from so101d.policies.calling import ask, reset, spec_of
-from so101d.policies.loading import describe_exception
+from so101d.policies.answers import ask, describe_exception, reset, spec_of, text_of
 from so101d.policies.outside.images import CameraMap
 from so101d.policies.outside.protocol import (
     ACTION_KEY,

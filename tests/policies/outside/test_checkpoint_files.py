@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 from so101d import Error, Spec, load_policy
 from so101d.core.joints import JOINTS
 from so101d.policies.outside.checkpoint_files import read_checkpoint
-from so101d.policies.outside.options import Options
+from so101d.policies.outside.suffix import Options
 
 STATE = "observation.state"
 MODES = {"STATE": "MEAN_STD", "ACTION": "MEAN_STD"}

@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from so101d import Error, Observation, Spec, load_policy
-from so101d.policies.calling import ask, spec_of
+from so101d.policies.answers import ask, spec_of
 
 POSE = np.arange(6.0)
 FLOAT, UINT8 = TensorProto.FLOAT, TensorProto.UINT8

@@ -11,7 +11,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from so101d import Action, Decline, Error, Observation, Spec, load_policy
-from so101d.policies.calling import ask, spec_of
+from so101d.policies.answers import ask, spec_of
 from so101d.policies.outside.remote import RemotePolicy
 from so101d.policies.outside.server import MAX_CLIENTS, MAX_REQUEST_MIB, open_server
 from tests.policies.outside.wire import as_map, pack, unpack

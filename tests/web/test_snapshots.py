@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 
 from so101d.ipc.ring import Ring, create_ring
-from so101d.web.pictures import Pictures
-from so101d.web.sharing import Shared
+from so101d.web.snapshots import Pictures, Shared
 
 
 def test_those_who_wait_together_share_one_run_and_a_later_one_gets_its_own():

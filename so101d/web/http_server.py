@@ -10,11 +10,10 @@ import uvicorn
 from so101d.core.errors import Error
 from so101d.core.launch import WebLaunch
 from so101d.core.messages import Heartbeat, Note
-from so101d.ipc.calling import Subscription
+from so101d.ipc.calls import Subscription
 from so101d.ipc.channel import Channel
 from so101d.web.api import Api
-from so101d.web.arrivals import Arrivals
-from so101d.web.connections import BACKLOG, MAX_ASK_BYTES, HttpConnection, StreamConnection
+from so101d.web.connections import BACKLOG, MAX_ASK_BYTES, Arrivals, HttpConnection, StreamConnection
 from so101d.web.guard import Guard
 
 _HEARTBEAT_SECONDS = 0.5

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from so101d import Action, Error, Observation, Spec
-from so101d.policies.calling import BadAnswerError, ask, spec_of
+from so101d.policies.answers import BadAnswerError, ask, spec_of
 
 
 @pytest.mark.parametrize("probability", [math.nan, -3, 1.01, math.inf])

@@ -2,8 +2,8 @@ import pytest
 
 from so101d.core.errors import Error
 from so101d.servos import registers as reg
-from so101d.servos.configuring import configure_follower
 from so101d.servos.identity import read_memories
+from so101d.servos.servo_setup import configure_follower
 from so101d.sim.arms import FOLLOWER
 
 

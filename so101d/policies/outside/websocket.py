@@ -30,7 +30,7 @@ class ServerError(Error):
     """The server sent text, which is how the protocol reports a failed call."""
 
 
-class Link:
+class ServerLink:
     """`name` is the address without the password or query that it may hold, and so is safe to show."""
 
     def __init__(self, url: str, max_reply_mib: int) -> None:

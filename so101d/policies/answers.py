@@ -2,23 +2,28 @@
 
 import dataclasses
 import numbers
+import os
+import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
 
+from so101d.core.addresses import without_secrets
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import JOINTS, Units
 from so101d.core.kinematics import UnreachableError, joints_after
 from so101d.core.messages import Decision
 from so101d.core.plausibility import doubt_about_pose
-from so101d.core.policy import Action, Decline, Floats, Observation, Policy, Spec
-from so101d.core.text import text_of
+from so101d.core.policy import Action, Decline, Floats, Observation, Policy, Retrieved, Spec
 
 MAX_ROWS = 1000
 MAX_HISTORY = 1000
+_MAX_READ = 20_000
+_NOT_THEIRS = ("<frozen", f"{Path(__file__).parent}{os.sep}")
 
 
 class BadAnswerError(Error):
@@ -26,19 +31,12 @@ class BadAnswerError(Error):
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
+class CheckedAnswer:
     """Absolute, finite targets of shape (H, 6), in the policy's units."""
 
     rows: Floats
     probability: float
     source: str | None
-    decision: Decision | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Retrieved(Action):
-    """A retrieval policy's answer. In the call that chooses, it tells `improve` what else was on offer."""
-
     decision: Decision | None = None
 
 
@@ -81,7 +79,7 @@ def reset(policy: Policy, rng: np.random.Generator) -> None:
         policy.reset(rng)
 
 
-def ask(policy: Policy, spec: Spec, observation: Observation) -> Answer:
+def ask(policy: Policy, spec: Spec, observation: Observation) -> CheckedAnswer:
     """Raises `BadAnswerError`, and lets through `Decline` and whatever else the policy raises."""
     # Copied first, since a policy may change its observation in place.
     origin = observation.state.copy()
@@ -108,7 +106,7 @@ def ask(policy: Policy, spec: Spec, observation: Observation) -> Answer:
     if spec.action_space == "end_effector":
         rows = _solved(rows, origin)
     decision = action.decision if isinstance(action, Retrieved) else None
-    return Answer(rows + origin * (spec.action_space == "delta"), probability, source, decision)
+    return CheckedAnswer(rows + origin * (spec.action_space == "delta"), probability, source, decision)
 
 
 def _real_numbers(given: object, depth: int = 0) -> Floats:
@@ -139,3 +137,22 @@ def _solved(poses: Floats, state: Floats) -> Floats:
     except UnreachableError as error:
         raise Decline(str(error)) from None
     return np.array(rows[1:])
+
+
+def text_of(value: object) -> str:
+    """Like `str`, but it never raises, is valid UTF-8, and holds no URL's secrets."""
+    try:
+        text = str(value)[:_MAX_READ]
+    except BaseException:
+        return f"({type(value).__name__} has no readable text)"
+    return without_secrets(text.encode(errors="backslashreplace").decode())
+
+
+def describe_exception(error: BaseException) -> str:
+    """One line on an exception from a user's code, with the place that raised it."""
+    if isinstance(error, Error):
+        return text_of(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in frames if not frame.filename.startswith(_NOT_THEIRS)]  # type: ignore[assignment]
+    place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+    return text_of(f"{type(error).__name__}{place}: {text_of(error)}")

@@ -6,19 +6,17 @@ import importlib.util
 import os
 import re
 import sys
-import traceback
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import cast
 
 from so101d.core.addresses import without_secrets
-from so101d.core.errors import Error, InputError, needing_extra
+from so101d.core.errors import InputError, needing_extra
 from so101d.core.policy import Floats, Observation, Policy
-from so101d.core.text import text_of
+from so101d.policies.answers import describe_exception
 
 ENTRY_POINTS = "so101d.policies"
-_NOT_THEIRS = ("<frozen", f"{Path(__file__).parent}{os.sep}")
 
 
 def load_policy(spec: str | os.PathLike[str]) -> Policy:
@@ -51,16 +49,6 @@ def load_policy(spec: str | os.PathLike[str]) -> Policy:
         f"There is no policy at `{shown}`. Give the path of a fitted policy, an "
         ".onnx file or a LeRobot checkpoint, or file.py:name, module:name, ws://HOST:PORT or hold."
     )
-
-
-def describe_exception(error: BaseException) -> str:
-    """One line on an exception from a user's code, with the place that raised it."""
-    if isinstance(error, Error):
-        return text_of(error)
-    frames = traceback.extract_tb(error.__traceback__)
-    frames = [frame for frame in frames if not frame.filename.startswith(_NOT_THEIRS)]  # type: ignore[assignment]
-    place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
-    return text_of(f"{type(error).__name__}{place}: {text_of(error)}")
 
 
 def _hold(observation: Observation) -> Floats:

@@ -14,7 +14,7 @@ from so101d.policies.process import Done
 _CHUNK_SECONDS = 1.0
 
 
-class Replay:
+class EpisodeReplay:
     """After a pause it goes on from where it was."""
 
     def __init__(self, root: Path, episode: int, units: Units | None) -> None:
