@@ -142,3 +142,12 @@ def test_the_alert_rules_fire_on_overruns_and_not_on_a_healthy_arm(tmp_path):
     (tmp_path / "test.yaml").write_text(json.dumps({"rule_files": [str(rules)], "tests": [case]}))
     subprocess.run([program("promtool"), "check", "rules", rules], check=True)
     subprocess.run([program("promtool"), "test", "rules", tmp_path / "test.yaml"], check=True)
+
+
+def test_a_command_that_the_network_held_up_does_not_undo_a_later_stop(site):
+    site.do("teleop")
+    seen = site.status()["stamp"]
+    site.do("hold")
+    assert site.ask("POST", f"/api/v1/commands/resume?stamp={seen}").status == 409
+    assert site.ask("POST", "/api/v1/commands/resume?stamp=nan").status == 400
+    assert site.status()["mode"] == "hold"

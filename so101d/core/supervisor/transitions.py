@@ -141,7 +141,7 @@ class _Turn:
             verb = _verb(order)
             void_until = max(s.stopped_at, s.faulted_at) if verb in ENERGISING else s.stopped_at
             if verb != Verb.HOLD and request.asked_at <= void_until:
-                raise Error("The arm was stopped after this command was given, so it is void. Give it again.")
+                raise Error("The arm was stopped after this command was given, so it is void. Send it again.")
             order = replace(order, part=part_for(s, order.id, request.options))
             job = plan(s, order)
             if isinstance(order.part, PolicyPart) and s.loading:
