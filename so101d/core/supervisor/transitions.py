@@ -201,7 +201,7 @@ class _Turn:
 
     def _send(self, order: Order, command: Command) -> None:
         assert self.s.tick
-        self._update(order, sent=True, awaits=None)
+        self._update(order, sent=True)
         self.effects.append(replace(command, id=order.id, seen_slot=self.s.tick.slot))
 
     def _on_tick(self, tick: Tick) -> None:
