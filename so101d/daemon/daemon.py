@@ -93,7 +93,7 @@ class Daemon:
     def ask(self, request: Request, replier: Replier) -> int:
         """Gives the command's id. `replier` is told when it has taken effect, or why it cannot."""
         self._repliers[id := self.supervision.last_id + 1] = replier
-        self.report(m.Asked(request))
+        self.report(request)
         return id
 
     def report(self, event: m.Event) -> None:

@@ -121,7 +121,8 @@ class Supervision(Struct):
         return next((order.part for order in self.orders if isinstance(order.part, PolicyPart)), None)
 
 
-# Events, beside the control process's `Tick`, and the recorder's `Progress` and `Acted`.
+# Events, beside a `Request`, which gets the id `last_id + 1`, the control process's `Tick`, and the
+# recorder's `Progress` and `Acted`.
 
 
 class Start(Struct, frozen=True):
@@ -129,12 +130,6 @@ class Start(Struct, frozen=True):
 
     policy: PolicyChoice | None = None
     recording: RecordingOrder | None = None
-
-
-class Asked(Struct, frozen=True):
-    """It gets the id `last_id + 1`."""
-
-    request: Request
 
 
 class Withdrawn(Struct, frozen=True):
@@ -187,7 +182,7 @@ class PartEnded(Struct, frozen=True):
 
 
 Event = (
-    Start | Asked | Withdrawn | Finish | Tick | Readiness | ControlLost | PolicyReady | PartEnded
+    Start | Request | Withdrawn | Finish | Tick | Readiness | ControlLost | PolicyReady | PartEnded
     | Progress | RecorderLost | EpisodeEnded | Acted | SavingFailed
 )  # fmt: skip
 

@@ -118,6 +118,10 @@ RULES = {
 }
 
 
+def verb_of(order: Order) -> Verb | None:
+    return RULES[order.request.command].verb
+
+
 def plan(s: Supervision, order: Order) -> Job:
     rule = RULES[order.request.command]
     if s.finishing and rule.verb == Verb.DRIVE:
@@ -163,7 +167,7 @@ def hindrance(s: Supervision, verb: Verb | None, job: Job) -> str | None:
 
 def awaited(s: Supervision, order: Order, job: Job) -> str | None:
     """What a command that drives still waits for. Taking over from a policy waits for nothing."""
-    if order.request.command == "takeover" or RULES[order.request.command].verb != Verb.DRIVE:
+    if order.request.command == "takeover" or verb_of(order) != Verb.DRIVE:
         return None
     if job.policy and job.policy.id not in s.starts:
         return f"{job.policy.choice} to load"

@@ -86,9 +86,7 @@ class VirtualDaemon:
     def ask(self, command, options=None, asked_at=None):
         """Gives the command's id."""
         asked = self.s.last_id + 1
-        self.effects = self.report(
-            m.Asked(Request(command, asked_at or self.now, options or OPTIONS.get(command)))
-        )
+        self.effects = self.report(Request(command, asked_at or self.now, options or OPTIONS.get(command)))
         return asked
 
     def do(self, command, options=None):
