@@ -30,16 +30,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.add_typer(emulate.app)
-app.add_typer(bringup.app)
-app.add_typer(run.app)
-app.add_typer(record.app)
-app.add_typer(ctl.app)
-app.add_typer(fit.app)
-app.add_typer(rollout.app)
-app.add_typer(improve.app)
-app.add_typer(serve_policy.app)
-app.add_typer(report.app)
+for module in (emulate, bringup, run, record, ctl, fit, rollout, improve, serve_policy, report):
+    app.add_typer(module.app)
 app.add_typer(calibration.app, name="calibration")
 app.add_typer(datasets.app, name="dataset")
 app.add_typer(service.app, name="service")

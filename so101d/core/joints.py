@@ -23,8 +23,8 @@ def names(joints: Iterable[int]) -> str:
     return ", ".join(JOINTS[joint] for joint in joints)
 
 
-def short_way(ticks: int) -> int:
-    return (ticks + TURN // 2) % TURN - TURN // 2
+def short_way(counts: int) -> int:
+    return (counts + TURN // 2) % TURN - TURN // 2
 
 
 def clamp(value: int, low: int, high: int) -> int:

@@ -11,7 +11,7 @@ from so101d.core.state import State
 
 
 class Config(Struct, frozen=True):
-    """Everything that a daemon needs from disk. `rest` is the follower's rest pose, in ticks."""
+    """Everything that a daemon needs from disk. `rest` is the follower's rest pose, in counts."""
 
     settings: Settings
     follower: Calibration

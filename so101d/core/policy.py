@@ -76,3 +76,18 @@ class Spec:
 
 
 Policy = Callable[[Observation], ArrayLike | Action]
+
+
+class Traits:
+    """What our own policies say of themselves beyond their `spec`. Any other policy has these defaults."""
+
+    # Whether `#key=value` may follow its name, so that a message can offer that as a remedy.
+    takes_options = False
+    # Whether an answer with no source is a miss.
+    counts_hits = False
+    # The actions that it learned from or replays, or two rows with each joint's lowest and highest.
+    demonstrated: NDArray[np.float32] | None = None
+
+
+def traits_of(policy: Policy) -> Traits:
+    return policy if isinstance(policy, Traits) else Traits()

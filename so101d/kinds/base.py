@@ -3,14 +3,13 @@
 import dataclasses
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from so101d.core.joints import JOINTS
-from so101d.core.policy import Action, Image, Observation, Spec
+from so101d.core.policy import Action, Image, Observation, Spec, Traits
 from so101d.kinds.policy_file import MAX_TICKS, Fitted, Recipe
 
 # The policy's process imports this too, and must not load pyarrow.
@@ -37,10 +36,10 @@ class Footage(NamedTuple):
         return {camera: iter(self.pictures(episode.index, camera, rows)) for camera in self.cameras}
 
 
-class FittedPolicy:
+class FittedPolicy(Traits):
     """A subclass is a kind, and its docstring is the kind's line in `fit --help`."""
 
-    takes_takeovers = needs_footage = counts_hits = False
+    takes_takeovers = needs_footage = False
     # The rows that it adds to `eval`, and those of them that a sweep has too.
     baselines: ClassVar[dict[str, Recipe]] = {}
     swept: tuple[str, ...] = ()
@@ -55,9 +54,8 @@ class FittedPolicy:
             history=fitted.recipe.history,
             start_pose=fitted.start_pose,
         )
-        # `shown.actions` are the demonstrated actions, or two rows with each joint's lowest and highest.
-        bounds = fitted.array("bounds", 2, len(JOINTS)) if "bounds" in fitted.arrays else None
-        self.shown: Any = None if bounds is None else SimpleNamespace(actions=bounds)
+        if "bounds" in fitted.arrays:
+            self.demonstrated = fitted.array("bounds", 2, len(JOINTS))
 
     def __call__(self, observation: Observation) -> ArrayLike | Action:
         raise NotImplementedError

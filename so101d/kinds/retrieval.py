@@ -80,7 +80,8 @@ class Retrieval(FittedPolicy):
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted)
         self.recipe, self.rate = fitted.recipe, fitted.rate_hz
-        self.shown: Demonstrations = Demonstrations(fitted)
+        self.shown = Demonstrations(fitted)
+        self.demonstrated = self.shown.actions
         self.reach = float(fitted.array("reach"))
         # Policies with the same checksum mean the same by a place.
         self.table = zlib.crc32(fitted.arrays["states"].data)

@@ -30,6 +30,10 @@ class BadAnswerError(Error):
     """The policy answered with something that is no target."""
 
 
+class Done(Exception):  # noqa: N818 (the end of a replay is no error)
+    """Raised by a policy of ours that has nothing more to do."""
+
+
 @dataclass(frozen=True, eq=False)
 class CheckedAnswer:
     """Absolute, finite targets of shape (H, 6), in the policy's units."""
@@ -51,8 +55,11 @@ class _CheckedSpec(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def spec_of(policy: Policy) -> Spec:
-    """The policy's `spec`, a `Spec` or a mapping with its fields, checked."""
-    given = getattr(policy, "spec", Spec())
+    return checked_spec(getattr(policy, "spec", Spec()))
+
+
+def checked_spec(given: object) -> Spec:
+    """From a `Spec`, or a mapping with its fields."""
     if not isinstance(given, Spec | Mapping):
         raise InputError("The policy's `spec` must be a so101d.Spec, or a dict with its fields.")
     try:

@@ -1,10 +1,12 @@
 """The policy process. All of a policy's code runs here, where it can cost no tick."""
 
 import logging
+import os
 import select
 import sys
 import time
-from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -15,15 +17,12 @@ from so101d.core.messages import NO_ANSWER, Failed, Finished, Loaded, Note, Read
 from so101d.core.policy import Decline, Policy
 from so101d.core.requests import PolicyChoice
 from so101d.ipc.channel import Channel
-from so101d.policies.answers import BadAnswerError, describe_exception, text_of
+from so101d.policies.answers import BadAnswerError, Done, describe_exception, text_of
+from so101d.policies.loader import load_policy
 from so101d.policies.runner import Runner
 
 _MAX_NOTE = 2000
 _STALE_SECONDS = 0.25
-
-
-class Done(Exception):  # noqa: N818 (the end of a replay is no error)
-    """Raised by a policy of ours that has nothing more to do."""
 
 
 class _Forwarder(logging.Handler):
@@ -54,7 +53,7 @@ class SampleAge:
         return origin - self._origin > max(_STALE_SECONDS, 2 * self._period)
 
 
-def serve(launch: PolicyLaunch, load: Callable[[PolicyChoice], Policy]) -> None:
+def serve(launch: PolicyLaunch) -> None:
     main: Channel[TrialCall] = Channel(launch.main, TrialCall)
     control: Channel[Sample] = Channel(launch.control, Sample)
     sys.stdout = sys.stderr
@@ -62,7 +61,7 @@ def serve(launch: PolicyLaunch, load: Callable[[PolicyChoice], Policy]) -> None:
     logging.getLogger().addHandler(_Forwarder(main))
     logging.getLogger("so101d").setLevel(logging.INFO)
     try:
-        runner = Runner(load(launch.choice), launch.choice, launch.config, launch.rings)
+        runner = Runner(_load(launch.choice), launch.choice, launch.config, launch.rings)
         main.receive()
         main.send(Loaded())
         select.select([main], [], [])
@@ -73,7 +72,7 @@ def serve(launch: PolicyLaunch, load: Callable[[PolicyChoice], Policy]) -> None:
         main.send(_failure(error))
         return
     control.receive()
-    main.send(Ready(runner.start, runner.counts_hits))
+    main.send(Ready(runner.start, runner.traits.counts_hits))
     age = SampleAge(launch.config.settings.rate_hz)
     while select.select([control], [], []):
         if samples := control.receive():
@@ -89,6 +88,17 @@ def serve(launch: PolicyLaunch, load: Callable[[PolicyChoice], Policy]) -> None:
                 main.send(Finished())
             except BaseException as error:
                 control.send(replace(runner.no_answer(), trouble=_trouble(error)))
+
+
+def _load(choice: PolicyChoice) -> Policy:
+    # A service's user may be unable to enter the caller's folder, which matters only to a relative path.
+    with suppress(OSError):
+        os.chdir(choice.folder or ".")
+    if choice.episode is None:
+        return load_policy(choice.spec)
+    from so101d.policies.replay import EpisodeReplay  # It loads pyarrow.
+
+    return EpisodeReplay(Path(choice.spec), choice.episode, choice.units)
 
 
 def _failure(error: BaseException) -> Failed:

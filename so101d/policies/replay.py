@@ -6,23 +6,23 @@ import numpy as np
 
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
-from so101d.core.policy import Floats, Observation, Spec
+from so101d.core.policy import Floats, Observation, Spec, Traits
 from so101d.datasets.episodes import dataset_units, read_episodes
 from so101d.datasets.layout import read_info
-from so101d.policies.process import Done
+from so101d.policies.answers import Done
 
 _CHUNK_SECONDS = 1.0
 
 
-class EpisodeReplay:
+class EpisodeReplay(Traits):
     """After a pause it goes on from where it was."""
 
     def __init__(self, root: Path, episode: int, units: Units | None) -> None:
         episodes = read_episodes(root)
         if episode >= len(episodes):
             raise InputError(f"{root} has no episode {episode}. Choose from 0 to {len(episodes) - 1}.")
-        self.shown = episodes[episode]
-        self._actions = self.shown.actions.astype(np.float64)
+        self.demonstrated = episodes[episode].actions
+        self._actions = self.demonstrated.astype(np.float64)
         self._fps = read_info(root).fps
         self._first = self._row = 0
         self.spec = Spec(

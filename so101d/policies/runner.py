@@ -1,4 +1,4 @@
-"""A policy as the daemon sees it: samples in ticks go in, and chunks in ticks come out."""
+"""A policy as the daemon sees it: samples go in and chunks come out, both in encoder counts."""
 
 import dataclasses
 import logging
@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
+from msgspec.structs import replace
 
 from so101d.core.calibration import Calibration
 from so101d.core.errors import InputError
@@ -14,7 +15,7 @@ from so101d.core.joints import JOINTS, Pose, Units
 from so101d.core.launch import Config
 from so101d.core.messages import Chunk, Sample, TrialCall
 from so101d.core.plausibility import doubt_about_motion, doubt_about_pose, doubt_about_range
-from so101d.core.policy import Decline, Floats, Image, Observation, Policy
+from so101d.core.policy import Decline, Floats, Image, Observation, Policy, traits_of
 from so101d.core.requests import PolicyChoice, next_seed
 from so101d.ipc.observer import Observer
 from so101d.policies.answers import MAX_ROWS, CheckedAnswer, ask, reset, spec_of
@@ -57,13 +58,12 @@ class Runner:
         self._spec = spec = spec_of(policy)
         self._units, self._rate = spec.units or config.settings.units, config.settings.rate_hz
         self._cameras = list(rings)
-        self._takes_options = getattr(policy, "takes_options", False)
+        self.traits = traits_of(policy)
         self._needed = set(spec.cameras or ())
         self._observer = observer(config.follower, self._units, rings)
         self._seed = choice.seed
         self._engagement: int | None = None
         self._needs_reset = False
-        self.counts_hits: bool = getattr(policy, "counts_hits", False) is True
         self._samples: deque[Sample] = deque(maxlen=int(spec.history / choice.speed) + 2)
         if spec.rate_hz is not None and abs(spec.rate_hz - self._rate) > 0.01 * self._rate:
             raise InputError(
@@ -72,7 +72,7 @@ class Runner:
             )
         if missing := sorted(self._needed - set(rings)):
             option = "end the policy with #camera.NAME=CONFIGURED_NAME"
-            remedy = option if self._takes_options and rings else "rename one"
+            remedy = option if self.traits.takes_options and rings else "rename one"
             raise InputError(
                 f"The policy needs the camera {', '.join(missing)}; the configuration has "
                 f"{', '.join(rings) or 'none'}. Add it under `cameras`, or {remedy}."
@@ -82,7 +82,7 @@ class Runner:
     def start(self) -> Pose | None:
         if self._spec.start_pose is None:
             return None
-        return tuple(round(tick) for tick in self._calibration.to_counts(self._spec.start_pose, self._units))
+        return tuple(round(each) for each in self._calibration.to_counts(self._spec.start_pose, self._units))
 
     def try_out(self, trial: TrialCall, dry_run: bool = False) -> None:
         """Raises if the policy cannot drive this rig. Declining is no failure: the arm may lie anywhere.
@@ -97,9 +97,7 @@ class Runner:
                 raise InputError(f"The values of {subject} {doubt}")
 
         arm = self._calibration, self._units
-        # A replay, and a fitted policy that follows its demonstrations, have them as `shown`.
-        actions = getattr(getattr(self._policy, "shown", None), "actions", None)
-        if isinstance(actions, np.ndarray) and actions.size and actions.shape[1:] == (len(JOINTS),):
+        if (actions := self.traits.demonstrated) is not None:
             episode = self._choice.episode
             subject = "the policy's demonstrations" if episode is None else f"episode {episode}"
             judge(subject, doubt_about_motion(actions) or doubt_about_range(actions, *arm))
@@ -136,23 +134,19 @@ class Runner:
             reset(self._policy, np.random.default_rng(self._seed))
             self._needs_reset = False
         answer = self._ask(observation)
-        rows = self._in_counts(self._slowed(answer.rows)).tolist()
-        seconds, cameras = time.monotonic() - started, self._needed_cameras()
-        return Chunk(
-            sample.slot,
-            sample.engagement,
-            rows,
-            seconds,
-            cameras,
-            answer.probability,
-            answer.source,
-            self._seed,
-            answer.decision,
+        return replace(
+            self.no_answer(),
+            rows=self._in_counts(self._slowed(answer.rows)).tolist(),
+            seconds=time.monotonic() - started,
+            probability=answer.probability,
+            source=answer.source,
+            decision=answer.decision,
         )
 
     def no_answer(self) -> Chunk:
         sample = self._samples[-1]
-        return Chunk(sample.slot, sample.engagement, [], 0.0, self._needed_cameras(), seed=self._seed)
+        cameras = tuple(at for at, name in enumerate(self._cameras) if name in self._needed)
+        return Chunk(sample.slot, sample.engagement, [], 0.0, cameras, seed=self._seed)
 
     def _ask(self, observation: Observation) -> CheckedAnswer:
         watched = dataclasses.replace(observation, images=_WatchedImages(observation.images, self._needed))
@@ -167,9 +161,6 @@ class Runner:
         else:
             wanted &= set(self._spec.cameras)
         return not wanted.issubset(images)
-
-    def _needed_cameras(self) -> tuple[int, ...]:
-        return tuple(at for at, name in enumerate(self._cameras) if name in self._needed)
 
     def _observation(self) -> Observation:
         sample = self._samples[-1]
@@ -206,7 +197,7 @@ class Runner:
                 continue
             height, width, _ = images[name].shape
             if tuple(sizes[name]) != (width, height):
-                option = ", or end the policy with #resize=pad" if self._takes_options else ""
+                option = ", or end the policy with #resize=pad" if self.traits.takes_options else ""
                 raise InputError(
                     f"The policy needs the camera {name} at {sizes[name][0]}x{sizes[name][1]}, not "
                     f"{width}x{height}. Set its `width` and `height` in the configuration{option}."

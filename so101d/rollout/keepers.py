@@ -129,6 +129,6 @@ def fit_to_the_expert(path: Path, count: int) -> None:
 
 
 def _episode(index: int, trial: Trial) -> Episode:
-    ticks = np.array([(each.tick.state.positions, each.tick.state.goals) for each in trial.moments], float)
-    degrees = np.apply_along_axis(FOLLOWER.to_values, 2, ticks, "degrees").astype(np.float32)
+    counts = np.array([(each.tick.state.positions, each.tick.state.goals) for each in trial.moments], float)
+    degrees = np.apply_along_axis(FOLLOWER.to_values, 2, counts, "degrees").astype(np.float32)
     return Episode(index, degrees[:, 0], degrees[:, 1])

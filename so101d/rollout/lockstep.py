@@ -4,10 +4,11 @@ It uses the daemon's controller, feed and runner, and the emulated servos. Only 
 """
 
 import dataclasses
-from collections.abc import Container, Iterator, Mapping
+from collections import UserDict
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import cast
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from so101d.core.errors import Error, InputError
 from so101d.core.joints import Pose, Units
 from so101d.core.launch import Config
 from so101d.core.messages import Chunk, Frames, Sample, Stages, Tick, TrialCall
-from so101d.core.policy import Decline, Floats, Image, Observation, Policy
+from so101d.core.policy import Decline, Floats, Observation, Policy
 from so101d.core.requests import PolicyChoice
 from so101d.core.rules import make_rules
 from so101d.core.schedule import Grid
@@ -43,28 +44,17 @@ _REST_SPREAD = np.array([4, 0, 0, 0, 8, 1])
 _SETTLE_SECONDS = 0.3
 
 
-class _ScenePictures(Mapping[str, Image]):
+class _ScenePictures(UserDict[str, Any]):
     """One moment's pictures, each drawn when it is first looked at."""
 
-    def __init__(self, cameras: Cameras, qpos: Floats, names: Container[str] | None = None) -> None:
-        self._cameras, self.qpos = cameras, qpos
-        self._drawn: dict[str, Image | None] = {
-            name: None for name in CAMERAS if names is None or name in names
-        }
+    def __init__(self, cameras: Cameras, qpos: Floats, names: Container[str] | None) -> None:
+        super().__init__({name: None for name in CAMERAS if names is None or name in names})
+        self._cameras, self._qpos = cameras, qpos
 
-    def __getitem__(self, name: str) -> Image:
-        if self._drawn[name] is None:
-            self._drawn[name] = self._cameras.picture(name, self.qpos)
-        return cast(Image, self._drawn[name])
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._drawn
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._drawn)
-
-    def __len__(self) -> int:
-        return len(self._drawn)
+    def __getitem__(self, name: str) -> Any:
+        if self.data[name] is None:
+            self.data[name] = self._cameras.picture(name, self._qpos)
+        return self.data[name]
 
 
 class _SceneObserver(Observer):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count, islice
 from statistics import NormalDist
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from so101d.core.errors import InputError
-from so101d.core.policy import Policy
+from so101d.core.policy import Policy, traits_of
 from so101d.core.requests import PolicyChoice
 from so101d.policies.answers import spec_of
 from so101d.policies.loader import load_policy
@@ -61,7 +61,10 @@ class Simulation:
         outcome, detail = (judge.outcome, None) if judge.succeeded else _failure(judge, loop)
         seconds = len(moments) / RATE_HZ
         if whole:
-            moments += _until(lambda moment: moment.tick.state.steady_for >= _STILL_TICKS, ticks)
+            for moment in ticks:
+                moments.append(moment)
+                if moment.tick.state.steady_for >= _STILL_TICKS:
+                    break
         return Trial(outcome, seconds, (x, y), detail, choice.seed, moments)
 
 
@@ -77,7 +80,7 @@ def _chance(seed: int, number: int) -> tuple[int, np.random.Generator]:
 
 def _check_needs(policy: Policy) -> None:
     """The runner would refuse these too, but its remedy is a configuration, and here there is none."""
-    spec, options = spec_of(policy), getattr(policy, "takes_options", False)
+    spec, options = spec_of(policy), traits_of(policy).takes_options
     remedy = "Use a policy made for the simulation, as from `so101d rollout --policy expert --record`"
     if spec.rate_hz is not None and abs(spec.rate_hz - RATE_HZ) > 0.01 * RATE_HZ:
         raise InputError(
@@ -105,13 +108,6 @@ def _failure(judge: Judge, loop: LockStep) -> tuple[str, str | None]:
         "declined" if loop.link.refusal and judge.outcome == "never touched" else judge.outcome,
         loop.link.refusal,
     )
-
-
-def _until(done: Callable[[Shot], bool], moments: Iterator[Shot]) -> Iterator[Shot]:
-    for moment in moments:
-        yield moment
-        if done(moment):
-            return
 
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:

@@ -136,10 +136,10 @@ def test_a_new_folder_is_a_new_kind(tmp_path, monkeypatch):
     )
     monkeypatch.setattr(kinds, "__path__", [*kinds.__path__, str(tmp_path)])
     assert "last" in kinds.kind_names() and kinds.described("last") == "One action. row=0"
-    assert fitted_policy([line()], "last", row="-1").shown.actions.tolist() == [pose(61).tolist()] * 2
+    assert fitted_policy([line()], "last", row="-1").demonstrated.tolist() == [pose(61).tolist()] * 2
 
 
 @pytest.mark.parametrize("kind", ["nearest", "mlp", "lookup"])
 def test_a_policy_tells_the_range_of_its_demonstrated_actions(short_training, kind):
-    actions = fitted_policy([line(0), line(1, lift=2)], kind).shown.actions
+    actions = fitted_policy([line(0), line(1, lift=2)], kind).demonstrated
     assert (actions.min(axis=0) == pose(2)).all() and (actions.max(axis=0) == pose(61, 2)).all()

@@ -67,7 +67,7 @@ def test_the_manuals_example_is_fitted_scored_and_loaded(install, cli, lines, tm
     policy = load_policy(tmp_path / "p")
     assert policy(Observation(pose(10, 1))) == pytest.approx(pose(12, 1), abs=1e-3)
     assert (policy.spec.units, policy.spec.rate_hz) == ("degrees", 30)
-    assert policy.shown.actions.tolist() == [pose(2).tolist(), pose(61, 3).tolist()]
+    assert policy.demonstrated.tolist() == [pose(2).tolist(), pose(61, 3).tolist()]
     score = json.loads(cli("eval", lines, "--policy", "p", "--json").stdout)["policies"][-1]
     assert score["error"] < 1e-3 and score["seen"] == 1
 

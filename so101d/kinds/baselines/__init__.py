@@ -57,6 +57,7 @@ class Lookup(Mean):
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted)
         self.shown = Demonstrations(fitted)
+        self.demonstrated = self.shown.actions
         self._keys, self._places = np.unique(_keys(self.shown.states), return_index=True)
 
     def __call__(self, observation: Observation) -> Action:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from so101d.core.errors import InputError
-from so101d.core.policy import Floats, Image, Observation
+from so101d.core.policy import Floats, Image, Observation, Traits
 from so101d.policies.outside.checkpoint_files import STATE, read_checkpoint
 from so101d.policies.outside.suffix import Options, Threads, parse_options
 
@@ -22,7 +22,7 @@ class CheckpointOptions(Options, frozen=True):
     device: str | None = None
 
 
-class CheckpointPolicy:
+class CheckpointPolicy(Traits):
     """torch is imported only once the files have passed, since that takes seconds."""
 
     takes_options = True

@@ -1,7 +1,7 @@
 """What a LeRobot checkpoint's files say, checked before torch or LeRobot touches them."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from so101d.core.joints import GRIPPER, JOINTS
 from so101d.core.policy import Floats, Spec
 from so101d.datasets.layout import read_info, stored_units
 from so101d.policies.outside.images import CameraMap
-from so101d.policies.outside.suffix import Facts, Options, require_units, settle
+from so101d.policies.outside.suffix import Facts, Options, settle
 
 STATE, ACTION = "observation.state", "action"
 # Of the rest, some need a call on every tick, and some run code from a repository that the checkpoint names.
@@ -80,10 +80,9 @@ def read_checkpoint(path: Path, options: Options) -> Checkpoint:
     _statistics(folder, config, after, "unnormalizer_processor", ACTION, "ACTION")
 
     stated, joints = _training_data(folder, state)
-    facts = settle(str(path), stated, options)
-    require_units(str(path), facts)
+    spec = settle(str(path), stated, options)
     largest = max((np.abs(state[end][:GRIPPER]).max() for end in ("min", "max") if end in state), default=0)
-    if facts.units == "percent" and largest > 100.001:
+    if spec.units == "percent" and largest > 100.001:
         raise InputError(
             f"{path} was trained on the value {largest:.1f}, so it is not in percent. Try units=degrees."
         )
@@ -99,14 +98,8 @@ def read_checkpoint(path: Path, options: Options) -> Checkpoint:
     # The other types mask a missing camera, as long as one is left.
     if config.type in ("act", "diffusion") or not cameras.needs():
         cameras.require_all()
-    spec = Spec(
-        units=facts.units,
-        cameras=cameras.needs(),
-        rate_hz=facts.rate_hz,
-        history=config.n_obs_steps - 1 if config.type == "diffusion" else 0,
-        action_space=facts.action_space or "absolute",
-        joints=joints,
-    )
+    history = config.n_obs_steps - 1 if config.type == "diffusion" else 0
+    spec = replace(spec, cameras=cameras.needs(), history=history, joints=joints)
     return Checkpoint(folder, spec, cameras, keys)
 
 

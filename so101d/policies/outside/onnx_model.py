@@ -1,5 +1,6 @@
 """An ONNX file as a policy. Its inputs are told apart by name, as docs/outside-models.md lays out."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,9 @@ from numpy.typing import NDArray
 
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import JOINTS
-from so101d.core.policy import Image, Observation, Spec
+from so101d.core.policy import Image, Observation, Traits
 from so101d.policies.outside.images import CameraMap, Size
-from so101d.policies.outside.suffix import Facts, Options, Threads, parse_options, require_units, settle
+from so101d.policies.outside.suffix import Facts, Options, Threads, parse_options, settle
 
 _TYPES = {
     "tensor(float)": np.float32,
@@ -28,7 +29,7 @@ class OnnxOptions(Options, frozen=True):
     threads: Threads = 2
 
 
-class OnnxPolicy:
+class OnnxPolicy(Traits):
     takes_options = True
 
     def __init__(self, path: Path, suffix: str) -> None:
@@ -43,8 +44,7 @@ class OnnxPolicy:
             raise InputError(
                 f"{path} is no policy for this arm: {error}. docs/outside-models.md says how to export one."
             ) from None
-        facts = settle(str(path), stated, options)
-        require_units(str(path), facts)
+        spec = settle(str(path), stated, options)
         wanted = {
             role.removeprefix(_IMAGES): _image_size(node)
             for role, node in self._inputs.items()
@@ -53,13 +53,8 @@ class OnnxPolicy:
         self._cameras = CameraMap(wanted, options.cameras, options.resize)
         self._cameras.require_all()
         self._cameras.announce()
-        self.spec = Spec(
-            units=facts.units,
-            cameras=self._cameras.needs(),
-            rate_hz=facts.rate_hz,
-            history=self._inputs["history"].shape[-2] if "history" in self._inputs else 0,
-            action_space=facts.action_space or "absolute",
-        )
+        history = self._inputs["history"].shape[-2] if "history" in self._inputs else 0
+        self.spec = replace(spec, cameras=self._cameras.needs(), history=history)
 
     def __call__(self, observation: Observation) -> NDArray[Any]:
         values: dict[str, Any] = {

@@ -4,16 +4,15 @@ import dataclasses
 import logging
 import time
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
 
 from so101d.core.errors import Error, InputError
-from so101d.core.policy import Action, Decline, Observation, Policy, Spec
+from so101d.core.policy import Action, Decline, Observation, Spec, Traits
 from so101d.core.settings import Seconds, Text
-from so101d.policies.answers import spec_of
+from so101d.policies.answers import checked_spec
 from so101d.policies.outside.images import CameraMap, Size
 from so101d.policies.outside.protocol import (
     ACTION_KEY,
@@ -25,7 +24,7 @@ from so101d.policies.outside.protocol import (
     ProtocolError,
     encode,
 )
-from so101d.policies.outside.suffix import Facts, Options, parse_options, require_units, settle
+from so101d.policies.outside.suffix import Facts, Options, parse_options, settle
 from so101d.policies.outside.websocket import ServerError, ServerLink
 
 _STOCK_IMAGE_SIZE = (224, 224)
@@ -47,7 +46,7 @@ class RemoteOptions(Options, frozen=True):
     max_reply_mib: Annotated[int, Meta(ge=1, le=256)] = 4
 
 
-class RemotePolicy:
+class RemotePolicy(Traits):
     takes_options = True
 
     def __init__(self, url: str, suffix: str, clock: Callable[[], float] = time.monotonic) -> None:
@@ -107,23 +106,21 @@ class RemotePolicy:
                 return None
             if version > VERSION:
                 raise InputError(f"{self._link.name} is served by a newer so101d. Upgrade this one.")
-            return spec_of(cast(Policy, SimpleNamespace(spec=ours.value("spec", Spec))))
+            return checked_spec(ours.value("spec", Spec))
         except ProtocolError as error:
             raise Error(f"The greeting of {self._link.name} {error}. Check the address.") from None
 
     def _spec(self) -> Spec:
         served = self._served or Spec()
         stated = Facts(served.units, served.rate_hz, served.action_space) if self._served else Facts()
-        facts = settle(self._link.name, stated, self._options)
         # A plain function that we serve uses the configuration's units, as it would here.
-        if not self._served:
-            require_units(self._link.name, facts)
+        spec = settle(self._link.name, stated, self._options, needs_units=not self._served)
         return dataclasses.replace(
-            served,
-            units=facts.units,
-            rate_hz=facts.rate_hz,
-            action_space=facts.action_space or "absolute",
+            spec,
             cameras=self._cameras.needs() if self._cameras else None,
+            history=served.history,
+            start_pose=served.start_pose,
+            joints=served.joints,
         )
 
     def _request(self, observation: Observation) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The `#key=value&key=value` suffix that tells us what an outside policy does not say about itself."""
 
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import unquote
 
 import msgspec
@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
+from so101d.core.policy import Spec
 
 Threads = Annotated[int, Meta(ge=1, le=256)]
 Resize = Literal["pad", "stretch", "none"]
@@ -60,21 +61,18 @@ def parse_options(suffix: str, kind: type[AnyOptions]) -> AnyOptions:
         ) from None
 
 
-def settle(name: str, stated: Facts, given: Facts) -> Facts:
+def settle(name: str, stated: Facts, given: Facts, needs_units: bool = True) -> Spec:
     """Options fill in what the policy leaves open, and may not contradict it."""
-    settled = {}
+    settled: dict[str, Any] = {}
     for key in Facts.__struct_fields__:
         own, option = getattr(stated, key), getattr(given, key)
         if None not in (own, option) and own != option:
             raise InputError(f"{name} has {key}={own}, not {option}. Leave out the option `{key}`.")
         settled[key] = own or option
-    return Facts(**settled)
-
-
-def require_units(name: str, facts: Facts) -> None:
-    if facts.units is None:
+    if needs_units and settled["units"] is None:
         raise InputError(
             f"{name} does not say what units it works in, and a wrong guess moves the arm by the wrong "
             f"amount. Add those of its training data: '{name}#units=degrees' or '{name}#units=percent'. "
             "LeRobot records in degrees from 0.4.4 and in percent up to 0.4.3."
         )
+    return Spec(**{key: value for key, value in settled.items() if value is not None})
