@@ -21,28 +21,10 @@ def info(dataset: DatasetArgument, as_json: JsonOption = False) -> None:
 
     Example: so101d dataset info data/pick
     """
-    from so101d.datasets.summary import summarize
+    from so101d.datasets.summary import as_lines, summarize
 
     summary = summarize(dataset)
-    if as_json:
-        print(json.dumps(summary, indent=2))
-        return
-    fps, episodes = summary["fps"], summary["episodes"]
-    print(f"format    LeRobot {summary['format']}, {summary['robot_type']}")
-    print(f"episodes  {len(episodes)}, {summary['rows']} rows, {summary['rows'] / fps:.1f} s at {fps:g} Hz")
-    print(f"units     {summary['units'] or 'not stated'}")
-    for name, camera in summary["cameras"].items():
-        print(f"camera    {name}, {'x'.join(map(str, camera['size']))}, {camera['codec'] or 'unknown codec'}")
-    if any(outcomes := [each["outcome"] for each in episodes]):
-        counts = (f"{outcomes.count(kind)} {kind or 'none'}" for kind in ("success", "failure", None))
-        print(f"outcomes  {', '.join(counts)}")
-    if summary["unsaved_episodes"]:
-        print(f"unsaved   {summary['unsaved_episodes']}; unless recording, run `so101d dataset recover`")
-    print(f"\n{'episode':>7}{'rows':>7}{'seconds':>9}  task")
-    for each in episodes:
-        tasks = "; ".join(each["tasks"])
-        notes = "".join(f"  [{each[key]}]" for key in ("outcome", "verdict") if each[key])
-        print(f"{each['episode']:>7}{each['rows']:>7}{each['rows'] / fps:>9.1f}  {tasks}{notes}")
+    print(json.dumps(summary, indent=2) if as_json else "\n".join(as_lines(summary)))
 
 
 @app.command()
@@ -51,10 +33,10 @@ def check(dataset: DatasetArgument, as_json: JsonOption = False) -> None:
 
     Example: so101d dataset check data/pick
     """
-    from so101d.datasets.check import check
+    from so101d.datasets.check import check as find_defects
 
     findings = []
-    for finding in check(dataset):
+    for finding in find_defects(dataset):
         findings.append(finding)
         if not as_json:
             where = "" if finding.episode is None else f"episode {finding.episode}: "
@@ -123,11 +105,11 @@ def drop(
 
     Example: so101d dataset drop data/pick --episode 3 --episode 7
     """
-    from so101d.datasets.drop import drop
+    from so101d.datasets.drop import drop as drop_episodes
 
     root = dataset.resolve()
     inside = Path.cwd().is_relative_to(root)
-    left = drop(root, episode)
+    left = drop_episodes(root, episode)
     print(f"Dropped {', '.join(map(str, sorted(set(episode))))}. Episodes left: {left}, numbered from 0.")
     if inside:
         print(f"The folder was replaced, so enter it again: cd {root}", file=sys.stderr)

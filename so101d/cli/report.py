@@ -36,7 +36,7 @@ def report(
     from so101d.files.config import load_settings
     from so101d.files.disk import write_atomically
     from so101d.ticklog.tick_log import log_folder
-    from so101d.ticklog.timing_report import Report
+    from so101d.ticklog.timing_report import TimingReport
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {out} does not end in .html. Name the page that is to be written.")
@@ -47,7 +47,7 @@ def report(
         log = log_folder(load_settings(config), logs)
     if not log:
         raise InputError("No tick log is named. Give its folder as LOG, or the arm's `-c CONFIG`.")
-    found = Report(log, replay)
+    found = TimingReport(log, replay)
     for note in found.log.notes:
         print(f"warning: {note}", file=sys.stderr)
     write_atomically(out, found.page())

@@ -8,7 +8,8 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 Values = NDArray[np.float32]
-Finding = tuple[str, str]
+# The problem and its remedy.
+Sign = tuple[str, str]
 
 _IDLE_S = 5.0
 _BLIND_S = 1.0
@@ -22,7 +23,7 @@ _BLACK = 10
 _UNCHANGED = 2
 
 
-def motion_findings(states: Values, actions: Values, names: list[str], fps: float) -> Iterator[Finding]:
+def motion_findings(states: Values, actions: Values, names: list[str], fps: float) -> Iterator[Sign]:
     start, end = max(_steady_runs(actions, _STILL), key=lambda run: run[1] - run[0])
     if end - start >= _IDLE_S * fps:
         yield (
@@ -41,9 +42,7 @@ def motion_findings(states: Values, actions: Values, names: list[str], fps: floa
             )
 
 
-def picture_findings(
-    frames: Iterable[av.VideoFrame], camera: str, states: Values, fps: float
-) -> list[Finding]:
+def picture_findings(frames: Iterable[av.VideoFrame], camera: str, states: Values, fps: float) -> list[Sign]:
     shrink = VideoReformatter()
     thumbnails = np.array(
         [shrink.reformat(frame, 32, 24, "gray", interpolation="AREA").to_ndarray() for frame in frames],

@@ -16,17 +16,7 @@ from so101d.core.joints import JOINTS
 from so101d.datasets import layout, sidecar, stats
 from so101d.datasets.health import Health
 from so101d.datasets.journal import End, Mark, Row, Setup, Slot, TrialOutcome, read_journal, read_slots
-from so101d.datasets.layout import (
-    CAMERA_PREFIX,
-    EPISODES_PATH,
-    INFO,
-    SIDECAR,
-    SIDECAR_VERSION,
-    STATS,
-    TASKS,
-    Info,
-    fill,
-)
+from so101d.datasets.layout import CAMERA_PREFIX, EPISODES_PATH, INFO, SIDECAR, STATS, TASKS, Info, fill
 from so101d.datasets.schema import check_match, check_nothing_in_the_way, existing_codec, new_info
 from so101d.datasets.video import encode
 
@@ -161,7 +151,7 @@ def _stage_sidecar(
     problems = health.problems() + (["it was cut short and salvaged"] if salvaged else [])
     sidecar.write_notes(draft, episode, setup, problems, salvaged, outcome)
     if not (root / SIDECAR).exists():
-        layout.write_json(draft / SIDECAR, {"version": SIDECAR_VERSION, "units": setup.units})
+        layout.write_json(draft / SIDECAR, {"version": layout.SIDECAR_VERSION, "units": setup.units})
     columns = {"action": actions, "observation.state": states}
     return {name: np.array(values).reshape(-1, len(JOINTS)) for name, values in columns.items()}, salvaged
 

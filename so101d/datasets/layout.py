@@ -58,6 +58,10 @@ class Info(msgspec.Struct):
     data_path: str | None = None
     video_path: str | None = None
 
+    @property
+    def cameras(self) -> dict[str, Feature]:
+        return {key.removeprefix(CAMERA_PREFIX): self.features[key] for key in video_keys(self)}
+
 
 class _Version(msgspec.Struct):
     codebase_version: str
@@ -101,9 +105,10 @@ def beside(root: Path, kind: str) -> Path:
     return root.parent / f".{root.name}.so101d-{kind}"
 
 
-def holds_saved_files(root: Path) -> bool:
+def is_started(root: Path) -> bool:
+    """Whether anything has been saved there, even if info.json is lost."""
     found = (path for part in ("meta", "data", "videos") for path in (root / part).rglob("[!.]*"))
-    return any(not path.is_dir() for path in found)
+    return (root / INFO).exists() or any(not path.is_dir() for path in found)
 
 
 def read_info(root: Path) -> Info:
@@ -114,7 +119,7 @@ def read_info(root: Path) -> Info:
             raise InputError(
                 f"A drop was interrupted, and left the dataset in {old}. To put it back, {recover}"
             )
-        if holds_saved_files(root) and not any((root / WORK_FOLDER).glob("*.ready")):
+        if is_started(root) and not any((root / WORK_FOLDER).glob("*.ready")):
             raise InputError(
                 f"Cannot read {path}: it is missing, though {root} holds saved files. Restore it. "
                 f"To save unsaved episodes without it, move {root / WORK_FOLDER} into a new folder, and run "
@@ -221,15 +226,12 @@ def data_files(root: Path) -> list[Path]:
 
 def list_entries(root: Path, info: Info) -> list[Entry]:
     """Every episode that the metadata lists, even past `total_episodes`."""
-    return list(_entries_v3(root, info) if info.codebase_version == "v3.0" else _entries_v2(root, info))
-
-
-def _entries_v3(root: Path, info: Info) -> Iterator[Entry]:
+    if info.codebase_version != "v3.0":
+        return list(_entries_v2(root, info))
     files = episode_files(root)
     if not files and info.total_episodes:
         raise InputError(f"{root} lacks meta/episodes/. `so101d dataset check` lists all that is missing.")
-    for file in files:
-        yield from entries_in(root, info, file)
+    return [entry for file in files for entry in entries_in(root, info, file)]
 
 
 def entries_in(root: Path, info: Info, file: Path) -> Iterator[Entry]:

@@ -13,19 +13,7 @@ from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS, Units
 from so101d.datasets import layout, sidecar
 from so101d.datasets.episodes import Episode, beyond_percent, check_values, dataset_units, read_episodes
 from so101d.datasets.journal import WORK_FOLDER, Codec, Setup, journals, read_setup
-from so101d.datasets.layout import (
-    CAMERA_PREFIX,
-    INFO,
-    SIDECAR,
-    Info,
-    count_rows,
-    data_files,
-    holds_saved_files,
-    list_entries,
-    read_info,
-    stored_units,
-    video_keys,
-)
+from so101d.datasets.layout import CAMERA_PREFIX, INFO, SIDECAR, Info, read_info, stored_units
 from so101d.datasets.video import PIXEL_FORMAT, video_info
 
 _ELSEWHERE = "or record to a new folder."
@@ -97,7 +85,7 @@ def admit(root: Path, setup: Setup, codec: Codec | None, units: Units | None) ->
 
 def check_nothing_in_the_way(root: Path) -> None:
     """The next episode takes its number from info.json. If that is lost or old, it would replace another."""
-    if not ((root / INFO).exists() or holds_saved_files(root)):
+    if not layout.is_started(root):
         return
     episode = read_info(root).total_episodes
     for file in (sidecar.notes_file(root, episode), sidecar.rows_file(root, episode)):
@@ -129,13 +117,11 @@ def check_match(root: Path, info: Info, setup: Setup) -> None:
             f"{root} was recorded at {info.fps:g} Hz, not {setup.fps}. "
             f"Set `rate_hz: {info.fps:g}`, {_ELSEWHERE}"
         )
-    cameras = {
-        key.removeprefix(CAMERA_PREFIX): tuple(info.features[key].shape[1::-1]) for key in video_keys(info)
-    }
+    cameras = {name: tuple(feature.shape[1::-1]) for name, feature in info.cameras.items()}
     if cameras != setup.cameras:
         raise InputError(
-            f"{root} has the cameras: {describe_cameras(cameras)}. The configuration has: "
-            f"{describe_cameras(setup.cameras)}. Make `cameras` match, {_ELSEWHERE}"
+            f"{root} has the cameras: {_describe_cameras(cameras)}. The configuration has: "
+            f"{_describe_cameras(setup.cameras)}. Make `cameras` match, {_ELSEWHERE}"
         )
     ours = new_info(setup)["features"]
     theirs = {key: feature.names for key, feature in info.features.items()}
@@ -159,8 +145,8 @@ def require_v3(root: Path, info: Info) -> None:
 
 def check_whole(root: Path, info: Info) -> None:
     """LeRobot finds rows by position, so after a gap every new row would get another's picture."""
-    entries = list_entries(root, info)
-    rows = sum(map(count_rows, data_files(root)))
+    entries = layout.list_entries(root, info)
+    rows = sum(map(layout.count_rows, layout.data_files(root)))
     numbered = [entry.index for entry in entries] == list(range(info.total_episodes))
     if not (numbered and rows == info.total_frames == sum(entry.length for entry in entries)):
         raise InputError(
@@ -169,17 +155,15 @@ def check_whole(root: Path, info: Info) -> None:
         )
 
 
-def describe_cameras(cameras: dict[str, Any]) -> str:
+def _describe_cameras(cameras: dict[str, Any]) -> str:
     return ", ".join(f"{name} {'x'.join(map(str, size))}" for name, size in cameras.items()) or "none"
 
 
 def existing_codec(root: Path, info: Info, wanted: Codec | None) -> Codec | None:
-    for key in video_keys(info):
-        details = info.features[key].info or {}
-        codec, pixels = (
-            details.get("video.codec", wanted or "h264"),
-            details.get("video.pix_fmt", PIXEL_FORMAT),
-        )
+    for feature in info.cameras.values():
+        details = feature.info or {}
+        codec = details.get("video.codec", wanted or "h264")
+        pixels = details.get("video.pix_fmt", PIXEL_FORMAT)
         if codec not in get_args(Codec) or pixels != PIXEL_FORMAT:
             raise InputError(
                 f"{root} holds {codec} {pixels} video, which so101d cannot add to. Use a new folder."
@@ -207,8 +191,9 @@ def _check_units(root: Path, info: Info, ours: Units, given: Units | None) -> No
 
 def _apparent_units(episodes: list[Episode]) -> Units | None:
     """Measured degrees are whole encoder counts from a middle that may lie between two. Percent is not."""
-    half_steps = np.concatenate([episode.states[:, :GRIPPER] for episode in episodes]) * 2 * COUNTS_PER_DEGREE
-    if np.abs(half_steps - half_steps.round()).max() < 0.01:
+    angles = np.concatenate([episode.states[:, :GRIPPER] for episode in episodes])
+    half_counts = angles * 2 * COUNTS_PER_DEGREE
+    if np.abs(half_counts - half_counts.round()).max() < 0.01:
         return "degrees"
     return None if beyond_percent(episodes) else "percent"
 

@@ -1,5 +1,6 @@
 """What `dataset info` shows. It reads metadata alone."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,8 @@ from so101d.datasets.layout import read_info, stored_units
 def summarize(root: Path) -> dict[str, Any]:
     info = read_info(root)
     cameras = {
-        key.removeprefix(layout.CAMERA_PREFIX): {
-            "size": info.features[key].shape[1::-1],
-            "codec": (info.features[key].info or {}).get("video.codec"),
-        }
-        for key in layout.video_keys(info)
+        name: {"size": feature.shape[1::-1], "codec": (feature.info or {}).get("video.codec")}
+        for name, feature in info.cameras.items()
     }
     episodes = []
     for entry in layout.list_entries(root, info)[: info.total_episodes]:
@@ -40,3 +38,22 @@ def summarize(root: Path) -> dict[str, Any]:
         "unsaved_episodes": len(journals(root)),
         "episodes": episodes,
     }
+
+
+def as_lines(summary: dict[str, Any]) -> Iterator[str]:
+    fps, episodes = summary["fps"], summary["episodes"]
+    yield f"format    LeRobot {summary['format']}, {summary['robot_type']}"
+    yield f"episodes  {len(episodes)}, {summary['rows']} rows, {summary['rows'] / fps:.1f} s at {fps:g} Hz"
+    yield f"units     {summary['units'] or 'not stated'}"
+    for name, camera in summary["cameras"].items():
+        yield f"camera    {name}, {'x'.join(map(str, camera['size']))}, {camera['codec'] or 'unknown codec'}"
+    if any(outcomes := [each["outcome"] for each in episodes]):
+        counts = (f"{outcomes.count(kind)} {kind or 'none'}" for kind in ("success", "failure", None))
+        yield f"outcomes  {', '.join(counts)}"
+    if summary["unsaved_episodes"]:
+        yield f"unsaved   {summary['unsaved_episodes']}; unless recording, run `so101d dataset recover`"
+    yield f"\n{'episode':>7}{'rows':>7}{'seconds':>9}  task"
+    for each in episodes:
+        tasks = "; ".join(each["tasks"])
+        notes = "".join(f"  [{each[key]}]" for key in ("outcome", "verdict") if each[key])
+        yield f"{each['episode']:>7}{each['rows']:>7}{each['rows'] / fps:>9.1f}  {tasks}{notes}"

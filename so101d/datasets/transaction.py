@@ -13,7 +13,7 @@ from pathlib import Path
 from so101d.core.errors import Error, InputError
 from so101d.datasets.commit import commit_all, finish_commits
 from so101d.datasets.journal import WORK_FOLDER, damage_reports, journals
-from so101d.datasets.layout import INFO, beside, holds_saved_files, list_entries, read_info
+from so101d.datasets.layout import beside, is_started, list_entries, read_info
 from so101d.datasets.schema import check_whole
 from so101d.files.disk import sync_folder
 
@@ -154,17 +154,13 @@ def recover(root: Path) -> Iterator[str]:
         clear_leftovers(root)
         if not (root / WORK_FOLDER).exists():
             read_info(root)
-        yield from _recover_locked(root)
-
-
-def _recover_locked(root: Path) -> Iterator[str]:
-    if finish_commits(root):
-        yield f"Episode {read_info(root).total_episodes - 1}: its interrupted save is complete."
-    if (root / INFO).exists() or holds_saved_files(root):
-        info = read_info(root)
-        if journals(root):
-            check_whole(root, info)
-    for saved in commit_all(root):
-        how = "salvaged from an unfinished recording" if saved.salvaged else "saved from its journal"
-        yield f"Episode {saved.episode}: {saved.rows} rows {how}."
-    yield from damage_reports(root)
+        if finish_commits(root):
+            yield f"Episode {read_info(root).total_episodes - 1}: its interrupted save is complete."
+        if is_started(root):
+            info = read_info(root)
+            if journals(root):
+                check_whole(root, info)
+        for saved in commit_all(root):
+            how = "salvaged from an unfinished recording" if saved.salvaged else "saved from its journal"
+            yield f"Episode {saved.episode}: {saved.rows} rows {how}."
+        yield from damage_reports(root)

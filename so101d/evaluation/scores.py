@@ -13,7 +13,7 @@ from so101d.core.errors import Error, InputError
 from so101d.core.joints import JOINTS, Units
 from so101d.core.policy import Decline, Observation, Policy, Spec
 from so101d.datasets.episodes import Episode, beyond_percent
-from so101d.datasets.layout import CAMERA_PREFIX, list_entries, read_info, video_keys
+from so101d.datasets.layout import list_entries, read_info
 from so101d.datasets.video import read_frames
 from so101d.kinds.base import FittedPolicy, fingerprint
 from so101d.policies.answers import ask, describe_exception, reset, spec_of
@@ -41,11 +41,9 @@ def score(name: str, policy: Policy, episodes: list[Episode], fps: float, root: 
     for episode in episodes:
         reset(policy, rng)
         films = {camera: read_frames(root, episode.index, camera) for camera in cameras if root}
+        task = tasks.get(episode.index, "")
         for row, state in enumerate(episode.states):
-            images, task = (
-                {camera: next(film) for camera, film in films.items()},
-                tasks.get(episode.index, ""),
-            )
+            images = {camera: next(film) for camera, film in films.items()}
             history = episode.states[np.arange(row - spec.history, row).clip(0)].astype(np.float64)
             observation = Observation(state.astype(np.float64), images, task, row / fps, history)
             began = time.perf_counter()
@@ -99,7 +97,7 @@ def score_given(name: str, root: Path, episodes: list[Episode], units: Units | N
 def _cameras_and_tasks(name: str, spec: Spec, root: Path) -> tuple[list[str], dict[int, str]]:
     """The cameras that the policy is shown, and each episode's task."""
     info = read_info(root)
-    filmed = [key.removeprefix(CAMERA_PREFIX) for key in video_keys(info)]
+    filmed = list(info.cameras)
     for camera in spec.cameras or ():
         if camera not in filmed:
             raise InputError(

@@ -1,1 +1,1 @@
-"""Private. The files that users edit: configuration and calibration."""
+"""Private. Small files: the configuration, calibrations, reference pictures and the self-test's profile."""

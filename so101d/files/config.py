@@ -240,10 +240,10 @@ def _check(settings: Settings) -> None:
 def _rest_pose(path: Path, settings: Settings, calibration: Calibration) -> Pose | None:
     if settings.follower.rest_pose is None:
         return None
-    pose = tuple(round(tick) for tick in calibration.to_counts(settings.follower.rest_pose, settings.units))
+    pose = tuple(round(count) for count in calibration.to_counts(settings.follower.rest_pose, settings.units))
     slack = 5 * COUNTS_PER_DEGREE
-    for name, tick, joint in zip(JOINTS, pose, calibration.joints, strict=True):
-        if not joint.range_min - slack <= tick <= joint.range_max + slack:
+    for name, count, joint in zip(JOINTS, pose, calibration.joints, strict=True):
+        if not joint.range_min - slack <= count <= joint.range_max + slack:
             raise InputError(
                 f"{path}: `follower.rest_pose` puts {name} outside its calibrated range. "
                 f"Give six values in {settings.units}, with the gripper in 0..100."

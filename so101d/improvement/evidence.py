@@ -49,7 +49,7 @@ class Evidence:
     foreign: list[Path] = field(default_factory=list)
 
 
-class _Row(msgspec.Struct):
+class _TrialRow(msgspec.Struct):
     driver: str
     requested: list[float] | None = None
     decisions: list[Decision] = []
@@ -104,8 +104,8 @@ def _add_trial(
         return
     with layout.reading(file):
         table = layout.read_table(file)
-        columns = [name for name in _Row.__struct_fields__ if name in table.column_names]
-        rows = msgspec.convert(table.select(columns).to_pylist(), list[_Row])
+        columns = [name for name in _TrialRow.__struct_fields__ if name in table.column_names]
+        rows = msgspec.convert(table.select(columns).to_pylist(), list[_TrialRow])
         unaided = list(takewhile(lambda row: row.driver == "policy", rows))
         decisions = [decision for row in unaided for decision in row.decisions]
         declined = bool(unaided) and not any(row.requested for row in unaided)

@@ -35,7 +35,7 @@ def offers(states: Sequence[ArrayLike]) -> Actions:
 
 
 @dataclass(frozen=True)
-class Process:
+class DecisionProcess:
     """`moves` gives each action's chance of leading to each state. What is short of 1 ends the episode."""
 
     offered: Actions
@@ -87,13 +87,13 @@ def _settle(update: Callable[[Floats], Floats], table: Floats) -> Floats:
     return updated
 
 
-def value_iteration(process: Process) -> Floats:
+def value_iteration(process: DecisionProcess) -> Floats:
     return _settle(
         lambda table: process.worth(table[process.offered].max(axis=1)), np.zeros(len(process.rewards))
     )
 
 
-def policy_iteration(process: Process) -> Floats:
+def policy_iteration(process: DecisionProcess) -> Floats:
     offered, states = process.offered, np.arange(len(process.offered))
     chosen = offered[:, 0]
     while True:
@@ -155,7 +155,7 @@ class Stretches:
     def means(self, by_place: Floats) -> Floats:
         return np.bincount(self.of_place, by_place) / np.bincount(self.of_place)
 
-    def graph(self, failed: Container[int]) -> Process:
+    def graph(self, failed: Container[int]) -> DecisionProcess:
         """State n is the start of stretch n. `failed` holds positions in the policy's table.
 
         Nothing tells where a failed demonstration went wrong, and a lost brick does not come back when the
@@ -166,7 +166,7 @@ class Stretches:
         survival = np.where(doomed, 1 - 1 / left, left > 1)
         moves = sparse.csr_array(sparse.diags(survival[:-1], 1, shape=(len(left), len(left))))
         offered = offers([self._offered_at(place) for place in self._firsts.tolist()])
-        return Process(offered, np.where(doomed, 0.0, left == 1), moves, self._discount(self._rows))
+        return DecisionProcess(offered, np.where(doomed, 0.0, left == 1), moves, self._discount(self._rows))
 
     def experience(self, trials: list[LoggedTrial]) -> Experience:
         episodes = [

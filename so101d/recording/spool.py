@@ -5,6 +5,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from so101d.datasets.journal import JournalWriter, Setup, Slot, TrialOutcome, next_journal
@@ -87,13 +88,11 @@ class Spool:
         due = time.monotonic()
         try:
             while True:
-                try:
+                with suppress(queue.Empty):
                     job = self._jobs.get(timeout=max(0.0, due - time.monotonic()))
                     if job is None:
                         return
                     job()
-                except queue.Empty:
-                    pass
                 if time.monotonic() >= due:
                     self._sync()
                     due = time.monotonic() + SYNC_EVERY_S

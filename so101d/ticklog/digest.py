@@ -58,7 +58,7 @@ class Span:
 
 
 @dataclass
-class Tally:
+class Occurrences:
     """How often something began, how long it lasted in all, and the latest of its details."""
 
     count: int = 0
@@ -83,8 +83,8 @@ class Digest(Timing):
         self.wake_bins, self.whole_bins = [0] * (len(BINS_MS) + 1), [0] * (len(BINS_MS) + 1)
         self.blame: Counter[str] = Counter()
         self.bus_errors: Counter[str] = Counter()
-        self.gaps: dict[str, Tally] = defaultdict(Tally)
-        self.findings: dict[str, Tally] = defaultdict(Tally)
+        self.gaps: dict[str, Occurrences] = defaultdict(Occurrences)
+        self.findings: dict[str, Occurrences] = defaultdict(Occurrences)
         # By camera. None if it never gave a frame.
         self.oldest_frames: dict[str, float | None] = {}
         self.policy_ticks = 0

@@ -29,10 +29,10 @@ class Log:
         self.path = path
         self.notes: list[str] = []
         try:
-            found = sorted(path.iterdir()) if path.is_dir() else None
-            self.files = [
-                each for each in ([path] if found is None else found) if _wanted(each, named=found is None)
-            ]
+            found = [path]
+            if path.is_dir():
+                found = [each for each in path.iterdir() if each.suffix.lower() == ".mcap"]
+            self.files = sorted(filter(Path.is_file, found))
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
         if not self.files:
@@ -72,10 +72,6 @@ class Log:
             self.notes.append(f"{file.name} is not a tick log of so101d.")
 
 
-def _wanted(path: Path, named: bool) -> bool:
-    return (named or path.suffix.lower() == ".mcap") and path.is_file()
-
-
 def _unpacked(file: Path) -> Iterator[records.McapRecord]:
     with file.open("rb") as stream:
         for record in StreamReader(stream, emit_chunks=True, record_size_limit=_MAX_RECORD_BYTES).records:
@@ -95,7 +91,7 @@ def _check_version(file: Path, version: int) -> None:
         )
 
 
-class Replay:
+class ReplayCheck:
     """Feeds a log's inputs to `step`, and compares what it would write with what was written."""
 
     def __init__(self) -> None:

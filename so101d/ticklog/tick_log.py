@@ -16,7 +16,7 @@ from so101d.core.rules import make_rules
 from so101d.core.settings import Settings
 from so101d.ticklog import records as stored
 from so101d.ticklog.records import by_name
-from so101d.ticklog.writer import Entry, LogWriter
+from so101d.ticklog.writer import LogWriter, QueuedTick
 
 log = logging.getLogger("so101d")
 
@@ -39,7 +39,7 @@ class TickLog:
         self._rules = make_rules(settings, config.follower, config.rest)
         max_bytes = settings.tick_log.max_mb * 10**6
         self._writer = LogWriter(self._folder, max_bytes, self._rules, list(settings.cameras))
-        self._backlog: queue.Queue[Entry] = queue.Queue(self._rules.ticks(_BACKLOG_SECONDS))
+        self._backlog: queue.Queue[QueuedTick] = queue.Queue(self._rules.ticks(_BACKLOG_SECONDS))
         self._run: stored.Run | None = None
         self._dropped = 0
         self._failing = False
@@ -57,7 +57,7 @@ class TickLog:
                 self._command, self._port, pid, granted.realtime, granted.locked_memory, rules
             )
         try:
-            self._backlog.put_nowait(Entry(self._run, tick, self._dropped))
+            self._backlog.put_nowait(QueuedTick(self._run, tick, self._dropped))
             self._dropped = 0
         except queue.Full:
             self._dropped += 1

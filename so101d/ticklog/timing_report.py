@@ -11,7 +11,7 @@ from so101d.core.errors import InputError
 from so101d.ipc.realtime import CONTROL_PRIORITY
 from so101d.ticklog import records as stored
 from so101d.ticklog.digest import BINS_MS, DROPPED, MISSING, REPLACED, Digest
-from so101d.ticklog.reader import Log, Replay
+from so101d.ticklog.reader import Log, ReplayCheck
 from so101d.ticklog.writer import INCIDENTS
 
 # Less than this share of ticks is not worth acting on.
@@ -19,10 +19,10 @@ _RARE = 0.01
 _OLD_FRAME_SECONDS = 0.5
 
 
-class Report:
+class TimingReport:
     def __init__(self, path: Path, replay: bool) -> None:
         self.log = Log(path)
-        self.replay = Replay() if replay else None
+        self.replay = ReplayCheck() if replay else None
         self.runs: list[Digest] = []
         run = None
         for time, record in self.log:

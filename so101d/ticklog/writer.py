@@ -33,7 +33,7 @@ _BLOCK_BYTES = 4096
 _NONE = (0,) * len(JOINTS)
 
 
-class Entry(NamedTuple):
+class QueuedTick(NamedTuple):
     """`dropped` counts the ticks just before this one that the log had no room for."""
 
     run: stored.Run
@@ -44,7 +44,7 @@ class Entry(NamedTuple):
 class _Line(NamedTuple):
     """`before` is None after a gap."""
 
-    entry: Entry
+    entry: QueuedTick
     record: stored.Tick
     before: State | None
 
@@ -152,7 +152,7 @@ class LogWriter:
         self._overruns: deque[float] = deque(maxlen=_BURST_OVERRUNS)
         self._unflushed = self._lost = 0
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: QueuedTick) -> None:
         tick, last = entry.tick, self._recent[-1].entry if self._recent else None
         dropped, self._lost = entry.dropped + self._lost, 0
         before = last.tick.state if last and not dropped and self._follows(last, entry) else None
@@ -189,7 +189,7 @@ class LogWriter:
                 series.file.abandon()
                 series.file = None
 
-    def _follows(self, last: Entry, entry: Entry) -> bool:
+    def _follows(self, last: QueuedTick, entry: QueuedTick) -> bool:
         if entry.run != last.run:
             return False
         # Slots go missing both when control skips them and when its ticks are lost on their way here.
@@ -204,7 +204,7 @@ class LogWriter:
         return len(self._overruns) == _BURST_OVERRUNS and tick.time - self._overruns[0] <= _BURST_SECONDS
 
 
-def _stopped(last: Entry | None, entry: Entry) -> bool:
+def _stopped(last: QueuedTick | None, entry: QueuedTick) -> bool:
     """By a fault, by anything else that was not a command, or by the loss of the control process."""
     if last is None:
         return False

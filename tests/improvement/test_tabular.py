@@ -6,14 +6,14 @@ from scipy import sparse
 from scipy.special import softmax
 
 from so101d.improvement import tabular
-from so101d.improvement.tabular import Experience, Process, Step, offers
+from so101d.improvement.tabular import DecisionProcess, Experience, Step, offers
 
 
 def process(offered, actions, discount):
     """Each action is its reward, and its chance of leading to each state."""
     moves = [[leads.get(state, 0) for state in range(len(offered))] for _, leads in actions]
     rewards = np.array([reward for reward, _ in actions], float)
-    return Process(offers(offered), rewards, sparse.csr_array(np.array(moves, float)), discount)
+    return DecisionProcess(offers(offered), rewards, sparse.csr_array(np.array(moves, float)), discount)
 
 
 # Take 0.5 now, or go on to a state with a prize and two traps. A random walker should take the 0.5.
@@ -52,7 +52,7 @@ def test_planning_finds_the_optimal_values(method, game, best):
 def test_the_planners_agree_on_a_random_process():
     rng = np.random.default_rng(0)
     moves = sparse.csr_array(rng.dirichlet(np.full(21, 0.1), 60)[:, :20])
-    game = Process(np.arange(60).reshape(20, 3), rng.normal(size=60), moves, 0.95)
+    game = DecisionProcess(np.arange(60).reshape(20, 3), rng.normal(size=60), moves, 0.95)
     assert tabular.policy_iteration(game) == pytest.approx(tabular.value_iteration(game), abs=1e-6)
 
 

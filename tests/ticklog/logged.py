@@ -13,9 +13,9 @@ from so101d.core.state import Command, Inputs, Source, State, Verb
 from so101d.monitoring.figures import Figures
 from so101d.sim.arms import FOLLOWER
 from so101d.ticklog import records as stored
-from so101d.ticklog.reader import Log, Replay
+from so101d.ticklog.reader import Log, ReplayCheck
 from so101d.ticklog.records import by_name
-from so101d.ticklog.writer import Entry, LogWriter
+from so101d.ticklog.writer import LogWriter, QueuedTick
 
 RULES = make_rules(Settings(FollowerSettings("port", "calibration")), FOLLOWER)
 MIDDLE = [round(joint.middle) for joint in FOLLOWER.joints]
@@ -54,7 +54,7 @@ class Story:
         )
         self.figures.add(tick)
         if logged:
-            self.writer.add(Entry(self.run, tick, self.dropped))
+            self.writer.add(QueuedTick(self.run, tick, self.dropped))
             self.dropped = 0
         if self.slot % 30 == 0:
             self.writer.flush()
@@ -78,7 +78,7 @@ def records(path, kind=stored.Tick):
 
 
 def replayed(path):
-    replay = Replay()
+    replay = ReplayCheck()
     for record in records(path, stored.Record):
         replay.add(record)
     return replay

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from so101d.core.messages import PolicyUse
 from so101d.ticklog import records as stored
 from so101d.ticklog.digest import DROPPED, MISSING, NO_ARM, REPLACED, STALLED
-from so101d.ticklog.timing_report import Report, advise
+from so101d.ticklog.timing_report import TimingReport, advise
 from tests.ticklog.logged import DRIVE, Story, records
 
 
@@ -56,7 +56,7 @@ def test_text_stays_text_and_the_page_needs_no_other_file(tmp_path):
     markup = '`"><script src=x></script>{{ 7 * 7 }}'
     with Story(tmp_path / "<i>", port=markup, camera=markup) as story:
         story.tick(frame_age=2)
-    page = Page(Report(tmp_path / "<i>", replay=False).page())
+    page = Page(TimingReport(tmp_path / "<i>", replay=False).page())
     assert markup in page.text
     assert not page.tags & {"script", "i", "link", "img"}
     assert not page.attributes & {"src", "href"}
@@ -81,7 +81,7 @@ def test_advice_follows_from_the_data(tmp_path, realtime, trouble, expected):
     with Story(tmp_path, realtime=realtime) as story:
         story.go_on(20)
         story.go_on(5, **trouble)
-    for advice, words in zip(advise(Report(tmp_path, replay=False).runs[0]), expected, strict=True):
+    for advice, words in zip(advise(TimingReport(tmp_path, replay=False).runs[0]), expected, strict=True):
         assert words in advice
 
 
@@ -90,7 +90,7 @@ def test_a_long_log_is_summed_up_without_losing_its_one_overrun(tmp_path):
         story.go_on(777)
         story.tick(read=0.1)
         story.go_on(2000)
-    (digest,) = Report(tmp_path, replay=False).runs
+    (digest,) = TimingReport(tmp_path, replay=False).runs
     assert len(digest.spans) <= 240
     assert sum(span.ticks for span in digest.spans) == sum(digest.wake_bins) == 2778
     assert [span.worst.tick.slot for span in digest.spans if span.overruns] == [778]
@@ -205,7 +205,7 @@ def test_each_gap_gets_its_cause_and_the_live_figures_agree(tmp_path, trouble, o
         story.go_on(14)
         trouble(story)
         story.go_on(15)
-    report = Report(tmp_path, replay=False)
+    report = TimingReport(tmp_path, replay=False)
     (run,) = report.runs
     assert {cause: round(each.seconds * 30) for cause, each in run.gaps.items()} == gaps
     for timing in (run, story.figures):
@@ -223,7 +223,7 @@ def test_files_that_are_gone_are_no_overrun(tmp_path):
             story.writer.finish()
     for file in sorted(tmp_path.iterdir())[::2]:
         file.unlink()
-    report = Report(tmp_path, replay=False)
+    report = TimingReport(tmp_path, replay=False)
     (run,) = report.runs
     assert (run.overruns, run.skipped_slots, list(run.gaps)) == (0, 0, [MISSING])
     assert run.first - run.start == pytest.approx(31 / 30)
@@ -242,7 +242,7 @@ def test_runs_are_told_apart_even_with_one_pid_and_rising_slots(tmp_path):
                 replace(story.run, command=command, rules=replace(story.run.rules, rate_hz=rate)),
             )
             story.go_on(30)
-    report = Report(tmp_path, replay=False)
+    report = TimingReport(tmp_path, replay=False)
     assert [(run.run.command, run.ticks, run.overruns, round(run.rate_hz)) for run in report.runs] == [
         ("serve", 30, 0, 30),
         ("serve", 30, 0, 30),
@@ -258,7 +258,7 @@ def test_a_camera_that_never_came_the_supply_and_limited_ticks_are_shown(tmp_pat
         story.go_on(60, frame_age=None)
         story.readings = (replace(story.readings[0], decivolts=97), *story.readings[1:])
         story.go_on(3, target=(0.0,) * 6, frame_age=None)
-    text = "\n".join(Report(tmp_path, replay=False).lines())
+    text = "\n".join(TimingReport(tmp_path, replay=False).lines())
     assert story.figures.limited_ticks >= 3
     assert f"limited ticks: {story.figures.limited_ticks}; lowest supply: 9.7 V" in text
     assert "camera up gave no frame at all" in text
@@ -278,7 +278,7 @@ def test_findings_are_tallied_by_condition_even_those_of_a_later_release(log, tm
         time = tick.slot * 10**9 // 30
         writer.add_message(channel, time, json.encode(replace(tick, findings=findings, **later)), time)
     writer.finish()
-    report = Report(tmp_path / "later.mcap", replay=False)
+    report = TimingReport(tmp_path / "later.mcap", replay=False)
     assert "  Finding: policy_raised, 2 times, 1.00 s (<b> [2J)" in report.lines()
     assert "  Finding: policy_new, once, 2.00 s" in report.lines()
     assert "policy_raised<b>" in Page(report.page()).text

@@ -11,7 +11,7 @@ from so101d.core.readings import Reading
 from so101d.core.rules import Rules
 from so101d.core.state import Command, State, Verb
 from so101d.ticklog import records as stored
-from so101d.ticklog.reader import Log, Replay
+from so101d.ticklog.reader import Log, ReplayCheck
 from tests.ticklog.logged import DRIVE, Story, records, replayed
 
 VERSION_1 = Path(__file__).parent / "data" / "v1.mcap"
@@ -50,7 +50,7 @@ def test_replay_notices_a_goal_that_step_would_not_give(tmp_path):
     with Story(tmp_path) as story:
         story.tick(DRIVE)
         story.go_on(20)
-    replay = Replay()
+    replay = ReplayCheck()
     for record in records(tmp_path, stored.Record):
         if isinstance(record, stored.Tick) and record.slot == 10:
             first, *others = record.joints
