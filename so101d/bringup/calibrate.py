@@ -14,6 +14,7 @@ from so101d.core.calibration import FULL_TURN_SPAN, MIN_SPAN, Calibration
 from so101d.core.conditions import describe_silence
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, WRIST_ROLL, names
+from so101d.core.kinematics import JAW_RANGE, RANGES
 from so101d.files.calibration_file import save_calibration
 from so101d.files.config import load_settings, save_rest_pose
 from so101d.files.disk import back_up
@@ -22,7 +23,7 @@ from so101d.servos.bus import Bus
 from so101d.servos.servo_setup import CYCLE_THE_POWER, position_mode, turns_forgotten
 
 # Each joint's travel in the CAD model, in degrees. Real arms have a little more.
-_TRAVEL = (220, 200, 194, 190, 320, 110)
+_TRAVEL = [round(high - low) for low, high in (*RANGES, JAW_RANGE)]
 _ENOUGH = 0.8
 # A joint that goes unseen for longer may have turned either way.
 _SILENCE_SECONDS = 1.0
@@ -82,7 +83,7 @@ class _Session:
         self._heard_at = [time.monotonic()] * len(JOINTS)
 
     def run(self) -> tuple[Calibration, list[int]]:
-        """The calibration, and the last pose in its ticks."""
+        """The calibration, and the last pose in its counts."""
         self._sweep()
         roll, zero = self._sweeps[WRIST_ROLL], None
         if WRIST_ROLL in self._joints and (self._is_short(WRIST_ROLL) or roll.span >= FULL_TURN_SPAN):

@@ -9,14 +9,20 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 RANGES = ((-110, 110), (-100, 100), (-96.8, 96.8), (-95, 95), (-157.2, 162.8))
+# The moving jaw's angle when it is closed, and when it is fully open.
+JAW_RANGE = (-10, 100)
 # A pose that can be reached this closely counts as reached.
 TOLERANCE_MM = 1.0
 
-_PAN_AXIS = 38.8
-_SHOULDER, _UPPER_ARM, _FOREARM = complex(30.4, 116.6), complex(28.0, 112.6), complex(134.9, 5.2)
-_HAND_LENGTH = 159.3
-# Left and up: the roll axis from the arm's plane, and the tip from the roll axis.
-_ROLL_AXIS, _TIP = complex(-0.2, 0), complex(0.2, -7.9)
+PAN_AXIS = 38.8
+# Forward and up with every joint at zero. The first two are from the pan axis, each next from the one before.
+_PAN, _SHOULDER = complex(0, 62.4), complex(30.4, 116.6)
+_UPPER_ARM, _FOREARM = complex(28.0, 112.6), complex(134.9, 5.2)
+# The hand's points are all from the wrist, and the moving jaw's tip is from its hinge.
+_ROLL, _HEEL, _TIP = complex(61.1, 0), complex(87.9, -17.4), complex(159.3, -7.9)
+_HINGE, _JAW = complex(84.5, 21.1), complex(74.8, -21.5)
+# To the left of the arm's plane.
+_ROLL_AXIS = -0.2
 # This near to the pan axis, a millimetre sideways is degrees of pan.
 _NEAR_AXIS_MM = 30
 # A real arm's stops, on which it rests, lie some degrees beyond the ranges.
@@ -24,26 +30,44 @@ _PAST_RANGE = 10
 # The most that a joint may turn for a move. Leaving full stretch takes nearly this much.
 _LEAP_DEGREES, _LEAP_PER_MM = 20, 1.5
 
+Point = tuple[float, float, float]
+
 
 class UnreachableError(ValueError):
     pass
 
 
+def link_points(state: Iterable[float]) -> dict[str, Point]:
+    """Where each joint and the jaws are, for five angles in degrees and the gripper in percent."""
+    pan, lift, elbow, flex, roll, gripper = map(float, state)
+    at_elbow = _SHOULDER + _UPPER_ARM * _turn(lift)
+    wrist, pitch = at_elbow + _FOREARM * _turn(lift + elbow), _turn(lift + elbow + flex)
+    jaw = _HINGE + _JAW / _turn(gripper / 100 * (JAW_RANGE[1] - JAW_RANGE[0]))
+
+    def place(point: complex, aside: float = 0) -> Point:
+        ground = complex(point.real, aside) * _turn(pan) + PAN_AXIS
+        return ground.real, ground.imag, point.imag
+
+    points = {"pan": place(_PAN), "lift": place(_SHOULDER), "elbow": place(at_elbow), "wrist": place(wrist)}
+    points["roll"] = place(wrist + _ROLL * pitch, _ROLL_AXIS)
+    for name, point in {"hinge": _HINGE, "heel": _HEEL, "tip": _TIP, "jaw": jaw}.items():
+        aside, rolled = _hand(roll, point)
+        points[name] = place(wrist + rolled * pitch, aside)
+    return points
+
+
 def end_effector(state: Iterable[float]) -> list[float]:
     """[x, y, z, pitch, roll, gripper] for six joint values in degrees. Lengths are in millimetres."""
     pan, lift, elbow, flex, roll, gripper = map(float, state)
-    pitch, (aside, hand) = lift + elbow + flex, _hand(roll)
-    tip = _SHOULDER + _UPPER_ARM * _turn(lift) + _FOREARM * _turn(lift + elbow) + hand * _turn(pitch)
-    ground = complex(tip.real, aside) * _turn(pan) + _PAN_AXIS
-    return [ground.real, ground.imag, tip.imag, pitch, roll, gripper]
+    return [*link_points((pan, lift, elbow, flex, roll, 0))["tip"], lift + elbow + flex, roll, gripper]
 
 
 def joints_for(pose: Sequence[float], near: Sequence[float]) -> list[float]:
     """Of the allowed joint values that reach `pose`, those closest to `near`."""
     x, y, z, pitch, roll, gripper = pose
-    aside, hand = _hand(roll)
+    aside, hand = _hand(roll, _TIP)
     found = []
-    for pan, out in _pans(complex(x - _PAN_AXIS, y), aside, near[0]):
+    for pan, out in _pans(complex(x - PAN_AXIS, y), aside, near[0]):
         for lift, elbow in _bends(complex(out, z) - hand * _turn(pitch) - _SHOULDER):
             angles = (pan, lift, elbow, _wrapped(pitch - lift - elbow), roll)
             if all(map(_allowed, angles, near, RANGES)):
@@ -60,7 +84,7 @@ def joints_after(present: Sequence[float], pose: Sequence[float]) -> list[float]
     """As `joints_for`, but it refuses to flip the elbow or swing the arm round for a small move."""
     joints, start = joints_for(pose, present), end_effector(present)
     pitched, rolled = (math.radians(abs(_wrapped(pose[at] - start[at]))) for at in (3, 4))
-    move = math.dist(pose[:3], start[:3]) + pitched * _HAND_LENGTH + rolled * abs(_TIP)
+    move = math.dist(pose[:3], start[:3]) + pitched * _TIP.real + rolled * abs(_TIP.imag)
     leap = max(abs(new - old) for new, old in zip(joints[:4], present, strict=False))
     if leap > _LEAP_DEGREES + _LEAP_PER_MM * move:
         raise UnreachableError(
@@ -89,10 +113,10 @@ def _wrapped(degrees: float) -> float:
     return (degrees + 180) % 360 - 180
 
 
-def _hand(roll: float) -> tuple[float, complex]:
-    """How far the tip is to the left of the arm's plane, and where it is in that plane, from the wrist."""
-    offset = _ROLL_AXIS + _TIP * _turn(roll)
-    return offset.real, complex(_HAND_LENGTH, offset.imag)
+def _hand(roll: float, point: complex) -> tuple[float, complex]:
+    """How far a point of the hand is to the left of the arm's plane, and where it is in that plane."""
+    offset = _ROLL_AXIS + complex(-_ROLL_AXIS, point.imag) * _turn(roll)
+    return offset.real, complex(point.real, offset.imag)
 
 
 def _pans(ground: complex, aside: float, present: float) -> Iterator[tuple[float, float]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS, WRIST_ROLL, Pose
-from so101d.core.kinematics import end_effector
+from so101d.core.kinematics import link_points
 from so101d.core.limiter import within_range
 from so101d.core.rules import Rules
 
@@ -107,8 +107,5 @@ def _is_safe(rules: Rules, pose: Pose, move: Move) -> bool:
 
 
 def _heights(rules: Rules, pose: Pose) -> tuple[float, float]:
-    """Of the tip and of the wrist, which lies midway between the tip and the tip turned by half a turn."""
-    degrees = list(rules.calibration.to_values(pose, "degrees"))
-    tip = end_effector(degrees)[2]
-    degrees[_FLEX] += 180
-    return tip, (tip + end_effector(degrees)[2]) / 2
+    points = link_points(rules.calibration.to_values(pose, "degrees"))
+    return points["tip"][2], points["wrist"][2]

@@ -1,6 +1,5 @@
 """The emulated cameras' process: it streams MJPEG into named pipes. Only physics needs GL."""
 
-import math
 import os
 import select
 import threading
@@ -14,14 +13,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from so101d.core.kinematics import PAN_AXIS, Point, link_points
 from so101d.ipc.channel import Channel
 from so101d.ipc.child import die_with_parent, read_launch
 from so101d.sim.rig import CAMERA_FPS, CAMERA_SIZE, PainterLaunch, Scene
 
-# Millimetres from the pan axis, forward and up, with every joint at zero.
-_LIFT_AXIS = complex(30.4, 116.6)
-_LINKS = (complex(28.0, 112.6), complex(134.9, 5.2), complex(84.5, 0))
-_JAW = 75
 _PIXELS_PER_MM = 1.05
 _WALL, _TABLE, _LINK, _JOINT = (235, 228, 220), (130, 165, 195), (30, 120, 240), (50, 45, 45)
 
@@ -34,29 +30,19 @@ def draw(view: str, degrees: Sequence[float]) -> NDArray[np.uint8]:
     floor = 0 if view == "up" else height - 50
     cv2.rectangle(picture, (0, floor), (width, height), _TABLE, -1)
 
-    # In the arm's own plane, a point is a complex number, and a joint turns it by multiplication.
-    points, direction = [0j, _LIFT_AXIS], 1 + 0j
-    for link, angle in zip(_LINKS, degrees[1:4], strict=True):
-        direction *= _turn(-angle)
-        points.append(points[-1] + link * direction)
-    jaws = [points[-1] + _JAW * direction * _turn(opening) for opening in (0, degrees[5])]
+    def pixel(point: Point) -> tuple[int, int]:
+        x, y, z = (each * _PIXELS_PER_MM for each in (point[0] - PAN_AXIS, *point[1:]))
+        return round(width / 4 + x), round(height / 2 - y if view == "up" else floor - z)
 
-    def pixel(point: complex) -> tuple[int, int]:
-        ground = point.real * _turn(degrees[0]) * _PIXELS_PER_MM
-        y = height / 2 + ground.imag if view == "up" else floor - point.imag * _PIXELS_PER_MM
-        return round(width / 4 + ground.real), round(y)
-
-    for start, end in pairwise(points):
-        cv2.line(picture, pixel(start), pixel(end), _LINK, 26, cv2.LINE_AA)
-    for jaw in jaws:
-        cv2.line(picture, pixel(points[-1]), pixel(jaw), _LINK, 10, cv2.LINE_AA)
-    for point in points:
-        cv2.circle(picture, pixel(point), 15, _JOINT, -1, cv2.LINE_AA)
+    at = {name: pixel(point) for name, point in link_points(degrees).items()}
+    joints = [pixel((PAN_AXIS, 0, 0)), at["lift"], at["elbow"], at["wrist"], at["roll"]]
+    for start, end in pairwise(joints):
+        cv2.line(picture, start, end, _LINK, 26, cv2.LINE_AA)
+    for start, end in pairwise(at[name] for name in ("tip", "heel", "roll", "hinge", "jaw")):
+        cv2.line(picture, start, end, _LINK, 10, cv2.LINE_AA)
+    for joint in joints:
+        cv2.circle(picture, joint, 15, _JOINT, -1, cv2.LINE_AA)
     return picture
-
-
-def _turn(degrees: float) -> complex:
-    return complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
 
 
 def _physical(view: str) -> Callable[[Scene], NDArray[np.uint8]]:

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from so101d.core.joints import JOINTS
+from so101d.core.kinematics import link_points
 from so101d.core.launch import Config
 from so101d.core.messages import Tick
 from so101d.core.rules import make_rules
@@ -53,13 +54,15 @@ class Recent:
         if not ticks:
             return None
         state, span = ticks[-1].state, ticks[-1].time - ticks[0].time
-        pose = state.positions
-        goal = [at if goal is None else goal for at, goal in zip(pose, state.goals, strict=False)]
+        goals = [at if goal is None else goal for at, goal in zip(state.positions, state.goals, strict=False)]
+        pose, goal = (self._calibration.to_values(each, "degrees") for each in (state.positions, goals))
         return {
             "tick_age_ms": (now - ticks[-1].time) * 1e3,
             "rate_hz": (len(ticks) - 1) / span if span else 0,
             "stages_ms": {name: fmean(getattr(each.stages, name) for each in ticks) * 1e3 for name in STAGES},
             "worst_tick_ms": [worst.get(int(now) - age) for age in reversed(range(_HISTORY_SECONDS))],
-            "pose_degrees": self._calibration.to_values(pose, "degrees") or None,
-            "goal_degrees": self._calibration.to_values(goal, "degrees") or None,
+            "pose_degrees": pose or None,
+            "goal_degrees": goal or None,
+            "pose_points": link_points(pose) if pose else None,
+            "goal_points": link_points(goal) if goal else None,
         }

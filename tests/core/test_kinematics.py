@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from so101d import Decline, Observation, Spec, end_effector
 from so101d.core.errors import InputError
-from so101d.core.kinematics import RANGES, UnreachableError, joints_for
+from so101d.core.kinematics import RANGES, UnreachableError, joints_for, link_points
 from so101d.policies.answers import ask, spec_of
 from tests.poses import MAKERS_POSES
 
@@ -120,3 +120,8 @@ def test_an_arm_on_its_stops_may_stay_or_move_a_little_and_come_back(joints):
 def test_small_steps_do_not_lead_far_beyond_a_range():
     with pytest.raises(Decline, match="cannot reach"):
         solved([end_effector([0, 0, 0, flex, 0, 0]) for flex in range(90, 110)], [0, 0, 0, 90, 0, 0])
+
+
+@pytest.mark.parametrize(("joints", "tip"), MAKERS_POSES)
+def test_the_drawing_puts_the_gripper_where_the_makers_model_does(joints, tip):
+    assert link_points([*joints, 50])["tip"] == pytest.approx(tip, abs=0.5)

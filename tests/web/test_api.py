@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from so101d import end_effector
 from so101d.sim.faults import inject
 from so101d.sim.painter import draw
 from tests.rig import wait_until
@@ -87,6 +88,9 @@ def test_a_slow_reader_gets_the_newest_state_and_no_queue(site):
         second = json.loads(stream.recv(30))
     assert second["status"]["ticks"] > later
     assert second["recent"]["pose_degrees"] == pytest.approx(site.bench.rig.degrees(), abs=3)
+    for key in ("pose", "goal"):
+        tip = end_effector(second["recent"][f"{key}_degrees"])[:3]
+        assert second["recent"][f"{key}_points"]["tip"] == pytest.approx(tip)
     assert second["recent"]["stages_ms"].keys() == second["status"]["stages_ms"].keys()
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from so101d.core.joints import GRIPPER, JOINTS
-from so101d.core.kinematics import UnreachableError, joints_for
+from so101d.core.kinematics import PAN_AXIS, UnreachableError, joints_for
 from so101d.core.policy import Decline, Floats, Observation, Spec
 from so101d.sim.physics.world import World
 from so101d.sim.script import REST
@@ -17,7 +17,6 @@ from so101d.sim.script import REST
 _NM_PER_DEGREE = 0.14
 # From the brick's centre to the fixed jaw: half its width, and room to come down beside it.
 _BESIDE_MM = 25
-_PAN_AXIS_MM = 38.8
 _TREMOR_DEGREES = 0.25
 _CLOSED = 2.0
 _SLIP_CHANCE = 0.4
@@ -73,7 +72,7 @@ class Expert:
         yaw = self._world.brick_yaw + normal(0, 3)
         brick = complex(*self._world.brick[:2] * 1000) + complex(*normal(0, 1.5, 2)) + slip.aim
         pick = brick - cmath.rect(_BESIDE_MM, math.radians(yaw))
-        roll = yaw - math.degrees(cmath.phase(pick - _PAN_AXIS_MM))
+        roll = yaw - math.degrees(cmath.phase(pick - PAN_AXIS))
         box = complex(*self._world.model.body("box").pos[:2] * 1000)
         place = box * (1 - 10 / abs(box)) + complex(*normal(0, 4, 2)) + slip.place
         wide, pitch, low = uniform(32, 38), uniform(84, 90), normal(-1, 1) + slip.height

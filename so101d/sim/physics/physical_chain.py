@@ -7,6 +7,7 @@ import mujoco
 
 from so101d.core.calibration import Calibration
 from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER
+from so101d.core.kinematics import JAW_RANGE
 from so101d.sim import arms
 from so101d.sim.chain import Chain
 from so101d.sim.motor import Motor
@@ -14,8 +15,6 @@ from so101d.sim.physics.world import World
 from so101d.sim.script import REST
 
 COUNTS_PER_RADIAN = math.degrees(COUNTS_PER_DEGREE)
-# The jaws meet at the low end of the gripper's calibration.
-_CLOSED_DEGREES = -10
 _BLOCKING_NM = 100.0
 
 
@@ -43,10 +42,11 @@ class PhysicalChain(Chain):
         self._world = world
         self._friction = world.model.dof_frictionloss.copy()
         zeros = [joint.middle for joint in calibration.joints]
-        zeros[GRIPPER] = calibration.joints[GRIPPER].range_min - _CLOSED_DEGREES * COUNTS_PER_DEGREE
+        # The jaws meet at the low end of the gripper's calibration.
+        zeros[GRIPPER] = calibration.joints[GRIPPER].range_min - JAW_RANGE[0] * COUNTS_PER_DEGREE
         self._zeros = [servo.shaft_at(zero) for servo, zero in zip(self.servos, zeros, strict=True)]
-        ticks = calibration.to_counts(pose, "degrees")
-        world.pose_arm([(tick - zero) / COUNTS_PER_RADIAN for tick, zero in zip(ticks, zeros, strict=True)])
+        counts = calibration.to_counts(pose, "degrees")
+        world.pose_arm([(at - zero) / COUNTS_PER_RADIAN for at, zero in zip(counts, zeros, strict=True)])
         self._motors = [
             _JointMotor(top_speed=build.top_speed, stall_amps=build.stall_amps) for _ in self.servos
         ]

@@ -1,12 +1,10 @@
 import { byId, shape } from "./dom.js";
-import { landmarks } from "./kinematics.js";
 
 const AZIMUTH = -0.35;
 const ELEVATION = 0.36;
 const SCALE = 0.56;
 const ORIGIN = [138, 232];
-const AXIS_X = 38.8;
-// The landmarks that each part joins, and its thickness in millimetres.
+// The points that each part joins, and its thickness in millimetres.
 const PARTS = [
   [["pan", "lift"], 46],
   [["lift", "elbow"], 36],
@@ -16,9 +14,10 @@ const PARTS = [
   [["tip", "heel", "roll", "hinge"], 14],
 ];
 
+// Millimetres from the foot of the pan axis.
 function project([x, y, z]) {
-  const across = (x - AXIS_X) * Math.cos(AZIMUTH) - y * Math.sin(AZIMUTH);
-  const away = (x - AXIS_X) * Math.sin(AZIMUTH) + y * Math.cos(AZIMUTH);
+  const across = x * Math.cos(AZIMUTH) - y * Math.sin(AZIMUTH);
+  const away = x * Math.sin(AZIMUTH) + y * Math.cos(AZIMUTH);
   const up = z * Math.cos(ELEVATION) + away * Math.sin(ELEVATION);
   return `${(ORIGIN[0] + SCALE * across).toFixed(1)} ${(ORIGIN[1] - SCALE * up).toFixed(1)}`;
 }
@@ -29,7 +28,7 @@ const stroke = (kind, points, width) =>
 function floor() {
   const at = (radius, degrees) => {
     const angle = (degrees * Math.PI) / 180;
-    return [AXIS_X + radius * Math.cos(angle), radius * Math.sin(angle), 0];
+    return [radius * Math.cos(angle), radius * Math.sin(angle), 0];
   };
   const arc = (radius) => Array.from({ length: 61 }, (_, i) => at(radius, 4 * i - 120));
   const spokes = Array.from({ length: 9 }, (_, i) => [at(0, 0), at(400, 30 * i - 120)]);
@@ -37,24 +36,24 @@ function floor() {
 }
 
 const FLOOR = floor();
-const BASE = stroke("base", [[-10, 0, 14], [55, 0, 14], [AXIS_X, 0, 14], [AXIS_X, 0, 50]], 44);
+const BASE = stroke("base", [[-49, 0, 14], [16, 0, 14], [0, 0, 14], [0, 0, 50]], 44);
 
 export function showArm(pose, goal) {
   if (!pose) return byId("arm").replaceChildren(...FLOOR);
-  const [at, wanted] = [landmarks(pose), landmarks(goal)];
-  const parts = (marks) => PARTS.map(([names, width]) => [names.map((name) => marks[name]), width]);
+  const centred = ([x, y, z]) => [x - pose.pan[0], y, z];
+  const parts = (points) => PARTS.map(([names, width]) => [names.map((name) => centred(points[name])), width]);
   const layer = (kind, strokes) => {
     const group = shape("g", { class: kind });
     group.append(...strokes.map(([points, width]) => stroke("", points, width)));
     return group;
   };
-  const hubs = [at.lift, at.elbow, at.wrist].map((point) => [point, point]);
+  const hubs = [pose.lift, pose.elbow, pose.wrist].map(centred).map((point) => [point, point]);
   byId("arm").replaceChildren(
     ...FLOOR,
-    layer("shadow", parts(at).map(([points, width]) => [points.map(([x, y]) => [x, y, 0]), width])),
+    layer("shadow", parts(pose).map(([points, width]) => [points.map(([x, y]) => [x, y, 0]), width])),
     BASE,
-    layer("ghost", parts(wanted)),
-    ...parts(at).flatMap(([points, width]) => [stroke("edge", points, width + 4), stroke("link", points, width)]),
+    layer("ghost", parts(goal)),
+    ...parts(pose).flatMap(([points, width]) => [stroke("edge", points, width + 4), stroke("link", points, width)]),
     ...hubs.flatMap((hub) => [stroke("hub", hub, 24), stroke("pin", hub, 7)]),
   );
 }

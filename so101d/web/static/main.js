@@ -67,7 +67,7 @@ function show({ status, recent }) {
   showActivity(status);
   showFindings(findings);
   showCameras(status.cameras);
-  showArm(recent.pose_degrees, recent.goal_degrees);
+  showArm(recent.pose_points, recent.goal_points);
   showJoints(status, rig);
   showTiming(status, recent);
   showControls(status, rig);

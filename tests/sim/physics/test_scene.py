@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from so101d.core.kinematics import JAW_RANGE, RANGES, joints_for, link_points
 from tests.poses import MAKERS_POSES
 from tests.simulation import Cameras, Judge, Simulation, World
 
@@ -12,6 +13,18 @@ def test_the_model_is_within_a_millimetre_of_the_makers(joints, tip):
     world = World()
     world.pose_arm(np.radians([*joints, 0]))
     assert np.linalg.norm(world.data.site("tip").xpos * 1000 - tip) < 1
+
+
+@pytest.mark.parametrize("joints", [joints for joints, _ in MAKERS_POSES])
+def test_the_scene_has_the_geometry_of_the_kinematics(joints):
+    world, points = World(), link_points([*joints, 0])
+    world.pose_arm(np.radians([*joints, 0]))
+    assert np.degrees(world.model.jnt_range[:6]) == pytest.approx(np.array([*RANGES, JAW_RANGE]))
+    assert world.data.site("tip").xpos * 1000 == pytest.approx(points["tip"], abs=0.01)
+    for joint, name in enumerate(["pan", "lift", "elbow", "wrist", "roll", "hinge"]):
+        off_axis = np.cross(points[name] - world.data.xanchor[joint] * 1000, world.data.xaxis[joint])
+        # The kinematics leaves out the slant of the jaw's hinge.
+        assert np.linalg.norm(off_axis) < (1 if name == "hinge" else 0.01)
 
 
 def test_bricks_cover_twelve_centimetres_each_way_and_are_turned():
@@ -52,8 +65,6 @@ def test_success_is_the_brick_at_rest_inside_the_box(place, speed, seconds, succ
 
 
 def test_a_brick_that_the_arm_still_touches_is_no_success():
-    from so101d.core.kinematics import joints_for
-
     world = World()
     world.data.qpos[6:9] = IN_THE_BOX
     world.pose_arm(np.radians(joints_for((190, 130, 10, 90, 0, 20), [0] * 6)))
