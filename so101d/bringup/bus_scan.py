@@ -1,4 +1,4 @@
-"""Finding out, by reading alone, which servos are on a port, whatever their IDs and baud rates."""
+"""Which servos are on a port, at any ID and baud rate, and how fast they answer. It only reads."""
 
 import select
 import time
@@ -10,6 +10,7 @@ from so101d.core.calibration import MAX_ID
 from so101d.servos import registers as reg
 from so101d.servos.bus import PATIENT_SECONDS, Bus
 from so101d.servos.exchange import checksum, find_replies
+from so101d.servos.poller import Block
 from so101d.servos.port import Port, PortError
 
 BAUD = reg.BAUD_RATES[0]
@@ -17,12 +18,6 @@ FACTORY_ID = 1
 _BROADCAST, _PING, _READ, _SYNC_READ = 0xFE, 0x01, 0x02, 0x82
 _ATTEMPTS = 4
 _EXCHANGE_BYTES, _TURNAROUND_SECONDS = 20, 0.001
-
-
-class Answer(NamedTuple):
-    data: bytes | None
-    garbled: bool
-    seconds: float
 
 
 class Found(NamedTuple):
@@ -57,17 +52,22 @@ def survey(path: str, expected: Sequence[int] = ()) -> Survey:
     return result
 
 
-def ask(port: Port, servo: int, address: int, length: int) -> Answer:
-    """One read, with no retry."""
-    return _await(port, servo, length, (servo, _READ, address, length))
+def time_reads(port: Port, servo: int, count: int) -> list[float]:
+    """The seconds that each answered read of a servo's position took."""
+    question = (servo, _READ, reg.POSITION.address, reg.POSITION.size)
+    answers = (_ask(port, servo, reg.POSITION.size, question) for _ in range(count))
+    return [seconds for data, _, seconds in answers if data]
 
 
-def ask_all(port: Port, ids: Sequence[int], address: int, length: int) -> Answer:
-    """One read of several servos, as a tick makes it, with no retry. The answer is the last servo's."""
-    return _await(port, ids[-1], length, (_BROADCAST, _SYNC_READ, address, length, *ids))
+def time_block_read(port: Port, ids: Sequence[int], block: Block) -> float | None:
+    """The seconds until the last servo answers the read that each tick makes."""
+    question = (_BROADCAST, _SYNC_READ, block.start, block.length, *ids)
+    data, _, seconds = _ask(port, ids[-1], block.length, question)
+    return seconds if data else None
 
 
-def _await(port: Port, servo: int, length: int, question: tuple[int, ...]) -> Answer:
+def _ask(port: Port, servo: int, length: int, question: tuple[int, ...]) -> tuple[bytes | None, bool, float]:
+    """Once, with no retry. Gives `servo`'s data, whether noise came in its place, and the seconds taken."""
     port.clearPort()
     started, heard = time.monotonic(), b""
     request = _send(port, *question)
@@ -75,17 +75,17 @@ def _await(port: Port, servo: int, length: int, question: tuple[int, ...]) -> An
     while select.select([port], [], [], max(deadline - time.monotonic(), 0))[0] and len(heard) < 4096:
         heard = (heard + port.take()).removeprefix(request)
         if (data := find_replies(heard, length).get(servo)) is not None:
-            return Answer(data, False, time.monotonic() - started)
-    return Answer(None, len(heard) > length, time.monotonic() - started)
+            return data, False, time.monotonic() - started
+    return None, len(heard) > length, time.monotonic() - started
 
 
 def _examine(port: Port, servo: int, baud: int) -> Found | None:
     """Replies that collide can pass the checksum by chance, so more than one block is read."""
     memory = None
-    for address, end in ((reg.POSITION.address, reg.POSITION.end), (0, reg.CURRENT.end)):
+    for address, length in ((reg.POSITION.address, reg.POSITION.size), (0, reg.CURRENT.end)):
         garbled = 0
         for _ in range(_ATTEMPTS):
-            memory, collided, _seconds = ask(port, servo, address, end - address)
+            memory, collided, _seconds = _ask(port, servo, length, (servo, _READ, address, length))
             garbled += collided
             if memory is not None:
                 break

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from so101d.bringup.configured_arm import Arm, held_calibration, read_positions, registers_of
+from so101d.bringup.configured_arm import ConfiguredArm, held_calibration, read_positions, registers_of
 from so101d.bringup.dialogue import Dialogue, say
 from so101d.bringup.eeprom import Rewrite
 from so101d.bringup.sweep import Sweep, centred, feed, full_turn, shifted
@@ -29,7 +29,7 @@ _ENOUGH = 0.8
 _SILENCE_SECONDS = 1.0
 
 
-def calibrate_by_hand(config: Path, arm: Arm, only: str | None) -> Calibration:
+def calibrate_by_hand(config: Path, arm: ConfiguredArm, only: str | None) -> Calibration:
     settings = load_settings(config)
     if settings.leader and realpath(settings.leader.calibration) == realpath(settings.follower.calibration):
         raise InputError(f"{config} names {arm.file} for both arms. Give each `calibration` its own file.")
@@ -47,7 +47,7 @@ def calibrate_by_hand(config: Path, arm: Arm, only: str | None) -> Calibration:
                 for servo, memory in zip(arm.ids, memories, strict=True):
                     mode = position_mode(memory)
                     rewrite.save(servo, {key: mode[key] for key in mode if key.decode(memory) != mode[key]})
-                result, rest = _Session(dialogue, bus, arm, held, joints).run()
+                result, rest = _HandSweep(dialogue, bus, arm, held, joints).run()
                 arm.back_up_servos(held)
                 for joint in joints:
                     rewrite.save(arm.ids[joint], registers_of(result.joints[joint]))
@@ -61,7 +61,7 @@ def calibrate_by_hand(config: Path, arm: Arm, only: str | None) -> Calibration:
     return result
 
 
-def _check_the_others(arm: Arm, held: Calibration, joints: list[int]) -> None:
+def _check_the_others(arm: ConfiguredArm, held: Calibration, joints: list[int]) -> None:
     offsets = enumerate(zip((arm.own or held).offsets, held.offsets, strict=True))
     if differing := [joint for joint, (filed, stored) in offsets if filed != stored and joint not in joints]:
         raise Error(
@@ -69,15 +69,17 @@ def _check_the_others(arm: Arm, held: Calibration, joints: list[int]) -> None:
         )
 
 
-def _release(dialogue: Dialogue, bus: Bus, arm: Arm, memories: list[bytes]) -> None:
+def _release(dialogue: Dialogue, bus: Bus, arm: ConfiguredArm, memories: list[bytes]) -> None:
     if live := [reg.ID.decode(memory) for memory in memories if reg.TORQUE_ENABLE.decode(memory)]:
         dialogue.ask(f"The {arm.role} is holding a pose, and will drop. Support it, then press Enter.")
     for servo in live:
         bus.write(servo, reg.TORQUE_ENABLE, 0)
 
 
-class _Session:
-    def __init__(self, dialogue: Dialogue, bus: Bus, arm: Arm, held: Calibration, joints: list[int]) -> None:
+class _HandSweep:
+    def __init__(
+        self, dialogue: Dialogue, bus: Bus, arm: ConfiguredArm, held: Calibration, joints: list[int]
+    ) -> None:
         self._dialogue, self._bus, self._arm, self._held, self._joints = dialogue, bus, arm, held, joints
         self._sweeps = [Sweep() for _ in JOINTS]
         self._heard_at = [time.monotonic()] * len(JOINTS)

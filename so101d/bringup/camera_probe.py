@@ -8,18 +8,17 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from so101d.cameras.camera_launch import WARM_UP_SECONDS, patience_with, ring_for, spawn_camera
-from so101d.core.launch import CameraLaunch
+from so101d.cameras.camera_launch import WARM_UP_SECONDS, launch_for, patience_with, ring_for
 from so101d.core.messages import FrameRef, FromCamera, Heartbeat, Note
 from so101d.core.settings import CameraSettings
 from so101d.files.disk import write_atomically
 from so101d.ipc.channel import Channel, socket_pair
-from so101d.ipc.child import kill_and_wait
+from so101d.ipc.child import kill_and_wait, spawn
 from so101d.ipc.ring import Ring
 
 # The camera's process judges its own rate after three.
 _MEASURE_SECONDS = 3.3
-NO_CAMERA_ON_MACOS = (
+_NO_CAMERA_ON_MACOS = (
     "No camera opens. If one is attached, allow your terminal to use it in System Settings > Privacy & "
     "Security > Camera, and run this again. The first attempt fails while macOS asks for that permission."
 )
@@ -29,6 +28,7 @@ NO_CAMERA_ON_MACOS = (
 class Measurement:
     """`picture` is the last frame's RGB bytes, width and height, if the camera kept delivering."""
 
+    camera: CameraSettings
     fps: float = 0.0
     picture: tuple[bytearray, int, int] | None = None
     complaints: list[str] = field(default_factory=list)
@@ -47,9 +47,14 @@ def measure(cameras: Mapping[str, CameraSettings], pause: Callable[[], None]) ->
         return {name: probe.result(firsts[name]) for name, probe in probes.items()}
 
 
-def is_absent(found: str | int, seen: Measurement) -> bool:
+def attached(tried: dict[str, Measurement], warn: Callable[[str], None]) -> dict[str, Measurement]:
     """macOS has no list of cameras, so `find_cameras` gives indices to try, and most lead to nothing."""
-    return isinstance(found, int) and not seen.picture
+    found = {
+        name: seen for name, seen in tried.items() if seen.picture or isinstance(seen.camera.source, str)
+    }
+    if tried and not found:
+        warn(_NO_CAMERA_ON_MACOS)
+    return found
 
 
 def save_snapshot(path: Path, pixels: bytearray, width: int, height: int) -> None:
@@ -62,14 +67,15 @@ def save_snapshot(path: Path, pixels: bytearray, width: int, height: int) -> Non
 
 class _Probe:
     def __init__(self, name: str, camera: CameraSettings, cleanup: ExitStack) -> None:
-        self._name, self._patience = name, patience_with(camera)
+        self._name, self._camera = name, camera
         descriptor = ring_for(camera)
         cleanup.callback(os.close, descriptor)
         self.ring = Ring(descriptor)
         ours, theirs = map(cleanup.enter_context, socket_pair())
         self._channel: Channel[FromCamera] = Channel(ours, FromCamera)
         self._messages: list[FromCamera] = []
-        cleanup.callback(kill_and_wait, spawn_camera(CameraLaunch(name, camera, theirs.fileno(), descriptor)))
+        launch, inherited = launch_for(name, camera, descriptor, theirs.fileno())
+        cleanup.callback(kill_and_wait, spawn("so101d.cameras", launch, [launch.main, *inherited]))
 
     def has_tried(self) -> bool:
         self._messages += self._channel.receive()
@@ -81,8 +87,8 @@ class _Probe:
             note.text.removeprefix(f"Camera {self._name}: ") for note in notes if note.level > logging.INFO
         ]
         last = self.ring.newest()
-        if not (first and last) or time.monotonic() - last.captured > self._patience:
+        if not (first and last) or time.monotonic() - last.captured > patience_with(self._camera):
             stalled = "It delivers no frames. Check its cable, and that no other program has it."
-            return Measurement(complaints=complaints or [stalled])
+            return Measurement(self._camera, complaints=complaints or [stalled])
         fps = (last.number - first.number) / max(last.captured - first.captured, 1e-3)
-        return Measurement(fps, self.ring.copy(last.number), complaints)
+        return Measurement(self._camera, fps, self.ring.copy(last.number), complaints)

@@ -4,12 +4,11 @@ import json
 import os
 import tempfile
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
 from so101d.bringup import devices
-from so101d.bringup.camera_probe import NO_CAMERA_ON_MACOS, Measurement, is_absent, measure, save_snapshot
+from so101d.bringup.camera_probe import Measurement, attached, measure, save_snapshot
 from so101d.bringup.configured_arm import DEFAULT_IDS, agrees, held_calibration, read_arm, read_positions
 from so101d.bringup.dialogue import Dialogue, say
 from so101d.bringup.sweep import Sweep, feed
@@ -28,46 +27,37 @@ _MOVED, _STILL = 15 * COUNTS_PER_DEGREE, 5 * COUNTS_PER_DEGREE
 _NAME_RULE = "Give each camera its own name, of up to 64 letters, digits, _, - and dots."
 
 
-# A name, which may be empty, a source, and what it delivered.
-_View = tuple[str, str | int, Measurement]
-
-
-@dataclass
-class Given:
-    """The devices named on the command line. With none, we search."""
-
-    ports: list[str]
-    roles: dict[Role, str]
-    cameras: list[str]
-
-
-def initialise(config: Path, given: Given, force: bool) -> list[str]:
-    """The commands to run next."""
-    searching = not (given.ports or given.roles or given.cameras)
-    sources = _parse_cameras(given.cameras)
+def initialise(
+    config: Path, ports: list[str], roles: dict[Role, str], camera_options: list[str], force: bool
+) -> list[str]:
+    """Where no device is named, it searches. Gives the commands to run next."""
+    sources = _parse_cameras(camera_options) if ports or roles or camera_options else None
     with Dialogue() as dialogue:
         if os.path.lexists(config) and not force and not dialogue.confirm(f"{config} exists. Replace it?"):
             raise InputError(f"{config} exists, and is left alone. Give --force, or -c another name.")
-        roles = {role: _absolute(port) for role, port in given.roles.items()}
+        roles = {role: _absolute(port) for role, port in roles.items()}
         if len(set(map(os.path.realpath, roles.values()))) < len(roles):
             raise InputError("--follower and --leader name the same port. Give each arm its own.")
-        named = given.ports or given.roles
-        ports = [_absolute(port) for port in given.ports] if named else devices.find_ports()
+        ports = [_absolute(port) for port in ports] if ports or roles else devices.find_ports()
         held = _assign_roles(dialogue, roles, ports)
         files = {role: _matching_file(dialogue, config, role, held.get(port)) for role, port in roles.items()}
-        cameras = _name_cameras(dialogue, _found_cameras(dialogue) if searching else _look(dialogue, sources))
+        cameras = _name_cameras(dialogue, sources)
         text = _render(roles, {role: files[role] or _local(role) for role in roles}, cameras).encode()
         settings = parse_settings(text, config)
         if backup := back_up(config):
             say(f"The old configuration is kept in {backup}.")
         write_atomically(config.resolve(), text)
         ready = [role for role in roles if files[role] or _save_held(config, role, held.get(roles[role]))]
-        for name, (_, seen) in cameras.items():
+        for name, seen in cameras.items():
             if seen.picture:
                 save_snapshot(config.parent / SNAPSHOTS / f"{name}.jpg", *seen.picture)
                 save_reference(Path(settings.cameras[name].reference), thumbnail(*seen.picture))
     steps = [f"calibrate --arm {role}" for role in sorted(roles) if role not in ready]
     return [*steps, "doctor", *["teleop"] * ("leader" in roles)]
+
+
+def _warn(message: str) -> None:
+    say(f"warning: {message}")
 
 
 def _absolute(path: str) -> str:
@@ -97,7 +87,7 @@ def _assign_roles(dialogue: Dialogue, roles: dict[Role, str], ports: list[str]) 
                 held[port] = held_calibration(read_arm(bus, DEFAULT_IDS))
                 say(f"An arm answers on {port}.")
             except Error as error:
-                say(f"warning: {error}")
+                _warn(str(error))
         free = {port: buses[port] for port in held if port not in roles.values()}
         if "leader" not in roles and len(free) > ("follower" not in roles):
             roles["leader"] = _moved_arm(dialogue, free, "leader")
@@ -168,43 +158,30 @@ def _save_held(config: Path, role: Role, held: Calibration | None) -> bool:
     return True
 
 
-def _look(dialogue: Dialogue, sources: list[tuple[str, str | int]]) -> list[_View]:
+def _name_cameras(dialogue: Dialogue, given: list[tuple[str, str | int]] | None) -> dict[str, Measurement]:
+    """`given` has each source with its name, which may be empty. Without it, we search."""
+    sources = [("", source) for source in devices.find_cameras()] if given is None else given
     if sources:
         say("Looking through the cameras.")
-    seen = measure(
-        {str(at): CameraSettings(source) for at, (_, source) in enumerate(sources)}, dialogue.pause
-    )
-    return [(*source, measured) for source, measured in zip(sources, seen.values(), strict=True)]
-
-
-def _found_cameras(dialogue: Dialogue) -> list[_View]:
-    tried = _look(dialogue, [("", source) for source in devices.find_cameras()])
-    found = [(name, source, seen) for name, source, seen in tried if not is_absent(source, seen)]
-    if tried and not found:
-        say(f"warning: {NO_CAMERA_ON_MACOS}")
-    return found
-
-
-def _name_cameras(dialogue: Dialogue, views: list[_View]) -> dict[str, tuple[str | int, Measurement]]:
-    cameras, taken = {}, {name for name, _, _ in views}
-    for name, source, measured in views:
-        for complaint in measured.complaints:
-            say(f"warning: camera {shown(source)}: {complaint}")
-        if name := name or _ask_name(dialogue, source, measured, taken):
-            cameras[name] = source, measured
+    tried = measure({str(at): CameraSettings(each) for at, (_, each) in enumerate(sources)}, dialogue.pause)
+    cameras, taken = {}, {name for name, _ in sources}
+    for at, seen in (attached(tried, _warn) if given is None else tried).items():
+        for complaint in seen.complaints:
+            _warn(f"camera {shown(seen.camera.source)}: {complaint}")
+        if name := sources[int(at)][0] or _ask_name(dialogue, seen, taken):
+            cameras[name] = seen
             taken.add(name)
     return cameras
 
 
-def _ask_name(dialogue: Dialogue, source: str | int, seen: Measurement, taken: set[str]) -> str:
+def _ask_name(dialogue: Dialogue, seen: Measurement, taken: set[str]) -> str:
     default = next(name for at in range(len(taken) + 1) if (name := f"camera{at + 1}") not in taken)
     if not (seen.picture and dialogue.has_terminal):
         return default if seen.picture else ""
     with tempfile.TemporaryDirectory(prefix="so101d-") as folder:
         save_snapshot(snapshot := Path(folder) / "view.jpg", *seen.picture)
-        question = (
-            f"{snapshot} shows what {shown(source)} sees. Name it, as in wrist, or `-` to leave it out."
-        )
+        source = shown(seen.camera.source)
+        question = f"{snapshot} shows what {source} sees. Name it, as in wrist, or `-` to leave it out."
         while (name := dialogue.ask(f"{question} [{default}]") or default) != "-":
             if CAMERA_NAME.fullmatch(name) and name not in taken:
                 return name
@@ -212,9 +189,7 @@ def _ask_name(dialogue: Dialogue, source: str | int, seen: Measurement, taken: s
     return ""
 
 
-def _render(
-    ports: dict[Role, str], files: dict[Role, str], cameras: dict[str, tuple[str | int, Measurement]]
-) -> str:
+def _render(ports: dict[Role, str], files: dict[Role, str], cameras: dict[str, Measurement]) -> str:
     def quoted(value: str | int) -> str:
         return json.dumps(value, ensure_ascii=False)
 
@@ -223,7 +198,7 @@ def _render(
     for role in sorted(ports):
         lines += [f"{role}:", f"  port: {quoted(ports[role])}", f"  calibration: {quoted(files[role])}"]
     lines += ["cameras:"] * bool(cameras)
-    for name, (source, seen) in cameras.items():
+    for name, seen in cameras.items():
         size = ", width: {}, height: {}".format(*seen.picture[1:]) if seen.picture else ""
-        lines.append(f"  {name}: {{source: {quoted(source)}{size}}}")
+        lines.append(f"  {name}: {{source: {quoted(seen.camera.source)}{size}}}")
     return "\n".join(lines) + "\n"

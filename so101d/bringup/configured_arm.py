@@ -24,7 +24,7 @@ _PATIENCE_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
-class Arm:
+class ConfiguredArm:
     """`own` and `other` are the two arms' calibrations, where their files are usable."""
 
     role: Role
@@ -58,11 +58,11 @@ class Arm:
             say(f"What the servos held is kept in {path}.")
 
 
-def configured_arm(settings: Settings, role: Role) -> Arm:
+def configured_arm(settings: Settings, role: Role) -> ConfiguredArm:
     own, other = (settings.follower, settings.leader)[:: 1 if role == "follower" else -1]
     if own is None:
         raise InputError("The configuration has no `leader`. Add one, or run `so101d init` with both arms.")
-    return Arm(role, own.port, Path(own.calibration), _usable(own), _usable(other))
+    return ConfiguredArm(role, own.port, Path(own.calibration), _usable(own), _usable(other))
 
 
 def _usable(arm: ArmSettings | None) -> Calibration | None:

@@ -4,15 +4,16 @@ import grp
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 from so101d.bringup import devices
-from so101d.bringup.camera_probe import NO_CAMERA_ON_MACOS, Measurement, is_absent, measure, save_snapshot
-from so101d.bringup.configured_arm import DEFAULT_IDS, Arm, agrees, configured_arm, held_calibration
+from so101d.bringup.camera_probe import Measurement, attached, measure, save_snapshot
+from so101d.bringup.configured_arm import DEFAULT_IDS, ConfiguredArm, agrees, configured_arm, held_calibration
 from so101d.bringup.dialogue import Dialogue
-from so101d.bringup.doctor_report import ArmReport, CameraReport, Report
+from so101d.bringup.doctor_report import ArmReport, CameraReport, DoctorReport
 from so101d.bringup.servo_checks import check_servos
-from so101d.core.errors import Error, InputError
+from so101d.core.errors import Error
 from so101d.core.joints import JOINTS, Role
 from so101d.core.settings import CameraSettings, FollowerSettings, Settings
 from so101d.files.calibration_file import load_calibration
@@ -23,100 +24,77 @@ from so101d.servos.identity import check_identity
 
 # In a process of its own, because neither can be handed back.
 _TRY_PRIVILEGES = "from so101d.ipc.realtime import *; print(take_priority(CONTROL_PRIORITY), lock_memory())"
+_BRLTTY = (
+    " The braille service brltty is installed, and it takes some USB serial adapters for itself. If "
+    "nobody here uses a braille display, run `sudo apt remove brltty` and plug the adapter in again."
+)
 
 
-def examine(config: Path | None) -> Report:
+def examine(config: Path | None) -> DoctorReport:
     """Without a configuration, it examines every port and camera that it finds."""
-    report = Report()
+    report = DoctorReport()
     with Dialogue() as dialogue:
         if config:
-            cameras = _check_configured(report, config)
-            seen = measure(cameras, dialogue.pause)
+            seen = measure(_check_configured(report, config).cameras, dialogue.pause)
         else:
             _check_found_ports(report)
-            cameras, seen = _find_cameras(report, dialogue)
-        _check_cameras(report, cameras, seen)
-        try:
-            _keep_pictures(report, cameras, seen, (config.parent if config else Path()) / SNAPSHOTS)
-        except Error as error:
-            report.warn("cameras", str(error))
+            found = {f"camera{at}": CameraSettings(each) for at, each in enumerate(devices.find_cameras(), 1)}
+            seen = attached(measure(found, dialogue.pause), partial(report.warn, "cameras"))
+        _check_cameras(report, seen)
+        with report.failures_of("cameras", "warning"):
+            _keep_pictures(report, seen, (config.parent if config else Path()) / SNAPSHOTS)
         _check_privileges(report)
     return report
 
 
-def _check_found_ports(report: Report) -> None:
+def _check_found_ports(report: DoctorReport) -> None:
     for port in devices.find_ports():
         _check_port(report, ArmReport(None, port), DEFAULT_IDS, Settings(FollowerSettings(port, "")))
     if not report.arms:
-        _no_port(report, "ports", "There is no USB serial port. Plug the adapter in, with a data cable.")
+        message = "There is no USB serial port. Plug the adapter in, with a data cable."
+        report.add("error", "ports", message + _BRLTTY * devices.has_brltty())
 
 
-def _find_cameras(
-    report: Report, dialogue: Dialogue
-) -> tuple[dict[str, CameraSettings], dict[str, Measurement]]:
-    tried = {f"camera{at + 1}": CameraSettings(source) for at, source in enumerate(devices.find_cameras())}
-    seen = measure(tried, dialogue.pause)
-    found = {name: camera for name, camera in tried.items() if not is_absent(camera.source, seen[name])}
-    if tried and not found:
-        report.warn("cameras", NO_CAMERA_ON_MACOS)
-    return found, seen
-
-
-def _check_configured(report: Report, config: Path) -> dict[str, CameraSettings]:
+def _check_configured(report: DoctorReport, config: Path) -> Settings:
     settings = load_settings(config)
     roles: list[Role] = ["follower", "leader"] if settings.leader else ["follower"]
     arms = [configured_arm(settings, role) for role in roles]
     for arm in arms:
         memories = _check_port(report, ArmReport(arm.role, arm.port), arm.ids, settings)
-        try:
+        with report.failures_of(arm.role):
             _check_calibration(report, arm, memories)
-        except Error as error:
-            report.fail(arm.role, str(error))
     if all(arm.own for arm in arms):
-        try:
+        with report.failures_of("follower"):
             load_config(config)
-        except InputError as error:
-            report.fail("follower", str(error))
-    return settings.cameras
+    return settings
 
 
-def _check_port(report: Report, arm: ArmReport, ids: tuple[int, ...], settings: Settings) -> list[bytes]:
+def _check_port(
+    report: DoctorReport, arm: ArmReport, ids: tuple[int, ...], settings: Settings
+) -> list[bytes]:
     report.arms.append(arm)
-    subject, path = arm.role or arm.port, Path(arm.port)
-    _check_name(report, subject, arm.port)
-    if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises in a folder that we may not enter)
-        _no_port(
-            report, subject, f"There is no port {path}. Check its USB cable; `so101d init` finds the ports."
-        )
-    elif not os.access(path, os.R_OK | os.W_OK):
-        groups = {group.gr_gid: group.gr_name for group in grp.getgrall() if group.gr_gid}
-        remedy = f"sudo usermod -aG {groups.get(path.stat().st_gid, 'dialout')} $USER"
-        report.fail(subject, f"You have no permission for {path}. Run `{remedy}`, then log in again.")
-    elif users := devices.users_of(arm.port):
-        report.fail(subject, f"{path} is in use by another program: {', '.join(users)}. Stop that first.")
-    else:
-        try:
-            return check_servos(report, arm, ids, settings.limits, settings.rate_hz)
-        except Error as error:
-            report.fail(subject, str(error))
+    path = Path(arm.port)
+    _check_name(report, arm.subject, arm.port)
+    with report.failures_of(arm.subject):
+        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises in a folder that we may not enter)
+            message = f"There is no port {path}. Check its USB cable; `so101d init` finds the ports."
+            raise Error(message + _BRLTTY * devices.has_brltty())
+        if not os.access(path, os.R_OK | os.W_OK):
+            groups = {group.gr_gid: group.gr_name for group in grp.getgrall() if group.gr_gid}
+            remedy = f"sudo usermod -aG {groups.get(path.stat().st_gid, 'dialout')} $USER"
+            raise Error(f"You have no permission for {path}. Run `{remedy}`, then log in again.")
+        if users := devices.users_of(arm.port):
+            raise Error(f"{path} is in use by another program: {', '.join(users)}. Stop that first.")
+        return check_servos(report, arm, ids, settings)
     return []
 
 
-def _no_port(report: Report, subject: str, message: str) -> None:
-    if devices.has_brltty():
-        message += (
-            " The braille service brltty is installed, and it takes some USB serial adapters for itself. If "
-            "nobody here uses a braille display, run `sudo apt remove brltty` and plug the adapter in again."
-        )
-    report.fail(subject, message)
-
-
-def _check_name(report: Report, subject: str, source: str | int) -> None:
+def _check_name(report: DoctorReport, subject: str, source: str | int) -> None:
     if name := devices.better_name(source):
         report.warn(subject, f"The name {source} follows the plug order, and can swap. Use {name}.")
 
 
-def _check_calibration(report: Report, arm: Arm, memories: list[bytes]) -> None:
+def _check_calibration(report: DoctorReport, arm: ConfiguredArm, memories: list[bytes]) -> None:
     complete = len(memories) == len(JOINTS)
     if complete:
         arm.refuse_the_other(memories)
@@ -135,17 +113,16 @@ def _check_calibration(report: Report, arm: Arm, memories: list[bytes]) -> None:
             )
 
 
-def _check_cameras(report: Report, cameras: dict[str, CameraSettings], seen: dict[str, Measurement]) -> None:
-    hubs = {name: devices.usb_hub(camera.source) for name, camera in cameras.items()}
-    for name, camera in cameras.items():
-        subject, picture = f"camera {name}", seen[name].picture
-        size = picture[1:] if picture else (None, None)
-        report.cameras.append(CameraReport(name, camera.source, round(seen[name].fps, 1), *size))
-        _check_name(report, subject, camera.source)
-        for complaint in seen[name].complaints:
-            (report.warn if picture else report.fail)(subject, complaint)
+def _check_cameras(report: DoctorReport, cameras: dict[str, Measurement]) -> None:
+    hubs = {name: devices.usb_hub(seen.camera.source) for name, seen in cameras.items()}
+    for name, seen in cameras.items():
+        subject, size = f"camera {name}", seen.picture[1:] if seen.picture else (None, None)
+        report.cameras.append(CameraReport(name, seen.camera.source, round(seen.fps, 1), *size))
+        _check_name(report, subject, seen.camera.source)
+        for complaint in seen.complaints:
+            report.add("warning" if seen.picture else "error", subject, complaint)
         sharing = [other for other in cameras if other != name and hubs[name] and hubs[other] == hubs[name]]
-        if sharing and seen[name].fps < 0.8 * camera.fps:
+        if sharing and seen.fps < 0.8 * seen.camera.fps:
             report.warn(
                 subject,
                 f"It shares the USB hub {hubs[name]} with {', '.join(sharing)}, and they may not fit on it "
@@ -153,15 +130,13 @@ def _check_cameras(report: Report, cameras: dict[str, CameraSettings], seen: dic
             )
 
 
-def _keep_pictures(
-    report: Report, cameras: dict[str, CameraSettings], seen: dict[str, Measurement], folder: Path
-) -> None:
+def _keep_pictures(report: DoctorReport, seen: dict[str, Measurement], folder: Path) -> None:
     """A reference is stored once, and never replaced: cameras that had swapped would become the rule."""
     pictures = {name: each.picture for name, each in seen.items() if each.picture}
-    small = {name: thumbnail(*picture, cameras[name].rotation) for name, picture in pictures.items()}
-    paths = {name: Path(cameras[name].reference) for name in pictures if cameras[name].reference}
+    small = {name: thumbnail(*picture, seen[name].camera.rotation) for name, picture in pictures.items()}
+    paths = {name: Path(file) for name in pictures if (file := seen[name].camera.reference)}
     for message in swaps(small, {name: kept for name in paths if (kept := load_reference(paths[name]))}):
-        report.fail("cameras", message)
+        report.add("error", "cameras", message)
     for camera in report.cameras:
         if camera.name in pictures:
             save_snapshot(snapshot := folder.absolute() / f"{camera.name}.jpg", *pictures[camera.name])
@@ -170,12 +145,11 @@ def _keep_pictures(
         if not path.exists():
             save_reference(path, small[name])
         elif not load_reference(path):
-            report.warn(
-                f"camera {name}", f"{path} is not a reference picture. Remove it, and run this again."
-            )
+            message = f"{path} is not a reference picture. Remove it, and run this again."
+            report.warn(f"camera {name}", message)
 
 
-def _check_privileges(report: Report) -> None:
+def _check_privileges(report: DoctorReport) -> None:
     trial = subprocess.run([sys.executable, "-P", "-c", _TRY_PRIVILEGES], capture_output=True, text=True)
     report.realtime, report.locked_memory = trial.stdout.startswith("True"), trial.stdout.endswith("True\n")
     needs = {f"rtprio {CONTROL_PRIORITY}": report.realtime, "memlock unlimited": report.locked_memory}

@@ -1,10 +1,15 @@
 """What `doctor` found. As JSON, these are its keys."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 from msgspec import Struct
 
+from so101d.core.errors import Error
 from so101d.core.joints import Role
+
+Level = Literal["warning", "error"]
 
 
 class ServoReport(Struct):
@@ -29,6 +34,10 @@ class ArmReport(Struct):
     # The read of all servos that each tick makes.
     block_read_ms: float | None = None
 
+    @property
+    def subject(self) -> str:
+        return self.role or self.port
+
 
 class CameraReport(Struct):
     name: str
@@ -39,26 +48,34 @@ class CameraReport(Struct):
     snapshot: str | None = None
 
 
-class Finding(Struct):
-    severity: Literal["warning", "error"]
+class Diagnosis(Struct):
+    severity: Level
     subject: str
     message: str
 
 
-class Report(Struct):
+class DoctorReport(Struct):
     ok: bool = True
     arms: list[ArmReport] = []
     cameras: list[CameraReport] = []
     realtime: bool = False
     locked_memory: bool = False
-    findings: list[Finding] = []
+    findings: list[Diagnosis] = []
+
+    def add(self, severity: Level, subject: str, message: str) -> None:
+        self.ok &= severity != "error"
+        self.findings.append(Diagnosis(severity, subject, message))
 
     def warn(self, subject: str, message: str) -> None:
-        self.findings.append(Finding("warning", subject, message))
+        self.add("warning", subject, message)
 
-    def fail(self, subject: str, message: str) -> None:
-        self.ok = False
-        self.findings.append(Finding("error", subject, message))
+    @contextmanager
+    def failures_of(self, subject: str, severity: Level = "error") -> Iterator[None]:
+        """An error ends the block, and becomes a finding."""
+        try:
+            yield
+        except Error as error:
+            self.add(severity, subject, str(error))
 
     def text(self) -> str:
         lines = []

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from so101d.bringup.configured_arm import Arm, held_calibration, registers_of
+from so101d.bringup.configured_arm import ConfiguredArm, held_calibration, registers_of
 from so101d.bringup.dialogue import Dialogue, say
 from so101d.bringup.sweep import shifted
 from so101d.core.calibration import Calibration
@@ -61,7 +61,7 @@ class Rewrite:
         self._bus.write(servo, reg.LOCK, 1)
 
 
-def apply_file(arm: Arm) -> None:
+def apply_file(arm: ConfiguredArm) -> None:
     wanted = load_calibration(arm.file)
     if arm.other and wanted.offsets == arm.other.offsets:
         raise Error(
@@ -87,7 +87,9 @@ def apply_file(arm: Arm) -> None:
         say(CYCLE_THE_POWER)
 
 
-def _refuse_a_misfit(arm: Arm, wanted: Calibration, held: Calibration, memories: list[bytes]) -> None:
+def _refuse_a_misfit(
+    arm: ConfiguredArm, wanted: Calibration, held: Calibration, memories: list[bytes]
+) -> None:
     """Another arm's offsets put some joint beyond its own hard stops."""
     outside = []
     for joint, (entry, before, memory) in enumerate(zip(wanted.joints, held.joints, memories, strict=True)):

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
-from so101d.bringup.bus_scan import BAUD, Survey, ask, ask_all, survey
-from so101d.bringup.doctor_report import ArmReport, Report, ServoReport
+from so101d.bringup.bus_scan import BAUD, Survey, survey, time_block_read, time_reads
+from so101d.bringup.doctor_report import ArmReport, DoctorReport, Level, ServoReport
 from so101d.core.conditions import describe_silence
 from so101d.core.joints import JOINTS
 from so101d.core.readings import Status
-from so101d.core.settings import LimitSettings
+from so101d.core.settings import LimitSettings, Settings
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
 from so101d.servos.poller import FOLLOWER_BLOCK, LEADER_BLOCK
@@ -31,34 +31,33 @@ _FAULTS = {
 
 
 def check_servos(
-    report: Report, arm: ArmReport, ids: tuple[int, ...], limits: LimitSettings, rate_hz: float
+    report: DoctorReport, arm: ArmReport, ids: tuple[int, ...], settings: Settings
 ) -> list[bytes]:
     """Gives the registers of each servo that answers properly."""
-    subject = arm.role or arm.port
     seen = survey(arm.port, ids)
     memories = {each.id: each.memory for each in seen.servos if each.baud == BAUD and each.memory}
     for message in _absences(seen, ids):
-        report.fail(subject, message)
+        report.add("error", arm.subject, message)
     with Bus(arm.port) as bus:
         for joint, servo in zip(JOINTS, ids, strict=True):
             found = _measure(bus, joint, servo, memories[servo]) if servo in memories else None
             arm.servos.append(found or ServoReport(joint, servo))
         if answering := [servo for servo in ids if servo in memories]:
-            _check_block_read(report, arm, bus, answering, rate_hz)
+            _check_block_read(report, arm, bus, answering, settings.rate_hz)
     # One cause that shows in six servos is one finding.
-    joints: dict[tuple[bool, str], list[str]] = defaultdict(list)
+    joints: dict[tuple[Level, str], list[str]] = defaultdict(list)
     present = [servo for servo in arm.servos if servo.present]
     ours = [memory for memory in memories.values() if reg.MODEL.decode(memory) == reg.MODEL_STS3215]
     volt_limits = [reg.MAX_VOLTAGE.decode(memory) for memory in ours]
     for each in present:
-        for trouble in _troubles(each, memories[each.id], limits, min(volt_limits, default=0)):
+        for trouble in _troubles(each, memories[each.id], settings.limits, min(volt_limits, default=0)):
             joints[trouble].append(each.joint)
-    for (is_error, message), names in joints.items():
-        (report.fail if is_error else report.warn)(subject, f"{', '.join(names)}: {message}")
+    for (level, message), names in joints.items():
+        report.add(level, arm.subject, f"{', '.join(names)}: {message}")
     if len({servo.firmware for servo in present}) > 1:
         versions = ", ".join(f"{servo.joint} {servo.firmware}" for servo in present)
         report.warn(
-            subject,
+            arm.subject,
             f"The firmware is mixed ({versions}). LeRobot refuses such an arm. Bring all six to 3.10 with "
             "Feetech's updater, which needs Windows.",
         )
@@ -92,8 +91,7 @@ def _absences(seen: Survey, ids: tuple[int, ...]) -> Iterator[str]:
 
 
 def _measure(bus: Bus, joint: str, servo: int, memory: bytes) -> ServoReport:
-    answers = [ask(bus.port, servo, reg.POSITION.address, reg.POSITION.size) for _ in range(_READS)]
-    seconds = [answer.seconds for answer in answers if answer.data]
+    seconds = time_reads(bus.port, servo, _READS)
     return ServoReport(
         joint,
         servo,
@@ -108,66 +106,63 @@ def _measure(bus: Bus, joint: str, servo: int, memory: bytes) -> ServoReport:
     )
 
 
-def _check_block_read(report: Report, arm: ArmReport, bus: Bus, ids: list[int], rate_hz: float) -> None:
+def _check_block_read(report: DoctorReport, arm: ArmReport, bus: Bus, ids: list[int], rate_hz: float) -> None:
     block = LEADER_BLOCK if arm.role == "leader" else FOLLOWER_BLOCK
-    answers = [ask_all(bus.port, ids, block.start, block.length) for _ in range(_BLOCK_READS)]
-    if not (seconds := [answer.seconds for answer in answers if answer.data]):
-        report.fail(
-            arm.role or arm.port,
+    seconds = [took for _ in range(_BLOCK_READS) if (took := time_block_read(bus.port, ids, block))]
+    if not seconds:
+        message = (
             "The servos answer one by one, but not the read of all at once that each tick makes. Reseat the "
-            "3-pin cables, or try another adapter.",
+            "3-pin cables, or try another adapter."
         )
+        report.add("error", arm.subject, message)
         return
     arm.block_read_ms = round(median(seconds) * 1000, 2)
-    if verdict := judge_block_read(median(seconds), rate_hz):
-        (report.fail if verdict[0] else report.warn)(arm.role or arm.port, verdict[1])
+    if slow := judge_block_read(median(seconds), rate_hz):
+        report.add(slow[0], arm.subject, slow[1])
 
 
-def judge_block_read(seconds: float, rate_hz: float) -> tuple[bool, str] | None:
-    """Whether it is an error, and the message."""
+def judge_block_read(seconds: float, rate_hz: float) -> tuple[Level, str] | None:
     took = f"Reading all servos takes {seconds * 1000:.1f} ms of each {1000 / rate_hz:.1f} ms tick"
     remedy = (
         "Avoid USB hubs. With an FTDI adapter on Linux, write 1 to "
         "/sys/bus/usb-serial/devices/ttyUSB*/latency_timer."
     )
     if seconds * rate_hz > _LARGEST_SHARE:
-        rate = int(_LARGEST_SHARE / seconds)
-        return (
-            True,
-            f"{took}, so replies are too slow for a tick. {remedy} Or set `rate_hz` to {rate} or less.",
-        )
+        slower = f"Or set `rate_hz` to {int(_LARGEST_SHARE / seconds)} or less."
+        return "error", f"{took}, so replies are too slow for a tick. {remedy} {slower}"
     if seconds * rate_hz > _LARGEST_SHARE / 2:
-        return False, f"{took}. That works, but leaves no time to repeat a lost reply. {remedy}"
+        return "warning", f"{took}. That works, but leaves no time to repeat a lost reply. {remedy}"
     return None
 
 
 def _troubles(
     servo: ServoReport, memory: bytes, limits: LimitSettings, volt_limit: int
-) -> Iterator[tuple[bool, str]]:
-    """Each with whether it is an error."""
+) -> Iterator[tuple[Level, str]]:
     if (model := reg.MODEL.decode(memory)) != reg.MODEL_STS3215:
-        yield True, f"model {model} is not an STS3215. Check the port, or replace the servo."
+        yield "error", f"model {model} is not an STS3215. Check the port, or replace the servo."
         return
     yield from _supply(memory, volt_limit)
     for fault, text in _FAULTS.items():
         if fault & reg.STATUS.decode(memory):
-            yield True, f"it answers, and reports {text}"
+            yield "error", f"it answers, and reports {text}"
     if (celsius := reg.TEMPERATURE.decode(memory)) >= limits.warm_c:
-        yield celsius >= limits.hot_c, f"{celsius} °C is too warm. Let it cool without torque."
+        level: Level = "error" if celsius >= limits.hot_c else "warning"
+        yield level, f"{celsius} °C is too warm. Let it cool without torque."
     if round((servo.error_rate or 0) * _READS) > _TOLERATED_FAILURES:
-        yield False, "replies get lost or corrupt. Reseat or replace the 3-pin cables up to there."
+        yield "warning", "replies get lost or corrupt. Reseat or replace the 3-pin cables up to there."
 
 
-def _supply(memory: bytes, high: int) -> Iterator[tuple[bool, str]]:
+def _supply(memory: bytes, high: int) -> Iterator[tuple[Level, str]]:
     """`high` is the lowest upper limit in the arm, whose servos all share one supply."""
     volts, low = (each.decode(memory) for each in (reg.VOLTAGE, reg.MIN_VOLTAGE))
     measured, small = f"the voltage is {volts / 10:.1f} V", high <= _SMALL_MODEL_LIMIT
     remedy = "This arm has 7.4 V servos: use the 5 V supply" if small else "Use a 12 V supply"
     if volts > high:
-        yield True, f"{measured}, above the arm's limit of {high / 10:.1f} V. Switch off now. {remedy}."
+        yield "error", f"{measured}, above the arm's limit of {high / 10:.1f} V. Switch off now. {remedy}."
     elif small and volts > _SMALL_MODEL_HIGHEST:
-        yield True, f"{measured}, which is too high. Switch off now. {remedy}."
+        yield "error", f"{measured}, which is too high. Switch off now. {remedy}."
     elif volts < low:
-        yield True, f"{measured}, below the servo's limit of {low / 10:.1f} V. Check the supply and cables."
+        below = f"below the servo's limit of {low / 10:.1f} V"
+        yield "error", f"{measured}, {below}. Check the supply and cables."
     elif not small and volts < _LARGE_MODEL_LOWEST:
-        yield False, f"{measured}. If this is a 12 V servo it will be weak: check which supply it has."
+        yield "warning", f"{measured}. If this is a 12 V servo it will be weak: check which supply it has."

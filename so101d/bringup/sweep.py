@@ -47,7 +47,7 @@ def centred(entry: JointCalibration, low: int, high: int) -> JointCalibration:
     """The entry that puts `low`..`high`, as read under `entry`'s offset, in the middle of the encoder."""
     shift = (low + high) // 2 - MAX_COUNT // 2
     offset = short_way(entry.homing_offset + shift)
-    # Of the 4,096 offsets, the register cannot hold one. The range then lies a tick off centre.
+    # Of the 4,096 offsets, the register cannot hold one. The range then lies a count off centre.
     if offset < -MAX_OFFSET:
         offset, shift = offset + 1, shift + 1
     return replace(

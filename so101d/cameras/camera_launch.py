@@ -1,13 +1,8 @@
-"""Starting a camera's process, and how long to wait for its frames."""
-
-import subprocess
-
-from msgspec.structs import replace
+"""What a camera's process starts with, and how long to wait for it. Its parent needs no OpenCV."""
 
 from so101d.core.addresses import revealed
 from so101d.core.launch import CameraLaunch
 from so101d.core.settings import CameraSettings
-from so101d.ipc.child import spawn
 from so101d.ipc.ring import create_ring
 
 WARM_UP_SECONDS = 10.0
@@ -20,9 +15,9 @@ def ring_for(camera: CameraSettings) -> int:
     return create_ring(3 * pixels)
 
 
-def spawn_camera(launch: CameraLaunch, nice: int = 0) -> subprocess.Popen[bytes]:
-    whole = replace(launch, camera=revealed(launch.camera))
-    return spawn("so101d.cameras", whole, [launch.main, launch.ring], nice)
+def launch_for(name: str, camera: CameraSettings, ring: int, main: int) -> tuple[CameraLaunch, list[int]]:
+    """Its first message, and the descriptors that it inherits besides its channel `main`."""
+    return CameraLaunch(name, revealed(camera), main, ring), [ring]
 
 
 def patience_with(camera: CameraSettings) -> float:

@@ -49,11 +49,11 @@ def init(
 
     Example: so101d init
     """
-    from so101d.bringup.config_wizard import Given, initialise
+    from so101d.bringup.config_wizard import initialise
 
     named: dict[Role, str | None] = {"follower": follower, "leader": leader}
     roles = {role: port for role, port in named.items() if port}
-    steps = initialise(config, Given(ports or [], roles, cameras or []), force)
+    steps = initialise(config, ports or [], roles, cameras or [], force)
     print(f"Wrote {config}. Next:")
     for step in steps:
         print(f"  so101d {step} -c {shlex.quote(str(config))}")

@@ -1,12 +1,11 @@
 """Keeps one camera's process alive."""
 
 import logging
+from functools import partial
 from typing import Any
 
-from so101d.cameras.camera_launch import WARM_UP_SECONDS, patience_with
-from so101d.core.addresses import revealed
+from so101d.cameras.camera_launch import WARM_UP_SECONDS, launch_for, patience_with
 from so101d.core.conditions import Condition, Finding
-from so101d.core.launch import CameraLaunch
 from so101d.core.messages import LOST_CAMERA_SECONDS, FromCamera, Note, Tick
 from so101d.daemon.host import Context, Host
 from so101d.daemon.processes import CAMERA, Worker
@@ -22,7 +21,7 @@ class CameraHost(Host):
         self.index, self.unready = RingIndex(ring), f"the camera {name}"
         self._worker: Worker[FromCamera] = Worker(
             CAMERA._replace(start_seconds=WARM_UP_SECONDS),
-            lambda main: (CameraLaunch(name, revealed(camera), main, ring), [ring]),
+            partial(launch_for, name, camera, ring),
             FromCamera,
         )
 

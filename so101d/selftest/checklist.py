@@ -1,6 +1,6 @@
 """The steps that need a person's hands. Each is offered, and gives whether it passed, or None if skipped."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from so101d.bringup.configured_arm import read_arm
 from so101d.bringup.dialogue import Dialogue, say
@@ -22,15 +22,22 @@ _STEADY_COUNTS = 3 * COUNTS_PER_DEGREE
 
 def raised_steps(driver: Driver, dialogue: Dialogue, arm: ArmProfile, steps: dict[str, bool]) -> None:
     """Each leaves the arm in the pose in which it found it."""
-    for name, offer, perform in _offers(driver, dialogue, arm):
-        if driver.ask(f"Optional: {offer} Do it? [y/N]") in ("y", "yes"):
+
+    def offer(name: str, text: str, perform: Callable[[], bool | None]) -> None:
+        if driver.ask(f"Optional: {text} Do it? [y/N]") in ("y", "yes"):
             try:
-                passed = perform()
+                if (passed := perform()) is not None:
+                    steps[name] = passed
             except TroubleError:
                 steps[name] = False
                 raise
-            if passed is not None:
-                steps[name] = passed
+
+    offer("cable", "check that the arm holds when its USB cable is pulled.", lambda: _cable(driver, dialogue))
+    if arm.rows[GRIPPER].moved_counts is not None:
+        offer("grip", f"grip something light for {_HOLD_SECONDS} s.", lambda: _grip(driver))
+    if driver.target and reach_moves(driver.rules, driver.target):
+        text = f"stretch the arm out level for {_HOLD_SECONDS} s. It needs 50 cm of room in front and above."
+        offer("reach", text, lambda: _reach(driver, arm))
 
 
 def power_cycle(dialogue: Dialogue, port: str, calibration: Calibration) -> bool | None:
@@ -44,17 +51,6 @@ def power_cycle(dialogue: Dialogue, port: str, calibration: Calibration) -> bool
         return None
     limp = not any(map(reg.TORQUE_ENABLE.decode, memories))
     return limp and stored_offsets(memories) == calibration.offsets
-
-
-def _offers(
-    driver: Driver, dialogue: Dialogue, arm: ArmProfile
-) -> Iterator[tuple[str, str, Callable[[], bool | None]]]:
-    yield "cable", "check that the arm holds when its USB cable is pulled.", lambda: _cable(driver, dialogue)
-    if arm.rows[GRIPPER].moved_counts is not None:
-        yield "grip", f"grip something light for {_HOLD_SECONDS} s.", lambda: _grip(driver)
-    if driver.target and reach_moves(driver.rules, driver.target):
-        offer = f"stretch the arm out level for {_HOLD_SECONDS} s. It needs 50 cm of room in front and above."
-        yield "reach", offer, lambda: _reach(driver, arm)
 
 
 def _cable(driver: Driver, dialogue: Dialogue) -> bool | None:

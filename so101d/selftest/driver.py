@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -27,20 +27,15 @@ _UNHEARD = "The servos do not all answer within a tick. Run `so101d doctor`."
 _IDENTIFY_SECONDS = 0.2
 
 
-class Link(Protocol):
-    def read(self) -> tuple[float, Inputs]:
-        """Waits for the next tick. Gives the time at which the servos were asked, and their answers."""
-
-    def write(self, output: Output) -> float:
-        """Gives the time at which it was sent."""
-
-
 class SerialLink:
+    """The follower's port and the clock, as one tick needs them."""
+
     def __init__(self, config: Config) -> None:
         self._arm = Arm("follower", config)
         self._grid = Grid(time.monotonic(), 1 / config.settings.rate_hz)
 
     def read(self) -> tuple[float, Inputs]:
+        """Waits for the next tick. Gives the time at which the servos were asked, and their answers."""
         arm, grid = self._arm, self._grid
         if arm.identify(_IDENTIFY_SECONDS):
             arm.configure()
@@ -52,6 +47,7 @@ class SerialLink:
         return asked_at, Inputs(arm.connected, readings, findings=arm.findings(), volt_limits=arm.volt_limits)
 
     def write(self, output: Output) -> float:
+        """Gives the time at which it was sent."""
         self._arm.write(output)
         return time.monotonic()
 
@@ -59,7 +55,7 @@ class SerialLink:
         self._arm.close()
 
 
-class Sample(NamedTuple):
+class Response(NamedTuple):
     readings: Readings
     # The goals that the servos had then, and for how many seconds.
     goals: tuple[int | None, ...]
@@ -86,9 +82,9 @@ def slowed(config: Config) -> Config:
 class Driver:
     """`samples` has one entry for each tick so far."""
 
-    def __init__(self, link: Link, rules: Rules, dialogue: Dialogue) -> None:
+    def __init__(self, link: SerialLink, rules: Rules, dialogue: Dialogue) -> None:
         self.rules, self.state = rules, State()
-        self.samples: list[Sample] = []
+        self.samples: list[Response] = []
         self.target: Pose = ()
         self._link, self._dialogue = link, dialogue
         self._written_at = 0.0
@@ -96,7 +92,7 @@ class Driver:
 
     def tick(self, *commands: Command) -> None:
         asked_at, inputs = self._link.read()
-        self.samples.append(Sample(inputs.readings, self.state.goals, asked_at - self._written_at))
+        self.samples.append(Response(inputs.readings, self.state.goals, asked_at - self._written_at))
         inputs = replace(inputs, target=self.target or None, commands=commands)
         self.state, output = step(self.rules, self.state, inputs)
         self._written_at, self._done = self._link.write(output), output.done
@@ -114,17 +110,17 @@ class Driver:
         self._check()
         self.tick(Command(Verb.DRIVE, Source.POLICY))
 
-    def wait(self, seconds: float) -> list[Sample]:
+    def wait(self, seconds: float) -> list[Response]:
         return self._run(lambda samples: len(samples) >= self.rules.ticks(seconds))
 
-    def move(self, joint: int, end: int) -> list[Sample]:
+    def move(self, joint: int, end: int) -> list[Response]:
         """Until the joint has come to rest, at `end` or against something."""
         pose = self.target or within_range(self.rules, self.state.positions)
         self.target = (*pose[:joint], end, *pose[joint + 1 :])
         patience = self.rules.ticks(_PATIENCE_SECONDS)
         count = self.rules.ticks(_STILL_SECONDS)
 
-        def is_over(samples: list[Sample]) -> bool:
+        def is_over(samples: list[Response]) -> bool:
             recent = [each for sample in samples[-count:] if (each := sample.readings[joint])]
             positions = [reading.position for reading in recent]
             still = len(recent) > count / 2 and max(positions) - min(positions) <= _STILL_COUNTS
@@ -155,15 +151,15 @@ class Driver:
             while not self._done:
                 self.tick(*[Command(Verb.HOLD)] * pressed())
 
-    def _run(self, is_over: Callable[[list[Sample]], bool]) -> list[Sample]:
-        samples: list[Sample] = []
+    def _run(self, is_over: Callable[[list[Response]], bool]) -> list[Response]:
+        samples: list[Response] = []
         while not self._run_until_stopped(samples, is_over):
             self.tick(Command(Verb.HOLD))
             self.ask("Holding. Press Enter to go on, or Ctrl-C to park and end.")
             self.engage()
         return samples
 
-    def _run_until_stopped(self, samples: list[Sample], is_over: Callable[[list[Sample]], bool]) -> bool:
+    def _run_until_stopped(self, samples: list[Response], is_over: Callable[[list[Response]], bool]) -> bool:
         with self._dialogue.stop_key() as pressed:
             while not (samples and is_over(samples)):
                 self._check()

@@ -8,7 +8,7 @@ from so101d.core.errors import Error
 from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, short_way
 from so101d.files.profile import ArmProfile
 from so101d.selftest import measures
-from so101d.selftest.driver import Driver, Sample
+from so101d.selftest.driver import Driver, Response
 from so101d.selftest.plan import Move
 from so101d.selftest.verdicts import follows
 
@@ -51,7 +51,7 @@ class Exercise:
                 row.torque_on_counts = measures.jump(driver.samples[first:], joint, start)
                 row.ran_away = bool(fault and fault.condition == Condition.RUNAWAY and joint in fault.joints)
 
-    def _out(self, move: Move) -> list[Sample]:
+    def _out(self, move: Move) -> list[Response]:
         driver, row, name = self._driver, self._arm.rows[move.joint], JOINTS[move.joint]
         sight, before = move.sight(driver.rules), driver.state.positions[move.joint]
         say(f"Now {sight}.")

@@ -1,9 +1,8 @@
-"""What reading alone tells of an arm: that it is the right one, its servos, and its round trips."""
+"""What reading alone tells of an arm: its servos and its round trips."""
 
 from statistics import median, quantiles
 
-from so101d.bringup.bus_scan import ask_all
-from so101d.bringup.configured_arm import read_arm
+from so101d.bringup.bus_scan import time_block_read
 from so101d.bringup.dialogue import Dialogue
 from so101d.core.calibration import Calibration
 from so101d.core.conditions import describe_silence
@@ -12,17 +11,10 @@ from so101d.core.joints import JOINTS, Role
 from so101d.files.profile import ArmProfile, JointProfile
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
-from so101d.servos.identity import check_identity
 from so101d.servos.poller import FOLLOWER_BLOCK, LEADER_BLOCK
 
 _READS = 50
 _PATIENCE_SECONDS = 0.3
-
-
-def identify(bus: Bus, role: Role, own: Calibration, other: Calibration | None) -> list[bytes]:
-    memories = read_arm(bus, own.ids)
-    check_identity(bus.port.path, role, memories, own, other)
-    return memories
 
 
 def inspect(bus: Bus, role: Role, own: Calibration, memories: list[bytes], dialogue: Dialogue) -> ArmProfile:
@@ -53,8 +45,8 @@ def _round_trips(
     block, trips = FOLLOWER_BLOCK if role == "follower" else LEADER_BLOCK, []
     for _ in range(_READS):
         dialogue.check()
-        if (answer := ask_all(bus.port, ids, block.start, block.length)).data:
-            trips.append(answer.seconds * 1000)
+        if seconds := time_block_read(bus.port, ids, block):
+            trips.append(seconds * 1000)
     if len(trips) < _READS / 2:
         raise Error(f"{bus.port.path}: most replies are lost, or come too late. Run `so101d doctor`.")
     usual, wire = median(trips), bus.sync_read(ids, block.start, block.length).wire_seconds() * 1000

@@ -20,12 +20,12 @@ from so101d.ipc.directory import owners
 from so101d.selftest import checklist
 from so101d.selftest.driver import Driver, SerialLink, TroubleError, slowed
 from so101d.selftest.exercise import Exercise
-from so101d.selftest.inspection import identify, inspect
+from so101d.selftest.inspection import inspect
 from so101d.selftest.plan import TRAVEL_DEGREES, Move, small_moves
 from so101d.selftest.verdicts import judge
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
-from so101d.servos.identity import SilenceError, WrongArmError
+from so101d.servos.identity import SilenceError, WrongArmError, check_identity
 from so101d.servos.port import PortError
 
 # Further outside its range than this, a joint could not be brought back to where it lay.
@@ -110,7 +110,8 @@ class _Session:
         pair = (self._config.follower, self._config.leader)
         own, other = pair if role == "follower" else pair[::-1]
         assert own
-        memories = identify(bus, role, own, other)
+        memories = read_arm(bus, own.ids)
+        check_identity(bus.port.path, role, memories, own, other)
         self._profile.arms[role] = inspect(bus, role, own, memories, self._dialogue)
         return memories
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from statistics import median
+from typing import Literal
 
 from so101d.bringup.servo_checks import judge_block_read
-from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Role
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS
 from so101d.files.profile import ArmProfile, JointProfile, Profile, Verdict
 
 _MOST_LOST = 0.02
@@ -34,6 +35,9 @@ _STEPS = {
     ),
 }
 
+# Each is a level and a message.
+_Results = Iterator[tuple[Literal["ok", "warning", "error"], str]]
+
 
 def follows(row: JointProfile) -> bool:
     """Whether the encoder went a good part of the way that the goal went. Sag takes the rest."""
@@ -41,22 +45,25 @@ def follows(row: JointProfile) -> bool:
 
 
 def judge(profile: Profile, rate_hz: float) -> list[Verdict]:
-    verdicts = [each for role, arm in profile.arms.items() for each in _round_trip(role, arm, rate_hz)]
-    follower = profile.arms.get("follower")
-    for check in (_torque_on, _direction, _leader, _lag, _sag, _supply):
-        verdicts += check(follower) if follower else ()
-    for name, passed in profile.steps.items():
-        verdicts.append(Verdict("ok" if passed else "error", name, _STEPS[name][not passed]))
-    if not (follower and profile.finished):
-        verdicts.append(
-            Verdict("warning", "not tested", "The test ended early, so some results are missing.")
-        )
-    elif untried := _where(follower, lambda row: row.asked_counts is None):
-        message = (
-            f"{untried} had no safe move from this pose. Fold the arm into its rest pose, and run again."
-        )
-        verdicts.append(Verdict("warning", "not tested", message))
-    return verdicts
+    results = {f"{role} bus": _round_trip(arm, rate_hz) for role, arm in profile.arms.items()}
+    if arm := profile.arms.get("follower"):
+        results |= {"torque on": _torque_on(arm), "direction": _direction(arm), "leader": _leader(arm)}
+        results |= {"lag": _lag(arm), "sag": _sag(arm), "supply": _supply(arm)}
+    results |= {name: _step(name, passed) for name, passed in profile.steps.items()}
+    results["not tested"] = _gaps(arm if profile.finished else None)
+    return [Verdict(level, subject, message) for subject, each in results.items() for level, message in each]
+
+
+def _step(name: str, passed: bool) -> _Results:
+    yield "ok" if passed else "error", _STEPS[name][not passed]
+
+
+def _gaps(finished: ArmProfile | None) -> _Results:
+    if finished is None:
+        yield "warning", "The test ended early, so some results are missing."
+    elif untried := _where(finished, lambda row: row.asked_counts is None):
+        remedy = "Fold the arm into its rest pose, and run again."
+        yield "warning", f"{untried} had no safe move from this pose. {remedy}"
 
 
 def _where(arm: ArmProfile, test: Callable[[JointProfile], object]) -> str:
@@ -72,78 +79,62 @@ def _worst(arm: ArmProfile, counts: Callable[[JointProfile], int | None]) -> tup
     return value, f"{value / COUNTS_PER_DEGREE:.1f}°" + f" ({name})" * bool(value)
 
 
-def _round_trip(role: Role, arm: ArmProfile, rate_hz: float) -> Iterator[Verdict]:
-    subject = f"{role} bus"
-    if slow := judge_block_read(arm.round_trip_ms / 1000, rate_hz):
-        yield Verdict("error" if slow[0] else "warning", subject, slow[1])
-    else:
-        said = f"Reading all servos takes {arm.round_trip_ms:.1f} ms, which leaves time at {rate_hz:g} Hz."
-        yield Verdict("ok", subject, said)
+def _round_trip(arm: ArmProfile, rate_hz: float) -> _Results:
+    said = f"Reading all servos takes {arm.round_trip_ms:.1f} ms, which leaves time at {rate_hz:g} Hz."
+    yield judge_block_read(arm.round_trip_ms / 1000, rate_hz) or ("ok", said)
     if arm.lost_replies > _MOST_LOST:
-        yield Verdict(
-            "warning", subject, f"{arm.lost_replies:.0%} of replies are lost. Check the 3-pin cables."
-        )
+        yield "warning", f"{arm.lost_replies:.0%} of replies are lost. Check the 3-pin cables."
 
 
-def _torque_on(arm: ArmProfile) -> Iterator[Verdict]:
+def _torque_on(arm: ArmProfile) -> _Results:
     if runaways := _where(arm, lambda row: row.ran_away):
-        message = (
-            f"{runaways} ran away: its servo had counted a turn. Switch the power off and on, and run again."
-        )
-        yield Verdict("error", "torque on", message)
+        remedy = "Switch the power off and on, and run again."
+        yield "error", f"{runaways} ran away: its servo had counted a turn. {remedy}"
     elif worst := _worst(arm, lambda row: row.torque_on_counts):
         said = f"The arm moved by {worst[1]} at most."
         if worst[0] > _TWITCH:
             remedy = f"Recalibrate a joint that rests outside its range, since it is pulled in. {_REPORT}"
-            yield Verdict("warning", "torque on", f"{said} {remedy}")
+            yield "warning", f"{said} {remedy}"
         else:
-            yield Verdict("ok", "torque on", f"{said} It stiffens where it lies.")
+            yield "ok", f"{said} It stiffens where it lies."
 
 
-def _direction(arm: ArmProfile) -> Iterator[Verdict]:
+def _direction(arm: ArmProfile) -> _Results:
     if stuck := _where(arm, lambda row: row.asked_counts and not follows(row)):
-        message = (
-            f"{stuck} did not follow its goal. Check that it moves freely by hand, and check the supply."
-        )
-        yield Verdict("error", "direction", message)
+        remedy = "Check that it moves freely by hand, and check the supply."
+        yield "error", f"{stuck} did not follow its goal. {remedy}"
     elif wrong := _where(arm, lambda row: row.looked_right is False):
         message = (
             f"{wrong} did not move as expected. If another joint moved, the IDs are mixed up: run `so101d "
             "setup-motors --joint JOINT`. If it went the other way, check how its servo is mounted."
         )
-        yield Verdict("error", "direction", message)
+        yield "error", message
     elif tried := sum(map(follows, arm.rows)):
         seen = "You saw" if any(row.looked_right for row in arm.rows) else "Nobody confirmed"
-        yield Verdict(
-            "ok", "direction", f"{tried} of 6 encoders followed their goals. {seen} the directions."
-        )
+        yield "ok", f"{tried} of 6 encoders followed their goals. {seen} the directions."
 
 
-def _leader(arm: ArmProfile) -> Iterator[Verdict]:
+def _leader(arm: ArmProfile) -> _Results:
     if opposed := _where(arm, lambda row: row.leader_agrees is False):
         message = (
             f"{opposed} would follow the leader the wrong way. Check how the leader's servo is mounted, and "
             "`drive_mode` in both calibration files, before you run `teleop`."
         )
-        yield Verdict("error", "leader", message)
+        yield "error", message
     elif agreed := sum(bool(row.leader_agrees) for row in arm.rows):
-        yield Verdict("ok", "leader", f"{agreed} of 6 joints were compared, and turn as the follower's do.")
+        yield "ok", f"{agreed} of 6 joints were compared, and turn as the follower's do."
 
 
-def _lag(arm: ArmProfile) -> Iterator[Verdict]:
+def _lag(arm: ArmProfile) -> _Results:
     lags = [row.lag_ms for row in arm.rows if row.lag_ms is not None]
     if slow := _where(arm, lambda row: (row.lag_ms or 0) > _LONGEST_LAG_MS):
-        message = (
-            f"{slow} runs up to {max(lags):.0f} ms behind its goal. Look for rubbing parts or a tight cable."
-        )
-        yield Verdict("warning", "lag", message)
+        remedy = "Look for rubbing parts or a tight cable."
+        yield "warning", f"{slow} runs up to {max(lags):.0f} ms behind its goal. {remedy}"
     elif lags:
-        yield Verdict(
-            "ok", "lag", f"The joints run {median(lags):.0f} ms behind a moving goal, which is usual."
-        )
+        yield "ok", f"The joints run {median(lags):.0f} ms behind a moving goal, which is usual."
 
 
-def _sag(arm: ArmProfile) -> Iterator[Verdict]:
+def _sag(arm: ArmProfile) -> _Results:
     poses = {"Raised": _worst(arm, lambda row: row.sag_counts)}
     poses["Stretched"] = _worst(arm, lambda row: row.reach_sag_counts)
     for pose, worst in poses.items():
@@ -151,24 +142,20 @@ def _sag(arm: ArmProfile) -> Iterator[Verdict]:
             said = f"{pose}, the arm stands up to {worst[1]} short of its goal."
             if worst[0] > (usual := _USUAL_SAG_DEGREES[pose]) * COUNTS_PER_DEGREE:
                 remedy = "That is much: keep loads light and near the base, and check the supply's voltage."
-                yield Verdict("warning", "sag", f"{said} {remedy}")
+                yield "warning", f"{said} {remedy}"
             else:
-                yield Verdict("ok", "sag", f"{said} Up to {usual}° is usual.")
+                yield "ok", f"{said} Up to {usual}° is usual."
 
 
-def _supply(arm: ArmProfile) -> Iterator[Verdict]:
+def _supply(arm: ArmProfile) -> _Results:
     low, high = max(row.min_volts for row in arm.rows), min(row.max_volts for row in arm.rows)
     if not low <= arm.volts <= high:
-        message = (
-            f"It gives {arm.volts:.1f} V, and the servos take {low:g} to {high:g} V. Use the right supply."
-        )
-        yield Verdict("error", "supply", message)
+        said = f"It gives {arm.volts:.1f} V, and the servos take {low:g} to {high:g} V."
+        yield "error", f"{said} Use the right supply."
     elif arm.lowest_volts is not None:
         said = f"It gives {arm.volts:.1f} V at rest, and {arm.lowest_volts:.1f} V at the least while moving."
         if arm.lowest_volts < max(low + _VOLT_MARGIN, arm.volts * (1 - _MOST_DIP_SHARE)):
-            remedy = (
-                "Fast moves draw more, and may restart a servo. Use a stronger supply or a shorter cable."
-            )
-            yield Verdict("warning", "supply", f"{said} {remedy}")
+            risk = "Fast moves draw more, and may restart a servo."
+            yield "warning", f"{said} {risk} Use a stronger supply or a shorter cable."
         else:
-            yield Verdict("ok", "supply", f"{said} That is enough for slow moves.")
+            yield "ok", f"{said} That is enough for slow moves."

@@ -33,7 +33,7 @@ class Instruction(IntEnum):
 
 
 @dataclass(frozen=True)
-class Request:
+class BusRequest:
     time: float
     servo: int
     instruction: int
@@ -79,7 +79,7 @@ class Chain:
         self.faults = Faults()
         # A hand: the position of each servo at a time. It cannot move one whose torque is on.
         self.script: Callable[[float], Sequence[float]] | None = None
-        self.on_request: Callable[[Request], None] = lambda _: None
+        self.on_request: Callable[[BusRequest], None] = lambda _: None
         self._random = random.Random(seed)
         self._now = self._free_at = now
         self._unparsed = b""
@@ -123,7 +123,7 @@ class Chain:
     def _catch_up(self, now: float) -> None:
         self.advance(now)
 
-    def _parse(self, data: bytes, now: float) -> Iterator[Request]:
+    def _parse(self, data: bytes, now: float) -> Iterator[BusRequest]:
         self._unparsed += data
         while len(rest := self._unparsed) >= 4:
             size = rest[3] + 4
@@ -134,9 +134,9 @@ class Chain:
             else:
                 self._unparsed = rest[size:]
                 if checksum(rest[2 : size - 1]) == rest[size - 1]:
-                    yield Request(now, rest[2], rest[4], rest[5 : size - 1])
+                    yield BusRequest(now, rest[2], rest[4], rest[5 : size - 1])
 
-    def _answer(self, request: Request, listening: list[Servo]) -> Iterator[bytes]:
+    def _answer(self, request: BusRequest, listening: list[Servo]) -> Iterator[bytes]:
         def called(servo_id: int) -> list[Servo]:
             return [servo for servo in listening if servo_id in (servo[reg.ID], BROADCAST)]
 
@@ -156,7 +156,7 @@ class Chain:
             if replies and (request.servo != BROADCAST or request.instruction == Instruction.PING):
                 yield _collide(replies)
 
-    def _obey(self, servo: Servo, request: Request) -> bytes | None:
+    def _obey(self, servo: Servo, request: BusRequest) -> bytes | None:
         data = request.parameters
         match request.instruction:
             case Instruction.PING:

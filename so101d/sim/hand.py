@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from so101d.core.calibration import FULL_TURN_SPAN, Calibration
 from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS
 from so101d.servos import registers as reg
-from so101d.sim.chain import Chain, Instruction, Request
+from so101d.sim.chain import BusRequest, Chain, Instruction
 from so101d.sim.script import PickAndPlace
 from so101d.sim.servo import Servo
 
@@ -45,7 +45,7 @@ class Hand:
         self._connect()
         chain.on_request, chain.script = self.hear, self._positions
 
-    def hear(self, request: Request) -> None:
+    def hear(self, request: BusRequest) -> None:
         if self._loose:
             self._number(request)
         if request.instruction != Instruction.SYNC_READ:
@@ -56,7 +56,7 @@ class Hand:
         elif self._polls is not None and request.parameters[:2] == _POSITION_ALONE:
             self._polls, self._polled_at = self._polls + 1, request.time
 
-    def _number(self, request: Request) -> None:
+    def _number(self, request: BusRequest) -> None:
         """The next servo is connected once the program has done with the one that it numbered."""
         servo = self._servos[self._loose[-1]]
         if self._given is not None and request.servo != self._given:

@@ -8,7 +8,6 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 import yaml
@@ -28,9 +27,6 @@ from so101d.sim.likeness import build_like, imitate
 from so101d.sim.script import PickAndPlace
 from so101d.sim.wire import PRIORITY, Wire
 
-if TYPE_CHECKING:
-    from so101d.sim.physics.tabletop import Tabletop
-
 CAMERAS = ("up", "side")
 CAMERA_SIZE = (640, 480)
 CAMERA_FPS = 30
@@ -49,12 +45,6 @@ class PainterLaunch(msgspec.Struct):
     channel: int
     pipes: dict[str, str]
     scene: Scene
-
-
-def _tabletop(follower: Calibration, build: arms.Build) -> "Tabletop":
-    from so101d.sim.physics.tabletop import Tabletop
-
-    return Tabletop(follower, time.monotonic(), build)
 
 
 class Rig:
@@ -81,8 +71,12 @@ class Rig:
         self._cleanup = ExitStack()
         builds: dict[Role, arms.Build] = {"follower": build, "leader": arms.LEADER_BUILD}
         builds |= {role: build_like(arm) for role, arm in measured.items()}
-        self._tabletop = tabletop = _tabletop(follower, builds["follower"]) if physics else None
-        now = time.monotonic()
+        tabletop = None
+        if physics:
+            from so101d.sim.physics.tabletop import Tabletop
+
+            tabletop = Tabletop(follower, time.monotonic(), builds["follower"])
+        self._tabletop, now = tabletop, time.monotonic()
 
         def chain(role: Role, calibration: Calibration) -> Chain:
             return Chain(arms.assemble(calibration, role, builds[role]), now, build=builds[role])

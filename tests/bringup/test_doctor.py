@@ -112,11 +112,11 @@ def test_the_supply_is_judged_by_the_arms_lowest_limit(bench, findings, limits, 
 
 def test_a_slow_adapter_is_judged_by_the_length_of_a_tick():
     assert judge_block_read(0.003, 30) is judge_block_read(0.0095, 30) is None
-    is_error, message = judge_block_read(0.0185, 30)
-    assert not is_error and "That works" in message
-    is_error, message = judge_block_read(0.0185, 60)
-    assert is_error and "set `rate_hz` to 37 or less" in message
-    assert not judge_block_read(0.0185, 37)[0]
+    level, message = judge_block_read(0.0185, 30)
+    assert level == "warning" and "That works" in message
+    level, message = judge_block_read(0.0185, 60)
+    assert level == "error" and "set `rate_hz` to 37 or less" in message
+    assert judge_block_read(0.0185, 37)[0] == "warning"
 
 
 def test_the_read_that_a_tick_makes_is_timed(bench, findings):
@@ -226,7 +226,9 @@ def test_without_a_configuration_it_examines_what_it_finds(bench, tree, monkeypa
         link.symlink_to(interface)
     rates = {"camera1": 30, "camera2": 0.4, "camera3": 15}
     picture = (bytearray(3 * 64 * 48), 64, 48)
-    monkeypatch.setattr(doctor, "measure", lambda *_: {n: Measurement(rates[n], picture) for n in rates})
+    monkeypatch.setattr(
+        doctor, "measure", lambda found, _: {n: Measurement(found[n], rates[n], picture) for n in rates}
+    )
     monkeypatch.chdir(bench.folder)
     report = doctor.examine(None)
     assert [servo.present for arm in report.arms for servo in arm.servos] == [True] * 6
@@ -244,11 +246,10 @@ def test_brltty_is_named_when_a_port_is_missing(tree):
 @pytest.mark.parametrize("attached", [[], ["camera1"]])
 def test_on_macos_only_the_indices_that_open_are_cameras(tree, monkeypatch, tmp_path, attached):
     def measure(cameras, _):
-        working, absent = (
-            Measurement(30, (bytearray(3 * 64 * 48), 64, 48)),
-            Measurement(complaints=["absent"]),
-        )
-        return {name: working if name in attached else absent for name in cameras}
+        working, absent = (30, (bytearray(3 * 64 * 48), 64, 48)), (0, None, ["absent"])
+        return {
+            name: Measurement(cameras[name], *(working if name in attached else absent)) for name in cameras
+        }
 
     monkeypatch.setattr(devices, "sys", SimpleNamespace(platform="darwin"))
     monkeypatch.setattr(doctor, "measure", measure)

@@ -1,6 +1,6 @@
 import pytest
 
-from so101d.bringup.config_wizard import Given, initialise
+from so101d.bringup.config_wizard import initialise
 from so101d.core.errors import Error
 from so101d.files.calibration_file import save_calibration
 from so101d.files.config import load_config, load_settings
@@ -108,14 +108,14 @@ def test_what_cannot_be_decided_writes_nothing(bench, cli, options, cause):
 
 
 def test_a_search_keeps_the_devices_that_answer(bench, tree):
-    config, nothing = bench.folder / "found.yaml", Given([], {}, [])
+    config = bench.folder / "found.yaml"
     with pytest.raises(Error, match="No follower was found"):
-        initialise(config, nothing, force=False)
+        initialise(config, [], {}, [], force=False)
 
     bench.leader.chain.faults.cut_after = 0
     tree.add("ttyACM0", to=bench.leader.wire.port)
     port = tree.add("ttyACM1", to=bench.follower.wire.port)
     tree.add("video0")
-    assert initialise(config, nothing, force=False) == ["doctor"]
+    assert initialise(config, [], {}, [], force=False) == ["doctor"]
     settings = load_config(config).settings
     assert (settings.follower.port, settings.leader, settings.cameras) == (str(port), None, {})
