@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from so101d.core import effort, limiter, unwinding
+from so101d.core import effort, hidden_turn, limiter
 from so101d.core.conditions import HOT_PAUSE_SECONDS, Condition, Finding
 from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, HEAVY_JOINTS, JOINTS, Pose
 from so101d.core.protection import Watch
@@ -196,7 +196,7 @@ def _speed_caps(rules: Rules, state: State, inputs: Inputs, goals: dict[int, int
     for joint, goal in goals.items():
         entry = rules.calibration.joints[joint]
         if state.watches[joint].effort is None:
-            caps[joint] = unwinding.speed_cap(rules, joint, goal)
+            caps[joint] = hidden_turn.speed_cap(rules, joint, goal)
         else:
             caps[joint] = 0 if entry.range_min <= goal <= entry.range_max else rules.engage_speed
     # A released servo keeps its cap until its torque is off.

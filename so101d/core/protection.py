@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from so101d.core import effort, unwinding
+from so101d.core import effort, hidden_turn
 from so101d.core.conditions import Condition, Finding, describe_silence
 from so101d.core.effort import Effort
+from so101d.core.hidden_turn import Probation
 from so101d.core.joints import GRIPPER, TURN
 from so101d.core.readings import Reading, Status
 from so101d.core.rules import Rules
-from so101d.core.unwinding import Probation
 
 _SILENT_SECONDS = 0.5
 
@@ -47,7 +47,7 @@ def observe(rules: Rules, joint: int, watch: Watch, reading: Reading | None, goa
     if goal is None:
         watch = replace(watch, driven_for=0, probation=None, effort=None)
     elif not (watch.probation or watch.effort) and (before := watch.last or reading):
-        watch = replace(watch, probation=unwinding.begin(rules, joint, before, goal))
+        watch = replace(watch, probation=hidden_turn.begin(rules, joint, before, goal))
     if reading is None:
         return replace(watch, silent_for=watch.silent_for + 1)
     # What the very first reading shows counts at once, so that torque cannot come on before it does.
@@ -64,7 +64,7 @@ def observe(rules: Rules, joint: int, watch: Watch, reading: Reading | None, goa
         return replace(watch, effort=effort.track(rules, joint, watch.effort, last, reading, goal))
     if not watch.probation or Condition.RUNAWAY in symptoms:
         return watch
-    probation = unwinding.advance(rules, joint, watch.probation, reading, goal)
+    probation = hidden_turn.advance(rules, joint, watch.probation, reading, goal)
     return replace(
         watch, probation=probation, effort=None if probation else effort.begin(joint, reading, goal)
     )
@@ -133,7 +133,7 @@ def _symptoms(
             yield Condition.TORQUE_LOST
     elif status and status & Status.OVERHEAT:
         yield Condition.OVERHEAT
-    elif watch.probation and watch.last and unwinding.is_unwinding(watch.probation, watch.last, reading):
+    elif watch.probation and watch.last and hidden_turn.is_unwinding(watch.probation, watch.last, reading):
         yield Condition.RUNAWAY
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from so101d.core.joints import TURN
 
-# counts/s at full duty, and duty per tick of error and unit of P: a lag of 72 ms at LeRobot's gain.
+# counts/s at full duty, and duty per count of error and unit of P: a lag of 72 ms at LeRobot's gain.
 TOP_SPEED = 3400
 DUTY_PER_COUNT = 0.166 * math.tau / TURN
 MAX_DUTY = 0.97
