@@ -117,7 +117,7 @@ class Servo:
         self[reg.TORQUE_LIMIT], self[reg.LOCK] = self[reg.MAX_TORQUE], 1
         self._tripped = 0
         self._duty = self._overloaded_for = self._overcurrent_for = 0.0
-        # The direction and the place in which the overload timer started, while it runs.
+        # The direction and the place in which the overload timer started, while it runs or has tripped.
         self._overload: tuple[float, float] | None = None
         self.forget_turns()
         self._aim = self._target = self.position
@@ -204,8 +204,6 @@ class Servo:
         # The limits pull in a joint that is outside them, and do not stop one from leaving.
         if low < high and not low <= self._counted <= high:
             goal = clamp(goal, low, high)
-        if not self[reg.TORQUE_ENABLE] or (goal - self._aim) * self._duty < 0:
-            self._tripped &= ~int(Status.OVERLOAD)
         if self[reg.TORQUE_ENABLE]:
             self._tripped &= ~int(Status.OVERCURRENT)
         self._aim = goal
@@ -222,14 +220,14 @@ class Servo:
         if self._overload:
             duty, start = self._overload
             eased = percent < self[reg.PROTECTIVE_TORQUE] or duty * self._duty <= 0
-            if eased or abs(shaft - start) > _OVERLOAD_TRAVEL:
+            if eased or (abs(shaft - start) > _OVERLOAD_TRAVEL and not self._tripped & Status.OVERLOAD):
                 self._overload = None
+                self._tripped &= ~int(Status.OVERLOAD)
         elif percent > self[reg.OVERLOAD_TORQUE]:
             self._overload = self._duty, shaft
         self._overloaded_for = self._overloaded_for + seconds if self._overload else 0.0
         if self._overloaded_for * 100 > self[reg.PROTECTION_TIME]:
             self._tripped |= int(Status.OVERLOAD)
-            self._overload = None
         straining = self.motor.amps >= self[reg.PROTECTION_CURRENT] * _AMPS_PER_COUNT
         self._overcurrent_for = self._overcurrent_for + seconds if straining else 0.0
         if self._overcurrent_for * 100 > self[reg.OVERCURRENT_TIME]:

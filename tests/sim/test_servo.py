@@ -91,6 +91,15 @@ def test_a_stall_trips_and_heats():
     assert servo.motor.celsius > 26
 
 
+def test_an_overload_ends_only_under_the_protective_torque():
+    servo = Servo({reg.HOMING_OFFSET: 0, reg.PROTECTION_CURRENT: 500}, Motor(2000, obstacle=(0, 2000)))
+    chain = Chain([servo])
+    for now, goal, status in [(3, 3000, Status.OVERLOAD), (4, 2050, Status.OVERLOAD), (5, 2010, 0)]:
+        write(servo, reg.GOAL_POSITION, goal)
+        chain.advance(now)
+        assert servo.status == status
+
+
 def test_a_cut_chain_silences_what_lies_beyond():
     chain = Chain([Servo({reg.ID: servo}) for servo in range(1, 7)])
     chain.faults.cut_after = 3
