@@ -39,7 +39,9 @@ class Durations:
 
 def stage_at_fault(stages: Stages, grid: Grid) -> str:
     """The one furthest over what it is allowed to wait."""
-    allowed = {"read": grid.read_budget, "policy": max(grid.cutoff - stages.wake - stages.read, 0)}
+    # A slow adapter stretches the read up to its limit, which leaves time enough for the rest of the tick.
+    read = grid.read_limit if stages.total > grid.period else grid.read_budget
+    allowed = {"read": read, "policy": max(grid.cutoff - stages.wake - stages.read, 0)}
     return max(STAGES, key=lambda stage: getattr(stages, stage) - allowed.get(stage, 0))
 
 

@@ -57,6 +57,11 @@ def test_an_overrun_names_its_tick_its_lateness_and_the_stage_at_fault(told, sta
     ]
 
 
+def test_a_slow_adapter_is_not_blamed_for_another_stage(told):
+    slow = replace(tick(7, write=0.012), stages=Stages(0, 0.022, 0.001, 0, 0.012))
+    assert "stage write" in told([tick(6), slow])[0]
+
+
 def test_a_flood_of_overruns_is_summarised_and_all_are_accounted_for(told):
     lines = told([tick(slot, read=0.03) for slot in range(600)])
     assert len(lines) < 20
