@@ -15,7 +15,7 @@ GRIP_ERROR = 45
 # No servo holds a pose with more, since it would trip at 80 %.
 HOLDING_ERROR = 200
 # Just under the overload trip, and just under a 12 V servo's overcurrent trip.
-_MOST_CARRIED, _MOST_EASED = 192, 180
+_MOST_CARRIED, _MOST_EASED = 191, 180
 _FULL_DRIVE = 240
 # Enough above what a joint carries for it to stir when it is freed.
 _MARGIN = 25
@@ -26,14 +26,16 @@ _STALL_SECONDS = 0.4
 
 # The servo's timer starts above its trip level, and trips it 2 s later. It stops only under 20 %, or
 # after 50 counts of movement. These loads leave room for the error of a sample.
-_TIMER_STARTS, _GRIPPER_TIMER_STARTS, _TIMER_STOPS = 780, 235, 185
-_TIMER_TRAVEL = 50
-_TIMER_PATIENCE_SECONDS = 0.8
+_TIMER_STARTS, _GRIPPER_TIMER_STARTS, _TIMER_STOPS = 783, 235, 185
+# The places where it may have started are rounded to a grid, for which the travel leaves room.
+_TIMER_TRAVEL, _TIMER_GRID = 52, 4
+# A loaded joint is lifted to stop the timer. One that has not moved is relaxed, as the last resort.
+_LIFT_SECONDS, _RELIEF_SECONDS = 0.4, 1.3
+# A lighter joint moves far enough by itself as it slows down, unless it has met an obstacle.
+_HEAVY_LOAD, _LIFT_MARGIN = 110, 60
 # A grip stays as firm as it can. Any other joint lets go fully, which is over sooner.
 _RELIEVED_GRIP = 38
-_RECOVERY_SECONDS, _RECOVERY_COUNTS = 1.0, 320
-# A joint that carries this much would arrive with the timer running, so it ends its way under the trip.
-_HEAVY_LOAD, _ARRIVAL_ERROR, _ARRIVAL_COUNTS = 130, 188, 100
+_RECOVERY_SECONDS = 1.0
 
 
 class Effort(Struct, frozen=True, array_like=True):
@@ -47,12 +49,9 @@ class Effort(Struct, frozen=True, array_like=True):
     # For how long it has pushed without moving, and in which direction it gave up (or 0).
     stalled_for: int = 0
     blocked: int = 0
-    # For how long the servo's overload timer may have run since the joint was at `timer_from`, and
-    # between which places it may have started.
-    timer: int = 0
-    timer_from: int = 0
-    timer_starts: tuple[int, int] | None = None
-    # After a relief: the time left to get back, and the goal to get back to if no source gives one.
+    # The places at which the servo's overload timer may have started, and how long ago.
+    timers: dict[int, int] = {}
+    # After a lift or a relief: the time left to get back, and the goal to get back to if no source gives one.
     recovering_for: int = 0
     resume: int | None = None
     # How far it moved in the last tick.
@@ -106,23 +105,18 @@ def ease(rules: Rules, joint: int, effort: Effort, position: int, goal: int, tar
     """What a joint with this last goal may be asked for. Without a target it holds."""
     held = goal if effort.resume is None else effort.resume
     wanted = short_of_block(rules, joint, effort, held if target is None else target)
-    if _needs_relief(rules, effort):
+    if _timer_exceeds(rules, effort, _RELIEF_SECONDS):
         slack = _RELIEVED_GRIP if joint == GRIPPER else 0
         return min(max(wanted, position - slack), position + slack)
-    # While it still falls, its error grows by as much again before the next goal.
-    lowest = position + (effort.travel if effort.travel * (wanted - position) < 0 else 0)
-    error = wanted - lowest
-    carried = effort.carried(error)
-    arriving = (
-        target is not None
-        and _HEAVY_LOAD < carried < _ARRIVAL_ERROR
-        and abs(error) < carried + _ARRIVAL_COUNTS
-    )
-    if abs(error) > _ARRIVAL_ERROR and (
-        arriving or (effort.recovering_for and abs(error) < _RECOVERY_COUNTS)
-    ):
-        return lowest + (_ARRIVAL_ERROR if error > 0 else -_ARRIVAL_ERROR)
-    return wanted
+    direction = effort.blocked or _lift(rules, effort)
+    if not direction:
+        return wanted
+    if not effort.blocked:
+        raised = position + direction * (effort.carried(direction) + _LIFT_MARGIN)
+        wanted = max(wanted, raised) if direction > 0 else min(wanted, raised)
+    # The timer must not start again. While a joint falls, its error grows before the next goal.
+    bound = position + direction * (_MOST_CARRIED + min(effort.travel * direction, 0))
+    return bound if (wanted - bound) * direction > 0 else wanted
 
 
 def _bearable(joint: int, effort: Effort, direction: float, least: int, most: int) -> int:
@@ -139,8 +133,15 @@ def _load(rules: Rules, joint: int, error: int, counts_per_tick: float) -> int:
     return round(clamp(error, -_FULL_DRIVE, _FULL_DRIVE) - counts_per_tick * lag_ticks)
 
 
-def _needs_relief(rules: Rules, effort: Effort) -> bool:
-    return effort.timer > rules.ticks(_TIMER_PATIENCE_SECONDS)
+def _timer_exceeds(rules: Rules, effort: Effort, seconds: float) -> bool:
+    return bool(effort.timers) and max(effort.timers.values()) > rules.ticks(seconds)
+
+
+def _lift(rules: Rules, effort: Effort) -> int:
+    """The direction in which the joint must rise against its load to stop the timer, or 0."""
+    if effort.blocked or not _timer_exceeds(rules, effort, _LIFT_SECONDS):
+        return 0
+    return next((up for up in (1, -1) if _HEAVY_LOAD < effort.carried(up) < _MOST_CARRIED), 0)
 
 
 def _track_timer(
@@ -149,24 +150,17 @@ def _track_timer(
     # The drive is highest just after a goal is written, where no reading sees it.
     peak = max(abs(reading.load), abs(goal - last.position) * LOAD_PER_COUNT)
     starts = peak > (_GRIPPER_TIMER_STARTS if joint == GRIPPER else _TIMER_STARTS)
-    if not (starts or effort.timer or effort.recovering_for):
+    if not (starts or effort.timers or effort.recovering_for):
         return effort
-    position, places = reading.position, [reading.position] if starts else []
-    if effort.timer_starts:
-        low, high = effort.timer_starts
-        low, high = max(low, position - _TIMER_TRAVEL), min(high, position + _TIMER_TRAVEL)
-        places += [low, high] if low <= high else []
+    low, high = sorted((last.position, reading.position))
+    passed = range(low - low % _TIMER_GRID, high + _TIMER_GRID, _TIMER_GRID) if starts else ()
+    places = dict.fromkeys(passed, 0) | effort.timers
+    timers = {at: age + 1 for at, age in places.items() if abs(reading.position - at) <= _TIMER_TRAVEL}
     # A falling joint has more drive again by the time that it is read. The servo takes a small step at once.
     written = abs(goal - last.position) + abs(goal - last.goal) / 4 if reading.goal == goal else _FULL_DRIVE
-    if not places or min(abs(reading.load), written * LOAD_PER_COUNT) < _TIMER_STOPS:
-        effort = replace(effort, timer=0, timer_starts=None)
-    elif _needs_relief(rules, effort) or (
-        effort.timer and abs(position - effort.timer_from) <= _TIMER_TRAVEL
-    ):
-        effort = replace(effort, timer=effort.timer + 1, timer_starts=(min(places), max(places)))
-    else:
-        effort = replace(effort, timer=1, timer_from=position, timer_starts=(min(places), max(places)))
-    if _needs_relief(rules, effort):
+    stopped = min(abs(reading.load), written * LOAD_PER_COUNT) < _TIMER_STOPS
+    effort = replace(effort, timers={} if stopped else timers)
+    if _lift(rules, effort) or _timer_exceeds(rules, effort, _RELIEF_SECONDS):
         resume = effort.resume if effort.recovering_for else goal
         return replace(effort, recovering_for=rules.ticks(_RECOVERY_SECONDS), resume=resume)
     if effort.resume is not None and goal != last.goal:

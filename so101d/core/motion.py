@@ -1,4 +1,4 @@
-"""What each mode does with the goals. Every goal that changes goes through the limiter here."""
+"""What each mode does with the goals. Every goal that moves a joint goes through the limiter here."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,6 +8,7 @@ from so101d.core import effort, hidden_turn, limiter
 from so101d.core.conditions import HOT_PAUSE_SECONDS, Condition, Finding
 from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, HEAVY_JOINTS, JOINTS, Pose
 from so101d.core.protection import Watch
+from so101d.core.readings import Reading
 from so101d.core.rules import Rules
 from so101d.core.state import DRIVEN, Inputs, Mode, Output, State
 
@@ -165,6 +166,8 @@ def _limited_goals(
     for joint, (last, watch, reading) in enumerate(
         zip(state.goals, state.watches, inputs.readings, strict=True)
     ):
+        if last is not None and reading and _restarted_astray(reading):
+            goals[joint] = reading.position
         if not (reading or hiccup) or not watch.takes_goals:
             continue
         if last is None:
@@ -188,6 +191,11 @@ def _limited_goals(
             goals[joint], bits = limiter.limit(rules, joint, eased, last, measured, most)
             limited[joint] = bits | limiter.EASED * (eased != wanted)
     return goals, tuple(limited)
+
+
+def _restarted_astray(reading: Reading) -> bool:
+    """It restarted just before a goal, which switched it on, and it is on its way with nothing to slow it."""
+    return reading.rebooted and reading.torque and abs(reading.goal - reading.position) > effort.HOLDING_ERROR
 
 
 def _speed_caps(rules: Rules, state: State, inputs: Inputs, goals: dict[int, int]) -> dict[int, int]:

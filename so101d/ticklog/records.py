@@ -99,12 +99,10 @@ class Effort(Record, frozen=True):
     loads: tuple[int, int]
     stalled_for: int
     blocked: int
-    timer: int
-    timer_from: int
-    timer_starts: tuple[int, int] | None
     recovering_for: int
     resume: int | None
     travel: int
+    timers: dict[int, int] = {}
 
 
 class Watch(Record, frozen=True):

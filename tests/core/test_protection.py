@@ -1,8 +1,10 @@
 import math
+from random import Random
 
 import pytest
 
 from so101d.core.conditions import Condition
+from so101d.core.joints import COUNTS_PER_DEGREE
 from so101d.core.readings import Status
 from so101d.core.settings import LimitSettings
 from so101d.core.state import Command, Mode, Source, Verb
@@ -71,6 +73,25 @@ def test_sag_under_load_is_no_block():
     assert not arm.conditions
 
 
+@pytest.mark.parametrize("kit", ["5v", "5v-weak"])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_heavy_joint_that_arrives_at_speed_never_gets_less_drive_than_it_needs(kit, seed):
+    random = Random(seed)
+    arm, sag = VirtualArm(build=KITS[kit]).drive_to(), random.uniform(145, 180)
+    lift = arm["shoulder_lift"]
+    lift.motor.weight = sag * 16 * DUTY_PER_COUNT
+    arm.target = arm.counts_of((10, random.uniform(10, 50), *RAISED[2:]))
+    arm.run(random.uniform(0.2, 0.6))
+    arm.tick(*[Verb.HOLD] * (seed % 2))
+    goal = arm.state.goals[1] if seed % 2 else arm.target[1]
+    for _ in range(120):
+        before = lift.position
+        arm.tick()
+        assert not arm.conditions
+        assert lift.position >= min(before, goal - sag) - 2
+    assert lift.position == pytest.approx(goal - sag, abs=2)
+
+
 def test_heat_warns_then_parks_and_refuses_until_it_has_cooled():
     arm = VirtualArm().drive_to()
     motor = arm["elbow_flex"].motor
@@ -137,6 +158,25 @@ def test_a_servo_that_restarts_while_silent_is_not_switched_on():
     arm.silent = set()
     arm.run(1)
     assert (arm.state.fault.condition, arm.torque()[2]) == (Condition.REBOOTED, 0)
+
+
+@pytest.mark.parametrize("lost_offset", [0, 900, -700])
+def test_a_servo_that_restarts_between_its_reply_and_our_goal_stays_where_it_is(lost_offset):
+    arm = VirtualArm().drive_to()
+    pan = arm["shoulder_pan"]
+    start = pan.motor.shaft
+    pan.reboot()
+    pan[reg.HOMING_OFFSET] += lost_offset
+    arm.configure()
+    pan[reg.ACCELERATION] = 0
+    pan.forget_turns()
+    arm.wait(0.017)
+    arm.write(arm.outputs[-1])
+    arm.target = arm.counts_of((60, *RAISED[1:]))
+    for _ in range(30):
+        arm.tick()
+        assert abs(pan.motor.shaft - start) <= (10 * COUNTS_PER_DEGREE if lost_offset else 1)
+    assert (arm.state.fault.condition, arm.torque()) == (Condition.REBOOTED, [1] * 6)
 
 
 def test_an_overheated_servo_does_not_start_again_by_itself():

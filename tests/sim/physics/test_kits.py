@@ -1,5 +1,7 @@
 """The daemon's logic against each kit's motors, with the weight of the links."""
 
+from random import Random
+
 import pytest
 
 from so101d.core.conditions import Condition
@@ -54,17 +56,21 @@ def test_a_stretched_arm_is_not_blocked_and_does_not_sink(kit, grams, path):
 
 
 @pytest.mark.parametrize(("kit", "grams"), [("5v", 200), ("5v-weak", 0)])
-@pytest.mark.parametrize("lift", [66, 75])
-def test_an_arrival_that_leaves_the_overload_timer_running_costs_one_short_dip(kit, grams, lift):
-    arm = physical_arm(kit, grams).drive_to(UPRIGHT).drive_to(stretched(45))
-    arm.target = arm.counts_of(stretched(lift))
-    arm.run(1)
+@pytest.mark.parametrize("seed", range(6))
+def test_an_arrival_that_leaves_the_overload_timer_running_does_not_lower_the_arm(kit, grams, seed):
+    random = Random(seed)
+    arm = physical_arm(kit, grams).drive_to(UPRIGHT).drive_to(stretched(random.uniform(20, 55)))
+    arm.target = arm.counts_of(stretched(random.uniform(60, 75)))
+    arm.run(0.7)
+    arm.tick(*[Verb.HOLD] * (seed % 2))
     lifts = []
     for _ in range(90):
-        arm.tick()
+        # A lower count is a higher arm.
+        assert arm.tick().goals[1] <= round(arm.target[1])
+        assert not arm.conditions
         lifts.append(arm.positions()[1])
-    assert max(lifts) - lifts[-1] < 7 * COUNTS_PER_DEGREE
-    assert_stands(arm, 3)
+    assert lifts[-1] - min(lifts) < 7 * COUNTS_PER_DEGREE
+    assert_stands(arm, 1)
 
 
 @pytest.mark.parametrize(("kit", "grams"), CARRIED)
