@@ -161,7 +161,7 @@ def _track_timer(
     stopped = min(abs(reading.load), written * LOAD_PER_COUNT) < _TIMER_STOPS
     effort = replace(effort, timers={} if stopped else timers)
     if _lift(rules, effort) or _timer_exceeds(rules, effort, _RELIEF_SECONDS):
-        resume = effort.resume if effort.recovering_for else goal
+        resume = goal if effort.resume is None else effort.resume
         return replace(effort, recovering_for=rules.ticks(_RECOVERY_SECONDS), resume=resume)
     if effort.resume is not None and goal != last.goal:
         return effort

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from so101d.core import effort, hidden_turn, limiter
 from so101d.core.conditions import HOT_PAUSE_SECONDS, Condition, Finding
-from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, HEAVY_JOINTS, JOINTS, Pose
+from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, HEAVY_JOINTS, JOINTS, Pose, clamp
 from so101d.core.protection import Watch
 from so101d.core.readings import Reading
 from so101d.core.rules import Rules
@@ -39,16 +39,13 @@ def move(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
     if state.mode == Mode.ACTIVE and (target is None or blocked):
         state = replace(state, mode=Mode.ENGAGING, caught_up=frozenset())
 
-    if target is not None and any(
-        watch.effort and watch.effort.resume is not None for watch in state.watches
-    ):
-        state = replace(state, watches=tuple(map(_without_resume, state.watches)))
-
     goals, limited = _limited_goals(rules, state, inputs, target)
     starting = [joint for joint in goals if state.goals[joint] is None]
     after = tuple(goals.get(joint, goal) for joint, goal in enumerate(state.goals))
     steady = after == state.goals and not (state.mode in (*DRIVEN, Mode.PARKING) and target is None)
     state = replace(state, goals=after, steady_for=state.steady_for + 1 if steady else 0)
+    if target is not None and any(watch.effort and watch.effort.recovering_for for watch in state.watches):
+        state = replace(state, watches=tuple(map(_update_resume, state.watches, after, target)))
 
     if state.mode == Mode.ENGAGING and target is not None:
         if state.approach is None and not blocked:
@@ -116,8 +113,12 @@ def _catch_up(rules: Rules, state: State, target: Sequence[float], met: Sequence
     return replace(state, caught_up=caught_up, mode=Mode.ACTIVE if over else Mode.ENGAGING)
 
 
-def _without_resume(watch: Watch) -> Watch:
-    return replace(watch, effort=watch.effort and replace(watch.effort, resume=None))
+def _update_resume(watch: Watch, goal: int | None, target: float) -> Watch:
+    """A hold undoes a lift or a relief only as far as the source still wanted."""
+    if watch.effort is None or watch.effort.resume is None or goal is None:
+        return watch
+    resume = clamp(round(target), *sorted((goal, watch.effort.resume)))
+    return replace(watch, effort=replace(watch.effort, resume=None if resume == goal else resume))
 
 
 def _target(rules: Rules, state: State, inputs: Inputs) -> Sequence[float] | None:

@@ -260,6 +260,18 @@ def test_a_block_never_becomes_an_overload_and_the_joint_stays_up(kit, engage, c
     assert (arm.conditions, arm.state.fault, lift.status) == ({Condition.BLOCKED}, None, 0)
 
 
+@pytest.mark.parametrize("seconds", [1.4, 1.6, 1.8, 2])
+def test_a_hold_during_the_relief_of_a_blocked_joint_does_not_leave_it_low(seconds):
+    arm = VirtualArm(build=KITS["5v-weak"]).drive_to()
+    lift = arm["shoulder_lift"]
+    lift.motor.obstacle = (-math.inf, lift.motor.shaft + 100)
+    arm.target = arm.counts_of((10, 80, *RAISED[2:]))
+    arm.run(seconds)
+    arm.tick(Verb.HOLD)
+    arm.run(2)
+    assert (lift.motor.shaft, lift.status) == (pytest.approx(lift.motor.obstacle[1], abs=2), 0)
+
+
 @pytest.mark.parametrize(("degrees", "conditions"), [(12.3, {Condition.BLOCKED}), (15, set())])
 def test_the_threshold_of_a_block_is_a_setting(degrees, conditions):
     arm = VirtualArm(limits=LimitSettings(blocked_deg=degrees)).drive_to()
