@@ -22,6 +22,8 @@ _RETRY_SECONDS = 0.2
 _JUDGE_SECONDS = 3.0
 _ACCEPTABLE_SHARE = 0.8
 _RECOGNISE_SECONDS, _RECOGNISE_INTERVAL = 2.0, 0.2
+# Such a name cannot lead to another camera, so a view that has changed is no cause for doubt.
+_NAMED_BY_DEVICE = "/dev/v4l/by-id/"
 _ROTATIONS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
 
@@ -74,7 +76,7 @@ class Streamer:
     def _recognise(self, capture: _Source) -> None:
         """After an unplug, an index or an address can lead to another camera. Its frames must not be used."""
         # The ring outlives this process, so a restart counts as a reopening too.
-        if not (last := self._ring.newest()):
+        if not (last := self._ring.newest()) or str(self._camera.source).startswith(_NAMED_BY_DEVICE):
             return
         rotation = self._camera.rotation
         # A camera on the arm has moved since its reference, and the very last frame may be damaged.

@@ -66,6 +66,7 @@ MISHAPS = [
 
 
 @pytest.mark.parametrize("seed", range(25))
+@pytest.mark.slow
 def test_whatever_happens_a_hot_servo_ends_without_torque(seed):
     chance = random.Random(seed)
     arm = VirtualArm(build=chance.choice(list(KITS.values()))).drive_to()

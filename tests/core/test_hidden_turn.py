@@ -34,6 +34,7 @@ def assert_caught(arm, joint, *commands, target=TARGETS["constant"], seconds=1.5
 
 @pytest.mark.parametrize("kit", KITS)
 @pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.slow
 def test_any_joint_is_switched_off_within_ten_degrees(kit, target):
     for joint in JOINTS:
         for turns in (-1, 2):
@@ -64,6 +65,7 @@ def test_at_or_beyond_the_end_of_its_range(place, turns):
 
 @pytest.mark.parametrize("joint", JOINTS)
 @pytest.mark.parametrize("turns", [-1, 1])
+@pytest.mark.slow
 def test_when_a_fault_is_cleared(joint, turns):
     arm = VirtualArm().drive_to()
     arm[joint].trip_overcurrent()

@@ -103,6 +103,7 @@ def test_a_joint_resting_outside_its_range_comes_in_slowly():
     assert arm["shoulder_pan"][reg.GOAL_VELOCITY] == 0
 
 
+@pytest.mark.slow
 def test_the_default_limits_leave_real_demonstrations_alone(shared):
     calibration = load_calibration(shared / "calibration/real/a_follower.json")
     arm, limited, total = VirtualArm(calibration), 0, 0

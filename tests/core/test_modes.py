@@ -74,6 +74,7 @@ def test_a_disconnected_arm_gets_nothing_whatever_happens():
 
 @pytest.mark.parametrize("verb", Verb)
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.slow
 def test_every_mode_against_every_command(mode, verb):
     arm = arm_in(mode)
     arm.tick(verb)

@@ -24,6 +24,7 @@ def gripping():
     return arm, gripper
 
 
+@pytest.mark.slow
 def test_the_gripper_holds_an_object_for_minutes_at_bounded_effort():
     arm, gripper = gripping()
     for _ in range(18):
@@ -245,6 +246,7 @@ def test_a_hot_servo_is_parked_even_through_a_fault():
 @pytest.mark.parametrize("kit", KITS)
 @pytest.mark.parametrize("engage", [10, 60])
 @pytest.mark.parametrize("commands", [[], [Verb.HOLD]])
+@pytest.mark.slow
 def test_a_block_never_becomes_an_overload_and_the_joint_stays_up(kit, engage, commands):
     arm = VirtualArm(build=KITS[kit]).drive_to()
     arm.rules = rules_for(limits=LimitSettings(engage_deg_s=engage))

@@ -68,6 +68,7 @@ def unlist(root):
         (unlist, ["numbering breaks at 1", "belongs to no episode"]),
     ],
 )
+@pytest.mark.slow
 def test_damage_is_found(shared, tmp_path, damage, words):
     root = writable_copy(shared / "datasets/numbered_v21", tmp_path / "set")
     damage(root)
@@ -82,6 +83,7 @@ def test_a_truncated_video_that_episodes_share(shared, tmp_path):
 
 
 @pytest.mark.parametrize("codec", ["h264", "av1"])
+@pytest.mark.slow
 def test_poor_demonstrations_are_found(shared, tmp_path, codec):
     footage = list(read_frames(shared / "datasets/numbered_v30", 0, "up"))
     moving = [(t, 0, 0, 0, 0, 0) for t in range(40)]

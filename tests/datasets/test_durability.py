@@ -37,6 +37,7 @@ def assert_recovers_to(root, *choices):
 
 @pytest.mark.parametrize("power_cut", [False, True])
 @pytest.mark.parametrize("earlier", [[], [A]])
+@pytest.mark.slow
 def test_a_crash_at_any_step_of_a_commit_loses_and_doubles_nothing(root, tmp_path, earlier, power_cut):
     journal = write_journal(record(root, *earlier), B, task="place")
     copies = crashes(root, lambda: commit(root, journal), tmp_path / "crashes", power_cut)
@@ -48,6 +49,7 @@ def test_a_crash_at_any_step_of_a_commit_loses_and_doubles_nothing(root, tmp_pat
 
 
 @pytest.mark.parametrize("power_cut", [False, True])
+@pytest.mark.slow
 def test_a_crash_at_any_step_of_a_drop_leaves_the_old_or_the_new(root, tmp_path, power_cut):
     record(root, A, B, C)
     copies = crashes(root, lambda: drop(root, [0]), tmp_path / "crashes", power_cut)
@@ -58,6 +60,7 @@ def test_a_crash_at_any_step_of_a_drop_leaves_the_old_or_the_new(root, tmp_path,
         assert_recovers_to(copy, [A, B, C], [B, C])
 
 
+@pytest.mark.slow
 def test_a_drop_is_safe_without_hard_links_or_an_exchange(root, tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError(errno.EPERM, "no links")
@@ -87,6 +90,7 @@ def test_a_real_kill_in_the_middle_of_a_commit(root, cli):
     assert contents(root) == [A, B]
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_step_keeps_the_episode(root, tmp_path):
     write_journal(record(root, A), B)
     for last in itertools.count(0, 3):

@@ -43,6 +43,7 @@ def link_away(path, target):
 
 
 @pytest.mark.parametrize("folder", ["data", "videos", "meta", "data/chunk-000"])
+@pytest.mark.slow
 def test_a_linked_folder_refuses_a_drop_and_takes_episodes(root, tmp_path, monkeypatch, folder):
     link_away(root / folder, tmp_path / "far")
     before = files(tmp_path)
@@ -143,6 +144,7 @@ def test_a_drop_does_not_delete_a_stray_file(root):
 
 @pytest.mark.parametrize("lost", ["data/*/*", "videos/*/*/*"])
 @pytest.mark.parametrize("step", ["meta/episodes", "stats.json", "info.json"])
+@pytest.mark.slow
 def test_a_half_saved_episode_that_loses_a_file_is_made_again(root, step, lost):
     def kill(name, arguments):
         if name == "replace" and step in str(arguments[1]):

@@ -38,6 +38,7 @@ def test_numbers_and_ranges(text, plain):
 @pytest.mark.parametrize(
     "text", ["", "3", "1:4", "2:2", "2:1", "-1", "0-2", "0 1", "0,,1", "all", "9" * 5000]
 )
+@pytest.mark.slow
 def test_a_mistake_changes_nothing(ours, text):
     before = files(ours)
     with pytest.raises(InputError, match=r"--failure: .* within 0:3"):

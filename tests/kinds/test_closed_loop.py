@@ -19,6 +19,7 @@ def test_the_judge_passes_a_demonstration_and_no_less(tape_episodes):
 
 
 @pytest.mark.parametrize("kind", ["nearest", "mlp"])
+@pytest.mark.slow
 def test_a_whole_pick_and_place_from_the_held_out_starts(tape_episodes, kind):
     policy = policy_of(fit(tape_episodes[:40], "percent", RATE, recipe_for(kind, RATE)))
     held_out = tape_episodes[40:]

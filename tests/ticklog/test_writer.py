@@ -27,7 +27,10 @@ def size(folder):
 
 @pytest.mark.parametrize("private", [State, Watch, Reading, Rules, Command])
 def test_the_log_has_a_field_for_all_that_step_knows(private):
-    assert set(private.__struct_fields__) <= set(getattr(stored, private.__name__).__struct_fields__)
+    # These only route a command, and `step` does not read them.
+    assert set(private.__struct_fields__) - {"feed", "id", "seen_slot"} <= set(
+        getattr(stored, private.__name__).__struct_fields__
+    )
 
 
 def test_replay_gives_the_same_goals_through_bad_targets_a_fault_and_parking(tmp_path):

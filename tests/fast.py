@@ -1,0 +1,39 @@
+"""`--fast` leaves out the tests that use an emulated rig or start a process, and those marked `slow`."""
+
+import sys
+
+import pytest
+
+_RIGS = {"bench", "camera_bench", "cli", "site", "opened"}
+_running = []
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="only the quick tests that start no process")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: a long sweep or simulation, which --fast leaves out")
+    if config.getoption("fast"):
+        sys.addaudithook(_skip_at_a_process)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("fast"):
+        items[:] = [
+            each for each in items if _RIGS.isdisjoint(each.fixturenames) and "slow" not in each.keywords
+        ]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    _running.append(item)
+    try:
+        return (yield)
+    finally:
+        _running.clear()
+
+
+def _skip_at_a_process(event, _):
+    if _running and event in ("subprocess.Popen", "os.fork"):
+        pytest.skip("it starts a process")
