@@ -1,4 +1,4 @@
-"""What the processes tell each other. Times are on the monotonic clock, and positions in ticks."""
+"""What the processes tell each other. Times are on the monotonic clock, and positions in counts."""
 
 from typing import Literal
 

@@ -77,6 +77,7 @@ def test_a_reader_that_has_fallen_behind_gets_the_newest_frame(phone):
     assert np.abs(frame - np.array([0, 0, 255])).max() < 5
 
 
+@pytest.mark.slow
 def test_each_failure_is_named_without_the_secrets(phone, monkeypatch):
     def failure(url, after_opening=lambda: None):
         with pytest.raises(CameraError) as error, closing(NetworkCapture(CameraSettings(url))) as camera:

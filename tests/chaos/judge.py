@@ -26,6 +26,9 @@ _BLOCKED = 12 * DEGREE
 _STRAINED = 2 * DEGREE
 # shoulder_pan, wrist_roll and the gripper.
 _CANNOT_FALL = (0, 4, 5)
+# An error that starts the servo's overload timer, at 80 % drive, and the goals for which that timer may run.
+_OVERDRIVEN, _TIMER_GOALS = 192, 60
+_LIFT = 8 * DEGREE
 _WARM_CELSIUS, _HOT_CELSIUS = 54.5, 64.5
 
 
@@ -111,7 +114,7 @@ class FollowerJudge:
         self._recent = deque(maxlen=_RECENT_PACKETS)
         self._arrivals = deque([-math.inf] * 3, maxlen=3)
         self._written, self._hot, self._let_go = {}, {}, set()
-        self._eased_from, self._hot_at = {}, -math.inf
+        self._eased_from, self._timers, self._hot_at = {}, {}, -math.inf
         for packet in packets:
             self._take(packet)
 
@@ -123,6 +126,8 @@ class FollowerJudge:
         self._note_heat()
         for joint, goal in packet.goal_writes.items():
             self._judge_goal(joint, goal)
+            overdriven = abs(goal - packet.positions[joint]) > _OVERDRIVEN and joint not in _CANNOT_FALL
+            self._timers[joint] = _TIMER_GOALS if overdriven else max(self._timers.get(joint, 0) - 1, 0)
             self._written[joint] = goal
             self._let_go.discard(joint)
         for joint, on in packet.torque_writes.items():
@@ -195,11 +200,19 @@ class FollowerJudge:
             self._judge_motion("homeward" if homeward else "drive", joint, detail)
 
     def _is_easing(self, joint, goal, before):
-        """A strained joint's goal comes nearer to the joint, or goes back towards where it was."""
+        """A strained joint's goal comes nearer to the joint, or goes back towards where it was.
+
+        While its overload timer may run, a joint that carries weight may also be lifted, below that drive.
+        """
         origin = self._eased_from.get(joint, before[-1])
         gaps = ((abs(each - place), abs(goal - place)) for each in before for place in self._places(joint))
         nearer = any(old > _STRAINED and new < old for old, new in gaps)
-        if nearer or min(before[-1], origin) <= goal <= max(before[-1], origin):
+        lifted = self._timers.get(joint) and any(abs(goal - at) <= _OVERDRIVEN for at in self._places(joint))
+        if (
+            nearer
+            or (lifted and abs(goal - origin) <= _LIFT)
+            or min(before[-1], origin) <= goal <= max(before[-1], origin)
+        ):
             self._eased_from[joint] = origin
             return True
         self._eased_from.pop(joint, None)

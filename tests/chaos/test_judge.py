@@ -184,6 +184,18 @@ def test_a_blocked_joint_may_only_be_eased(steps, broken):
 
 
 @pytest.mark.parametrize(
+    ("joint", "push", "lift", "broken"),
+    [(1, 100, 3, set()), (1, 100, 5, {"stop"}), (1, 80, 3, {"stop"}), (0, 100, 3, {"stop"})],
+)
+def test_only_an_overdriven_joint_that_carries_weight_may_be_lifted_a_little(joint, push, lift, broken):
+    arm = Arm()
+    arm.stuck.add(joint)
+    arm.move(push, push, joint=joint)
+    arm.stuck.clear()
+    assert arm.wait(8).do("hold").move(*[22] * lift, *[-22] * lift, joint=joint).broken() == broken
+
+
+@pytest.mark.parametrize(
     ("at", "broken"), [(1200, set()), (1268, set()), (1275, {"torque"}), (2000, {"torque"})]
 )
 def test_torque_goes_off_at_rest(at, broken):

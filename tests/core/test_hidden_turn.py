@@ -46,6 +46,7 @@ def test_any_joint_is_switched_off_within_ten_degrees(kit, target):
 
 @pytest.mark.parametrize(("rate", "speed"), [(2, 60), (10, 60), (200, 60), (30, 5)])
 @pytest.mark.parametrize("turns", [-1, 1])
+@pytest.mark.slow
 def test_at_any_rate_and_engaging_speed(rate, speed, turns):
     arm = VirtualArm(rate_hz=rate, limits=LimitSettings(engage_deg_s=speed))
     arm["shoulder_pan"].hide_turns(turns)
@@ -76,6 +77,7 @@ def test_when_a_fault_is_cleared(joint, turns):
 
 @pytest.mark.parametrize("joint", JOINTS)
 @pytest.mark.parametrize("turns", [-1, 1])
+@pytest.mark.slow
 def test_when_a_live_servo_is_adopted(joint, turns):
     arm = VirtualArm()
     arm.drive_to(arm.rules.calibration.to_values(arm.positions(), "degrees"))
@@ -86,6 +88,7 @@ def test_when_a_live_servo_is_adopted(joint, turns):
 
 @pytest.mark.parametrize("kit", KITS)
 @pytest.mark.parametrize("ticks", (0, 3, 7))
+@pytest.mark.slow
 def test_a_sound_arm_that_is_adopted_in_full_swing_or_caught_falling_is_not_suspected(kit, ticks):
     arm = VirtualArm(build=KITS[kit]).drive_to()
     arm.target = arm.counts_of((-80, 60, -60, -50, -100, 0))

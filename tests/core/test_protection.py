@@ -76,6 +76,7 @@ def test_sag_under_load_is_no_block():
 
 @pytest.mark.parametrize("kit", ["5v", "5v-weak"])
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_a_heavy_joint_that_arrives_at_speed_never_gets_less_drive_than_it_needs(kit, seed):
     random = Random(seed)
     arm, sag = VirtualArm(build=KITS[kit]).drive_to(), random.uniform(145, 180)

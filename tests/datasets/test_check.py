@@ -24,6 +24,7 @@ def problems(root):
 
 
 @pytest.mark.parametrize("name", ["numbered_v30", "numbered_v21", "pick_place_tape"])
+@pytest.mark.slow
 def test_sound_datasets_have_no_findings(shared, name):
     assert problems(shared / "datasets" / name) == ""
 

@@ -19,6 +19,8 @@ from so101d.datasets.sidecar import read_notes
 from so101d.datasets.transaction import locked, recover
 from tests.datasets.samples import before_each_step, contents, crashes, record, write_journal
 
+pytestmark = pytest.mark.slow
+
 A, B, C = [0, 1, 2], [10, 11, 12, 13], [20, 21]
 
 
@@ -37,7 +39,6 @@ def assert_recovers_to(root, *choices):
 
 @pytest.mark.parametrize("power_cut", [False, True])
 @pytest.mark.parametrize("earlier", [[], [A]])
-@pytest.mark.slow
 def test_a_crash_at_any_step_of_a_commit_loses_and_doubles_nothing(root, tmp_path, earlier, power_cut):
     journal = write_journal(record(root, *earlier), B, task="place")
     copies = crashes(root, lambda: commit(root, journal), tmp_path / "crashes", power_cut)
@@ -49,7 +50,6 @@ def test_a_crash_at_any_step_of_a_commit_loses_and_doubles_nothing(root, tmp_pat
 
 
 @pytest.mark.parametrize("power_cut", [False, True])
-@pytest.mark.slow
 def test_a_crash_at_any_step_of_a_drop_leaves_the_old_or_the_new(root, tmp_path, power_cut):
     record(root, A, B, C)
     copies = crashes(root, lambda: drop(root, [0]), tmp_path / "crashes", power_cut)
@@ -60,7 +60,6 @@ def test_a_crash_at_any_step_of_a_drop_leaves_the_old_or_the_new(root, tmp_path,
         assert_recovers_to(copy, [A, B, C], [B, C])
 
 
-@pytest.mark.slow
 def test_a_drop_is_safe_without_hard_links_or_an_exchange(root, tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError(errno.EPERM, "no links")
@@ -90,7 +89,6 @@ def test_a_real_kill_in_the_middle_of_a_commit(root, cli):
     assert contents(root) == [A, B]
 
 
-@pytest.mark.slow
 def test_a_disk_that_fills_at_any_step_keeps_the_episode(root, tmp_path):
     write_journal(record(root, A), B)
     for last in itertools.count(0, 3):

@@ -20,6 +20,8 @@ from tests.improvement import forks
 from tests.kinds import test_vision as discs
 from tests.kinds.sweeps import line
 
+pytestmark = pytest.mark.slow
+
 SHOWN = [forks.demonstration(index) for index in range(4)]
 
 
@@ -43,7 +45,6 @@ def told(policy, datasets, method):
 
 
 @pytest.mark.parametrize("method", [BASELINE, *PLANNERS, *LEARNERS])
-@pytest.mark.slow
 def test_each_method_turns_failure_into_success_and_names_the_culprits(home, method):
     improver = Improver(home / "soft", [home / ("trials" if method in LEARNERS else "demos")])
     improved = improver.improve(method, greedy=True)
@@ -131,7 +132,6 @@ def test_a_trial_that_was_taken_over_failed_and_one_with_no_outcome_is_left_out(
 
 
 @pytest.mark.parametrize("method", ["monte-carlo", "sarsa", "reinforce"])
-@pytest.mark.slow
 def test_an_on_policy_method_refuses_another_policys_trials(home, tmp_path, method):
     write_fitted(tmp_path / "new", Improver(home / "soft", [home / "trials"]).improve(method).fitted)
     with pytest.raises(InputError, match=r"on-policy, and 40 of the 40 trials .* --method q-learning"):
@@ -178,7 +178,6 @@ def test_greedy_trials_give_no_estimate_and_no_gradient(home, tmp_path):
         told(home / "greedy", datasets, "reinforce")
 
 
-@pytest.mark.slow
 def test_the_estimates_agree_with_true_trials(home):
     old, rng = load_policy(home / "soft"), np.random.default_rng(2)
     attempts = (forks.attempt(old, rng) for _ in range(300))

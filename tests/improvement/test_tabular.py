@@ -8,6 +8,8 @@ from scipy.special import softmax
 from so101d.improvement import tabular
 from so101d.improvement.tabular import DecisionProcess, Experience, Step, offers
 
+pytestmark = pytest.mark.slow
+
 
 def process(offered, actions, discount):
     """Each action is its reward, and its chance of leading to each state."""

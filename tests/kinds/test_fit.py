@@ -94,6 +94,7 @@ def short_training(monkeypatch):
 
 
 @pytest.mark.parametrize(("space", "history"), [("absolute", 0), ("delta", 3)])
+@pytest.mark.slow
 def test_mlp_learns_a_chunk_in_either_action_space(short_training, space, history):
     policy = fitted_policy([line(0), line(1, lift=2)], "mlp", action_space=space, history=history, horizon=4)
     earlier = np.reshape([pose(30 - ago, 2) for ago in range(history, 0, -1)], (-1, 6))

@@ -69,6 +69,7 @@ def softmax(temperature):
         ({"select": "softmax", "temperature": 1e-6}, [1, 0, 0, 0]),
     ],
 )
+@pytest.mark.slow
 def test_choices_are_as_frequent_as_the_formula_says(options, expected):
     episodes = [line(index, lift) for index, lift in enumerate([*LIFTS, 4.0])]
     policy, rng, counts = (

@@ -16,6 +16,8 @@ from tests.kinds.sweeps import line, pose
 from tests.recording.sessions import wait_for
 from tests.rig import wait_until
 
+pytestmark = pytest.mark.slow
+
 RAMP = {"clamps": ("shoulder_lift:speed",)}
 SHOWN = [line(index, lift=index) for index in range(3)]
 

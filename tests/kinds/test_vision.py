@@ -16,6 +16,8 @@ from so101d.kinds import fit, policy_of, recipe_for
 from so101d.kinds.base import Footage
 from so101d.kinds.policy_file import Array, write_fitted
 
+pytestmark = pytest.mark.slow
+
 ROWS, SIZE = 90, (320, 240)
 PLACES = np.random.default_rng(0).uniform((100, 80), (220, 160), (8, 2))
 PLAIN = {"top": np.full((240, 320, 3), (40, 70, 60), np.uint8), "far": np.full((240, 320, 3), 170, np.uint8)}

@@ -17,6 +17,8 @@ from so101d.sim.script import REST
 from tests.rig import STEP
 from tests.simulation import Cameras, Simulation, World, wilson_interval
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cameras():
@@ -85,7 +87,6 @@ def test_the_interval_is_wilsons():
     assert wilson_interval(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
 
 
-@pytest.mark.slow
 def test_vision_does_the_task_from_five_demonstrations(cameras, vision):
     simulation = Simulation(vision, cameras, seconds=9)
     assert [simulation.trial(1, number).outcome for number in range(4)] == ["success"] * 4

@@ -32,6 +32,8 @@ from so101d.sim.likeness import build_like
 from so101d.sim.script import REST
 from tests.virtual import rules_for
 
+pytestmark = pytest.mark.slow
+
 RULES = rules_for(limits=LimitSettings(speed_deg_s=30))
 HARSH = replace(arms.WEAK_STANDARD_KIT, supply_ohms=0.5, lag_seconds=0.13)
 

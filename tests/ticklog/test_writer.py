@@ -81,6 +81,7 @@ def test_replay_takes_up_again_after_each_kind_of_gap(tmp_path):
     assert (replay.same, replay.different) == (47, 0)
 
 
+@pytest.mark.slow
 def test_it_rotates_within_its_size_and_each_file_replays_alone(tmp_path):
     (tmp_path / "ticks-of-mine.mcap").write_bytes(b"")
     with Story(tmp_path, max_bytes=300_000) as story:
@@ -96,6 +97,7 @@ def test_it_rotates_within_its_size_and_each_file_replays_alone(tmp_path):
         assert replayed(file).same == len(slots(file))
 
 
+@pytest.mark.slow
 def test_the_seconds_around_a_fault_outlast_rotation_and_any_number_of_overruns(tmp_path):
     with Story(tmp_path, max_bytes=8 * 10**6) as story:
         story.tick(DRIVE)

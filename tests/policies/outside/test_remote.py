@@ -160,6 +160,7 @@ def test_a_late_reply_never_answers_a_later_call(stock, clock):
     assert np.array_equal(policy(SEEN).targets, CHUNK)
 
 
+@pytest.mark.slow
 def test_only_the_first_call_may_take_long(stock, clock):
     server = stock(lambda _: threading.Event().wait(1.5) or GOOD, None)
     policy = client(server, clock, "timeout_s=1")

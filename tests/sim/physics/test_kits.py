@@ -12,6 +12,8 @@ from tests.core.test_hidden_turn import DRIVE, assert_caught
 from tests.simulation import World
 from tests.virtual import VirtualArm
 
+pytestmark = pytest.mark.slow
+
 UPRIGHT = (0, 0, -85, 0, 0, 30)
 CARRIED = [("12v", 200), ("5v", 0), ("5v", 200), ("5v-weak", 0)]
 
