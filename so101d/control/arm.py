@@ -252,9 +252,14 @@ class DryArm(Arm):
     def __init__(self, role: Role, config: Config) -> None:
         super().__init__(role, config)
         self._goals: dict[int, int] = {}
+        self._holding = False
+
+    def findings(self) -> tuple[Finding, ...]:
+        return super().findings() + (Finding(Condition.TORQUE_IN_DRY_RUN),) * self._holding
 
     def readings(self, exchange: Exchange | None) -> Readings:
         real = super().readings(exchange)
+        self._holding |= any(reading and reading.torque for reading in real)
         return tuple(reading and self._pretend(joint, reading) for joint, reading in enumerate(real))
 
     def write(self, output: Output) -> None:

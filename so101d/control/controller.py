@@ -10,7 +10,7 @@ from so101d.core.joints import Pose
 from so101d.core.messages import Frames, PolicyUse
 from so101d.core.modes import new_stop, step
 from so101d.core.rules import Rules
-from so101d.core.state import ENERGISING, Command, Inputs, Output, State, Verb
+from so101d.core.state import ENERGISING, Command, Goals, Inputs, Output, State, Verb
 
 Target = tuple[float, ...]
 
@@ -23,6 +23,7 @@ class Moment(NamedTuple):
     engagement: int
     positions: Pose
     frames: Frames
+    goals: Goals
 
 
 class Feed(Protocol):
@@ -52,7 +53,7 @@ class Controller:
         state = self.state
         known = zip(sensed.readings, state.positions, strict=False)
         positions = tuple([reading.position if reading else last for reading, last in known])
-        moment = Moment(slot, now, self._rehearsal or state.engagement, positions, frames)
+        moment = Moment(slot, now, self._rehearsal or state.engagement, positions, frames, state.goals)
         asking = bool((state.wants_targets or self._rehearsal) and sensed.connected and positions)
         commands = self._admitted(sensed.commands, moment) if sensed.commands else ()
         asking &= not any(

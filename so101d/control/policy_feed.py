@@ -52,14 +52,12 @@ class PolicyFeed:
             self._engagement, self._first_slot, self._valid_from = engagement, slot, slot
             self._plan.clear()
             self._missed, self._trouble, self._asked_since = False, None, None
-        before, self._choices = self._last, []
+        before, self._choices, elapsed = self._last, [], slot - self._first_slot
         troubles = self._collect(slot)
         if self._old_cameras(moment, _HESITATE_SECONDS):
             self._plan.clear()
         else:
-            self._link.send(
-                Sample(slot, engagement, slot - self._first_slot, moment.positions, moment.frames)
-            )
+            self._link.send(Sample(slot, engagement, elapsed, moment.positions, moment.frames, moment.goals))
             self._asked_since = slot if self._asked_since is None else self._asked_since
             troubles += self._await_answer(slot)
         self._missed = not self._plan.covers(slot)

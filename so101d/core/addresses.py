@@ -15,12 +15,20 @@ _URL = re.compile(
 # The first @ that a host follows ends the password. A later one belongs to the query or the options.
 _FROM_HOST = re.compile(r"(?:^|@)((?:\[[^\]@]*\]|[^/?#@:]*)(?::\d+)?(?:/[^?#@]*)?(?:[?#].*)?)$")
 _SECRET_OPTION = re.compile(r"[\w-]*(token|secret|password|auth|api.?key)[\w-]*=|key=", re.IGNORECASE)
+_BARE_URL = re.compile(r"^[^@]*:[^@]*@|\?[\w-]+=")
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 
 
 def without_secrets(text: str) -> str:
     """Each URL in `text` loses its user, password and query, where tokens go. Options after a # stay."""
     return _URL.sub(_bare, text)
+
+
+def shown_spec(spec: str) -> str:
+    """What `--policy` was given, even if that is a URL whose scheme is mistyped or left out."""
+    if "://" in spec or not _BARE_URL.search(spec):
+        return without_secrets(spec)
+    return without_secrets(f"ws://{spec}").removeprefix("ws://")
 
 
 def _bare(url: re.Match[str]) -> str:
@@ -36,7 +44,8 @@ class _Concealed(CameraSettings, frozen=True, dict=True):
 
 
 def is_url(source: str | int) -> bool:
-    return isinstance(source, str) and bool(_SCHEME.match(source))
+    """Also one without its scheme, if it holds a password or a query, which must not pass for a path."""
+    return isinstance(source, str) and bool(_SCHEME.match(source) or _BARE_URL.search(source))
 
 
 def shown(source: str | int) -> str | int:
@@ -59,7 +68,7 @@ def checked_url(url: str) -> str:
         valid = False
     if not valid or " " in url or not url.isprintable():
         raise ValueError(
-            "write a camera's URL as SCHEME://USER:PASSWORD@HOST:PORT/PATH, where only the host is required. "
+            "write a camera's URL as its scheme, then USER:PASSWORD@HOST:PORT/PATH. Only HOST is required. "
             "Within a password or a token, write a space as %20, # as %23, / as %2F, ? as %3F and @ as %40"
         )
     return f"{scheme.lower()}://{rest}"

@@ -33,6 +33,7 @@ class Condition(StrEnum):
     RECORDING_FAILED = auto()
     UNSAVED_EPISODES = auto()
     NO_TICKS = auto()
+    TORQUE_IN_DRY_RUN = auto()
     SUSPENDED = auto()
     BLOCKED = auto()
     STRAINED = auto()
@@ -77,6 +78,11 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
         "An earlier recording left episodes unsaved in {detail}, and the last may be cut short. Run "
         "`so101d dataset recover` on that folder; the next recording there would add them too.",
     ),
+    Condition.TORQUE_IN_DRY_RUN: (
+        Severity.WARN,
+        "The real arm is holding under torque. A dry run only pretends to move it, and cannot park it, even "
+        "if a servo is hot. To park it, start `so101d serve` and run `so101d ctl park`.",
+    ),
     Condition.NO_TICKS: (Severity.DISENGAGE, "The control process has stopped ticking, so nothing is known."),
     Condition.SUSPENDED: (
         Severity.DISENGAGE,
@@ -118,8 +124,8 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
     ),
     Condition.HOT: (
         Severity.PARK,
-        "{joints} is hot ({detail}). Let it cool, parked and without torque. If parking is stopped, it "
-        f"starts again after {HOT_PAUSE_SECONDS} s.",
+        "{joints} is hot ({detail}). Let it cool, parked and without torque. If you stop the daemon's "
+        f"parking, it starts again after {HOT_PAUSE_SECONDS} s.",
     ),
     Condition.REBOOTED: (
         Severity.FAULT,

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from so101d.core.conditions import Finding
 from so101d.core.joints import Pose, Role
-from so101d.core.state import Command, Inputs, Output, State
+from so101d.core.state import NO_GOALS, Command, Goals, Inputs, Output, State
 
 Row = tuple[float, float, float, float, float, float]
 
@@ -32,6 +32,7 @@ class Sample(Struct, frozen=True, tag=True):
     elapsed: int
     positions: Pose
     frames: Frames
+    goals: Goals = NO_GOALS
 
 
 class Decision(Struct, frozen=True):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from so101d.core.addresses import without_secrets
+from so101d.core.addresses import shown_spec
 from so101d.core.joints import Units
 
 Sentence = Annotated[str, Meta(max_length=1000)]
@@ -31,7 +31,7 @@ class PolicyChoice(Struct, frozen=True, tag=True):
     dry_run: bool = False
 
     def __str__(self) -> str:
-        name = without_secrets(self.spec)
+        name = shown_spec(self.spec)
         return (
             f"the policy {name}" if self.episode is None else f"the replay of {name}, episode {self.episode}"
         )

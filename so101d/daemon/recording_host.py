@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from so101d.core.addresses import without_secrets
+from so101d.core.addresses import shown_spec
 from so101d.core.errors import Error, InputError
 from so101d.core.supervisor.model import PartEnded, RecordingPart
 from so101d.daemon.camera_host import CameraHost
@@ -79,7 +79,7 @@ class RecordingHost(Host):
                 sizes,
                 calibration=config.follower,
                 leader_calibration=config.leader,
-                policy=without_secrets(policy.spec) if policy else None,
+                policy=shown_spec(policy.spec) if policy else None,
             )
             self.writers = self._join(self._setup)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from so101d.core.addresses import without_secrets
+from so101d.core.addresses import shown_spec
 from so101d.core.conditions import Condition, Finding
 from so101d.core.joints import JOINTS
 from so101d.core.launch import Config
@@ -87,7 +87,7 @@ def _policy(s: Supervision, part: PolicyPart | None) -> dict[str, Any] | None:
         return None
     choice = part.choice
     facts = {"task": choice.task, "episode": choice.episode, "speed": choice.speed}
-    return {"spec": without_secrets(choice.spec), **facts, "loading": part.id not in s.starts}
+    return {"spec": shown_spec(choice.spec), **facts, "loading": part.id not in s.starts}
 
 
 def _recording(s: Supervision, backlog: int) -> dict[str, Any] | None:

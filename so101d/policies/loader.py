@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import cast
 
-from so101d.core.addresses import without_secrets
+from so101d.core.addresses import shown_spec
 from so101d.core.errors import InputError, needing_extra
 from so101d.core.policy import Floats, Observation, Policy
 from so101d.policies.answers import describe_exception
@@ -43,8 +43,7 @@ def load_policy(spec: str | os.PathLike[str]) -> Policy:
     if colon and home and "://" not in home and name.isidentifier():
         _refuse_options(f"{home}:{name}", options if has_options else "")
         return _from_code(home, name)
-    # It may be a URL whose scheme is mistyped or left out.
-    shown = without_secrets(f"ws://{place if has_options else text}").removeprefix("ws://")
+    shown = shown_spec(place if has_options else text)
     raise InputError(
         f"There is no policy at `{shown}`. Give the path of a fitted policy, an "
         ".onnx file or a LeRobot checkpoint, or file.py:name, module:name, ws://HOST:PORT or hold."

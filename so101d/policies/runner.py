@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from so101d.core.calibration import Calibration
+from so101d.core.effort import HOLDING_ERROR
 from so101d.core.errors import InputError
-from so101d.core.joints import JOINTS, Pose, Units
+from so101d.core.joints import HEAVY_JOINTS, JOINTS, Pose, Units
 from so101d.core.launch import Config
 from so101d.core.messages import Chunk, Sample, TrialCall
 from so101d.core.plausibility import doubt_about_motion, doubt_about_pose, doubt_about_range
@@ -43,6 +45,15 @@ class _WatchedImages(Mapping[str, Image]):
 
     def __len__(self) -> int:
         return len(self._images)
+
+
+def _without_sag(rows: Floats, unchanged: NDArray[np.bool_], sample: Sample) -> Floats:
+    """A joint that is told to stay keeps its goal. Its position is lower by the sag, so it would sink."""
+    for joint in map(JOINTS.index, HEAVY_JOINTS):
+        goal = sample.goals[joint]
+        if goal is not None and abs(goal - sample.positions[joint]) <= HOLDING_ERROR:
+            rows[unchanged[:, joint], joint] = goal
+    return rows
 
 
 class Runner:
@@ -133,10 +144,12 @@ class Runner:
         if self._needs_reset:
             reset(self._policy, np.random.default_rng(self._seed))
             self._needs_reset = False
+        state = observation.state.copy()
         answer = self._ask(observation)
+        rows = self._slowed(answer.rows)
         return replace(
             self.no_answer(),
-            rows=self._in_counts(self._slowed(answer.rows)).tolist(),
+            rows=_without_sag(self._in_counts(rows), rows == state, sample).tolist(),
             seconds=time.monotonic() - started,
             probability=answer.probability,
             source=answer.source,

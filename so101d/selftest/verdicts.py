@@ -111,7 +111,7 @@ def _direction(arm: ArmProfile) -> _Results:
         yield "error", message
     elif tried := sum(map(follows, arm.rows)):
         seen = "You saw" if any(row.looked_right for row in arm.rows) else "Nobody confirmed"
-        yield "ok", f"{tried} of 6 encoders followed their goals. {seen} the directions."
+        yield "ok", f"Each joint that was tried ({tried} of 6) followed its goal. {seen} the directions."
 
 
 def _leader(arm: ArmProfile) -> _Results:

@@ -17,7 +17,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from so101d.core.addresses import without_secrets
+from so101d.core.addresses import shown_spec
 from so101d.core.errors import Error, InputError
 from so101d.ipc.calls import Call, Subscription, call
 from so101d.ipc.commands import ALIASES, COMMANDS
@@ -68,7 +68,7 @@ class Api:
         if policy := status["policy"]:
             allowed = self._feed.config.settings.web.policies
             policy["name"] = next(
-                (name for name, spec in allowed.items() if without_secrets(spec) == policy["spec"]), None
+                (name for name, spec in allowed.items() if shown_spec(spec) == policy["spec"]), None
             )
         return status
 

@@ -24,7 +24,7 @@ class Link:
 
 
 def tick(feed, slot):
-    moment = Moment(slot, slot / 30, 1, POSE, ())
+    moment = Moment(slot, slot / 30, 1, POSE, (), POSE)
     return feed.target(moment)[0], feed.findings(moment, asked=True)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from so101d.core.addresses import without_secrets
+from so101d.core.addresses import shown_spec, without_secrets
 
 
 @pytest.mark.parametrize(
@@ -32,3 +32,16 @@ def test_secrets_are_left_out(given, shown):
 )
 def test_other_text_stays(text):
     assert without_secrets(text) == text
+
+
+@pytest.mark.parametrize(
+    ("spec", "shown"),
+    [
+        ("u:SECRET@host:1/?token=SECRET", "host:1/"),
+        ("ws:/u:SECRET@host", "host"),
+        ("host:1/?token=SECRET", "host:1/"),
+        ("/home/me@work/wave.py:wave", "/home/me@work/wave.py:wave"),
+    ],
+)
+def test_a_policy_s_url_without_its_scheme_keeps_its_secrets_too(spec, shown):
+    assert shown_spec(spec) == shown

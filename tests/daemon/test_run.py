@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from so101d import Client
 from so101d.servos import registers as reg
 from tests.rig import ENGAGE_STEP, STEP, largest_step, wait_until
 from tests.stalls import SAFETY
@@ -115,6 +116,22 @@ def test_a_dry_run_writes_nothing(bench):
     assert "Mode: active" in run.log
     assert bench.follower.requests
     assert bench.follower.writes() == bench.leader.writes() == []
+
+
+def test_a_policy_that_answers_the_measured_pose_does_not_let_a_loaded_arm_sink(bench):
+    bench.follower["shoulder_lift"].motor.weight = 0.2
+    bench.hold_leader(10, -55, 55, 40, 20, 30)
+    teleop = bench.start("teleop")
+    teleop.expect("Mode: active")
+    bench.follower.wait_for_goals(10)
+    held = bench.follower.last_goals()[1]
+    Client(bench.config).policy("hold")
+    bench.follower.wait_for_goals(20)
+    assert bench.follower.last_goals()[1] == held > bench.follower.positions()[1] + 30, SAFETY
+    teleop.kill()
+    dry = bench.start("run", "--policy", "hold", "--dry-run", "--duration", 0.3)
+    assert dry.wait() == 0
+    assert "The real arm is holding" in dry.log and "limp" not in dry.log
 
 
 def test_a_dry_run_shows_which_targets_are_out_of_range(bench):

@@ -62,7 +62,10 @@ def headline(s: Supervision) -> str:
             sentence(_name(job) + (taken or (" goes to its start pose" if s.arm.approach else " drives")))
         )
     else:
-        said += [_RESTING.get(s.arm.mode, "The arm holds."), *([s.stop.message] if s.stop else [])]
+        said += [
+            "" if s.dry_run else _RESTING.get(s.arm.mode, "The arm holds."),
+            *([s.stop.message] if s.stop else []),
+        ]
         if job.policy and job.policy.choice.dry_run and not s.stop and not s.dry_run:
             said.append(f"Dry run: {job.policy.choice} is asked, and not obeyed.")
     if s.ended and s.ended != s.stop and not s.finishing:

@@ -157,7 +157,7 @@ class _Turn(Orders):
         if s.driven:
             self.cancel(lambda order: verb_of(order) == Verb.DRIVE, Error("The trial ended first."))
             self.hold()
-            s.stop, s.timer_at = Stop("reset", "It holds between two trials."), self.now
+            s.stop, s.timer_at = Stop("reset", "The trial is over."), self.now
         s.job = replace(s.job, source=Source.POLICY, afresh=True)
 
     def _interrupt(self, stop: Stop, hold: bool = True) -> None:
