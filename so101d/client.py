@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from so101d.core.errors import Error, InputError
-from so101d.ipc.calls import Call, Subscription, call
+from so101d.core.requests import Request
+from so101d.ipc.calls import Subscription, call
 from so101d.ipc.commands import AnyPath, Commands
 from so101d.ipc.directory import owners
 
@@ -37,7 +38,7 @@ class Client(Commands):
                 raise InputError(f"{error}\nIf only one daemon runs, it can be reached without -c.") from None
 
     def status(self) -> dict[str, Any]:
-        return cast(dict[str, Any], call(self._address(), Call("status")))
+        return cast(dict[str, Any], call(self._address(), Request("status")))
 
     def observations(self) -> Iterator["Observation"]:
         """Each time the newest, at most one a tick, until the daemon ends. `time` starts at 0."""
@@ -54,7 +55,7 @@ class Client(Commands):
                         yield dataclasses.replace(seen, time=tick.time - first)
 
     def _send(self, command: str, options: dict[str, Any] | None = None) -> None:
-        request = Call(command, self._asked_at or time.monotonic(), options)
+        request = Request(command, self._asked_at or time.monotonic(), options)
         call(self._address(), request)
 
     def _address(self) -> str:

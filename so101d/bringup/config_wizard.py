@@ -66,7 +66,8 @@ def _absolute(path: str) -> str:
 
 def _parse_cameras(options: list[str]) -> list[tuple[str, str | int]]:
     pairs = [
-        option.split("=", 1) if "=" in option and not is_url(option.partition("=")[0] + "=") else ["", option] for option in options
+        option.split("=", 1) if "=" in option and not is_url(option.partition("=")[0] + "=") else ["", option]
+        for option in options
     ]
     names = [name.strip() for name, _ in pairs if name]
     if len(set(names)) < len(names) or not all(map(CAMERA_NAME.fullmatch, names)):

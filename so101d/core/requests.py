@@ -1,7 +1,7 @@
 """What a daemon can be asked to do, by its own command line, a key, `ctl` or the client."""
 
 import random
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ Sentence = Annotated[str, Meta(max_length=1000)]
 Place = Annotated[str, Meta(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 
 
-class PolicyChoice(Struct, frozen=True, tag=True):
+class PolicyChoice(Struct, frozen=True):
     """`spec` is what `--policy` takes, as seen from `folder`. With an `episode` it is a dataset to replay.
 
     At a `speed` of 0.5 the policy's time passes at half the pace. In a `dry_run` it is asked, and not obeyed.
@@ -46,7 +46,7 @@ def next_seed(seed: int) -> int:
     return random.Random(seed).getrandbits(48)
 
 
-class RecordingOrder(Struct, frozen=True, tag=True):
+class RecordingOrder(Struct, frozen=True):
     """Records the policy that is loaded, or else the leader. `dataset` is an absolute path.
 
     Without `episodes` it goes on until it is ended. Without `codec` it is the dataset's, or H.264.
@@ -73,5 +73,6 @@ class Request(Struct, frozen=True):
     """`asked_at` is on the monotonic clock, and no later than the moment at which somebody asked."""
 
     command: str
-    asked_at: float
-    options: PolicyChoice | RecordingOrder | None = None
+    asked_at: float = 0.0
+    # A dict on the way, and then the struct that the command's rule names.
+    options: Any = None

@@ -33,8 +33,8 @@ class Source(StrEnum):
     LEADER = auto()
 
 
-# Two, so that one policy can drive while the next loads.
-POLICY_FEEDS = ("policy A", "policy B")
+# One policy can drive while others load.
+POLICY_FEEDS = ("policy A", "policy B", "policy C")
 
 
 class Verb(StrEnum):

@@ -1,6 +1,7 @@
 """Every command that moves the arm is one daemon, given a different first job."""
 
 import os
+import signal
 import sys
 
 from so101d.core.errors import Error
@@ -53,6 +54,8 @@ def run_daemon(
         daemon.run()
     finally:
         await_the_killed()
+        # Printing waits for its reader, and must not be the one thing that cannot be ended.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         _print_summary(daemon)
 
 

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from so101d.core.errors import Error, InputError
 from so101d.core.messages import Tick
 from so101d.core.requests import Request
 from so101d.core.supervisor.model import Withdrawn
+from so101d.core.supervisor.plans import RULES
 from so101d.daemon.daemon import Daemon
 from so101d.daemon.host import Host
 from so101d.ipc.calls import MAX_CALL_BYTES, Answer
@@ -90,12 +92,10 @@ class ControlSocket(Host):
 
         try:
             request = msgspec.json.decode(line, type=Request)
+            kind = RULES[request.command].options if request.command in RULES else None
+            request = replace(request, options=msgspec.convert(request.options, kind))
         except (ValueError, RecursionError) as error:
-            reply(
-                InputError(
-                    f"The daemon cannot take this command: {str(error).replace('$.options.', ''):.200}."
-                )
-            )
+            reply(InputError(f"The daemon cannot take this command: {str(error).replace('$.', ''):.200}."))
             return
         if request.command == "status":
             self._answer(caller, Answer({"pid": self._listing.owner.pid, **self._daemon.status()}))

@@ -97,7 +97,11 @@ class Daemon:
         return id
 
     def report(self, event: m.Event) -> None:
+        policy = self.supervision.job.policy
         self.supervision, effects = supervise(self.supervision, event, time.monotonic())
+        if self.supervision.job.policy != policy:
+            self.ranges = Ranges(self.config)
+            self.context.narrator.forget_policy()
         # An effect may lead to another event, whose effects wait their turn.
         busy = bool(self._effects)
         self._effects += effects
@@ -106,8 +110,7 @@ class Daemon:
             self._effects.popleft()
 
     def status(self) -> dict[str, Any]:
-        recording = self._recording()
-        backlog = recording.writers.backlog if recording and recording.writers else 0
+        backlog = sum(host.backlog for host in list(self.hosts) if isinstance(host, Writers))
         findings = [finding for host in list(self.hosts) for finding in host.findings]
         log_losses = {
             "lost_lines": self.text_log.lost_lines,
@@ -157,7 +160,9 @@ class Daemon:
                 self.ask(request, _log_refusal)
         self._tell_hosts(lambda host: host.poll(now))
         self._check_readiness()
-        self.context.narrator.tell_activity(headline(self.supervision), countdown(self.supervision))
+        self.context.narrator.tell_activity(
+            headline(self.supervision, for_log=True), countdown(self.supervision)
+        )
 
     def _check_readiness(self) -> None:
         unready = next((host.unready for host in self.hosts if host.unready), None)
@@ -225,8 +230,6 @@ class Daemon:
         if isinstance(part, m.RecordingPart) or part.choice.episode is None:
             self.start_cameras()
         if isinstance(part, m.PolicyPart):
-            self.context.narrator.forget_policy()
-            self.ranges = Ranges(self.config)
             return PolicyHost(
                 self.context, part, self.control, self._cameras, self.text_log.output, self.figures
             )

@@ -76,7 +76,7 @@ class PolicyHost(Host):
             text = f"The policy has not {deed} in {seconds:g} s. If it is that slow, raise `policy.{key}`."
             self._fail(Error(text), Condition.POLICY_HUNG)
         elif cause:
-            self._fail(Error(f"The policy's process {cause}. Fix the policy."))
+            self._fail(Error(f"The policy's process {cause}."))
 
     def close(self) -> None:
         self._worker.close()

@@ -1,11 +1,13 @@
 """Keeps a dataset's recorder and saver alive, until every journal of its recordings is an episode."""
 
 import logging
+import os
 import select
 import signal
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +62,7 @@ class Writers(Host):
         self._progress: Progress | None = None
         self._queue: deque[str] = deque()
         self._episodes = self._deaths = self._rests = 0
-        self._in_use = True
+        self._in_use, self._existed = True, os.path.lexists(self.root)
         # Whether the recorder works for the recording that uses us now.
         self._assigned = False
         self._saver_is_free = self._saver_failed = self._answers = False
@@ -75,7 +77,8 @@ class Writers(Host):
 
     @property
     def backlog(self) -> int:
-        return len(self._queue)
+        """The episode of a recording that has just ended is still with the recorder."""
+        return len(self._queue) or int(self._recorder is not None and not self._in_use)
 
     @property
     def can_record(self) -> bool:
@@ -95,7 +98,8 @@ class Writers(Host):
 
     def record(self, assignment: Assignment) -> None:
         def launch(main: int) -> tuple[RecorderLaunch, list[int]]:
-            first, self._rests = self._progress.first if self._progress else None, 0
+            # One that replaces a dead recorder begins with a reset, which ends no trial.
+            first, self._rests = (self._progress.first, 1) if self._progress else (None, 0)
             descriptors = [self._lock[1].fileno(), assignment.control, *assignment.rings.values()]
             return RecorderLaunch(assignment, main, self._episodes, list(self._queue), first), descriptors
 
@@ -129,6 +133,10 @@ class Writers(Host):
             for end in self._lock:
                 end.close()
             self._unsaved.in_use.discard(self.root)
+            if not self._existed:
+                # Only if it is empty, as after a recording that was refused.
+                with suppress(OSError):
+                    self.root.rmdir()
         if self._failure:
             raise self._failure
 

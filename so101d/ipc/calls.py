@@ -10,6 +10,7 @@ import msgspec
 from so101d.core.errors import Error, InputError, error_with
 from so101d.core.launch import Config
 from so101d.core.messages import Tick
+from so101d.core.requests import Request
 from so101d.ipc.channel import Channel
 
 MAX_CALL_BYTES = 32 * 1024
@@ -23,15 +24,7 @@ class Answer(msgspec.Struct):
     exit_status: int = 1
 
 
-class Call(msgspec.Struct, frozen=True):
-    """`status`, `subscribe`, or what the daemon reads as a `Request`."""
-
-    command: str
-    asked_at: float = 0.0
-    options: dict[str, Any] | None = None
-
-
-def call(address: str, request: Call) -> Any:
+def call(address: str, request: Request) -> Any:
     """Waits until the request has taken effect, which for a policy includes loading it."""
     connection, result, _ = _exchange(address, request)
     connection.close()
@@ -45,7 +38,7 @@ class Subscription:
     """
 
     def __init__(self, address: str) -> None:
-        self.connection, result, descriptors = _exchange(address, Call("subscribe"))
+        self.connection, result, descriptors = _exchange(address, Request("subscribe"))
         self.config = msgspec.convert(result, Config)
         self._end = socket.socket(fileno=descriptors[0])
         self.ticks: Channel[Tick] = Channel(self._end, Tick)
@@ -58,7 +51,7 @@ class Subscription:
             os.close(ring)
 
 
-def _exchange(address: str, request: Call) -> tuple[socket.socket, Any, Sequence[int]]:
+def _exchange(address: str, request: Request) -> tuple[socket.socket, Any, Sequence[int]]:
     connection = socket.socket(socket.AF_UNIX)
     try:
         answer, descriptors = _converse(connection, address, request)
@@ -70,7 +63,7 @@ def _exchange(address: str, request: Call) -> tuple[socket.socket, Any, Sequence
     return connection, answer.result, descriptors
 
 
-def _converse(connection: socket.socket, address: str, request: Call) -> tuple[Answer, Sequence[int]]:
+def _converse(connection: socket.socket, address: str, request: Request) -> tuple[Answer, Sequence[int]]:
     try:
         line = msgspec.json.encode(request) + b"\n"
     except UnicodeEncodeError:

@@ -15,7 +15,6 @@ AnyPath = str | os.PathLike[str]
 
 class Commands:
     def _send(self, command: str, options: dict[str, Any] | None = None) -> None:
-        """`options` has the `type` and the fields of a struct in `core/requests.py`."""
         raise NotImplementedError
 
     def hold(self) -> None:
@@ -57,14 +56,14 @@ class Commands:
         """Run a policy."""
         fields = {"spec": os.fspath(spec), "task": task, "speed": speed, "dry_run": dry_run}
         seeded = {} if seed is None else {"seed": seed}
-        self._send("policy", {"type": "PolicyChoice", **fields, **seeded, "folder": str(Path.cwd())})
+        self._send("policy", {**fields, **seeded, "folder": str(Path.cwd())})
 
     def replay(
         self, dataset: AnyPath, *, episode: int, units: Units | None = None, speed: float = 1.0
     ) -> None:
         """Play an episode."""
         fields = {"spec": str(Path(dataset).absolute()), "episode": episode, "units": units, "speed": speed}
-        self._send("replay", {"type": "PolicyChoice", **fields})
+        self._send("replay", fields)
 
     def takeover(self) -> None:
         """Follow the leader instead of the policy."""
@@ -88,7 +87,7 @@ class Commands:
         """Record the policy's trials if one is loaded, or else the leader."""
         fields = {"dataset": str(Path(dataset).absolute()), "task": task, "codec": codec, "units": units}
         timers = {"episodes": episodes, "episode_seconds": episode_seconds, "reset_seconds": reset_seconds}
-        self._send("record", {"type": "RecordingOrder", **fields, **timers})
+        self._send("record", fields | timers)
 
     def next(self) -> None:
         """End this episode, or this reset."""

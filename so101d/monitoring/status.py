@@ -54,6 +54,7 @@ def describe(
         "policy": _policy(s, s.loading or s.job.policy),
         "targets": ranges.by_joint() if doing["dry_run"] else None,
         "recording": _recording(s, backlog),
+        "episodes_being_saved": backlog,
         "fault": state.fault and _finding(state.fault),
         "findings": [_finding(each) for each in dict.fromkeys([*state.findings, *findings])],
         "units": config.settings.units,

@@ -25,6 +25,7 @@ def as_text(status: dict[str, Any]) -> str:
         "accepts": ", ".join(status["accepts"]),
         "policy": status["policy"] and status["policy"]["spec"],
         "recording": status["recording"] and status["recording"]["summary"],
+        "being saved": status["episodes_being_saved"],
         "rate": f"{status['rate_hz']:.2f} Hz of {status['target_rate_hz']:g}, {status['ticks']} ticks",
         "overruns": f"{status['overruns']} (slots skipped: {status['skipped_slots']})",
         "misses": f"{status['policy_misses']} by the policy, {status['stale_readings']} stale readings",

@@ -38,6 +38,8 @@ def render(config: Config, status: dict[str, Any], tick: Tick | None, lines: Seq
         marked = f"; marked a {recording['outcome']}" if recording["outcome"] else ""
         facts["recording"], facts["verdict"] = recording["summary"], f"{recording['verdict'] or '-'}{marked}"
         facts["disk"] = f"{recording['free_bytes'] / 1e6:,.0f} MB free, {recording['backlog']} to encode"
+    elif backlog := status["episodes_being_saved"]:
+        facts["being saved"] = f"{backlog} episodes"
     findings = {each["message"]: each["severity"] for each in [status["fault"], *status["findings"]] if each}
     return Group(
         Segments(gauges),

@@ -17,9 +17,10 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from so101d.core import requests
 from so101d.core.addresses import shown_spec
 from so101d.core.errors import Error, InputError
-from so101d.ipc.calls import Call, Subscription, call
+from so101d.ipc.calls import Subscription, call
 from so101d.ipc.commands import ALIASES, COMMANDS
 from so101d.web.choices import NotAllowedError, request_for
 from so101d.web.connections import Arrivals
@@ -43,7 +44,7 @@ class Api:
         self._recent, self._metrics = Recent(feed.config), Metrics(feed.config, self._status)
         self._cameras = {name: Shared(Pictures(ring).newest, _INTERVAL) for name, ring in feed.rings.items()}
         self._live = Shared(self._state, _INTERVAL)
-        self._stop = Shared(lambda: call(daemon, Call("hold")))
+        self._stop = Shared(lambda: call(daemon, requests.Request("hold")))
         self._callers = ThreadPoolExecutor(MAX_COMMANDS)
         self._streams = self._commands = 0
         routes = [
@@ -64,7 +65,7 @@ class Api:
             self._metrics.add(tick)
 
     def _status(self) -> dict[str, Any]:
-        status: dict[str, Any] = call(self._daemon, Call("status"))
+        status: dict[str, Any] = call(self._daemon, requests.Request("status"))
         if policy := status["policy"]:
             allowed = self._feed.config.settings.web.policies
             policy["name"] = next(

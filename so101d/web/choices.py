@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from so101d.core.errors import InputError
+from so101d.core.requests import Request
 from so101d.core.settings import WebSettings
-from so101d.ipc.calls import Call
 from so101d.ipc.commands import COMMANDS, Commands
 
 _DATASET_NAME = re.compile(r"\w[\w.-]{0,59}")
@@ -29,10 +29,10 @@ class _Builder(Commands):
     def _send(self, command: str, options: dict[str, Any] | None = None) -> None:
         if options and "folder" in options:
             options["folder"] = self._web.policy_folder
-        self.request = Call(command, self._asked_at, options)
+        self.request = Request(command, self._asked_at, options)
 
 
-def request_for(command: str, body: bytes, web: WebSettings, asked_at: float) -> Call:
+def request_for(command: str, body: bytes, web: WebSettings, asked_at: float) -> Request:
     """The daemon checks the types and bounds of its options."""
     given, builder = _fields(command, body), _Builder(web, asked_at)
     if "name" in given:

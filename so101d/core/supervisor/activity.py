@@ -1,11 +1,13 @@
 """What the supervisor knows, in the words that every screen shows."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 
 from so101d.core.conditions import Condition
 from so101d.core.errors import Error
 from so101d.core.requests import Request, sentence
-from so101d.core.state import DRIVEN, Mode, Source
+from so101d.core.state import DRIVEN, NO_GOALS, Mode, Source
 from so101d.core.supervisor.model import Job, Order, Stop, Supervision
 from so101d.core.supervisor.plans import RULES, hindrance, plan
 
@@ -40,7 +42,7 @@ def describe(s: Supervision) -> Activity:
         activity=headline(s),
         driver=("replay" if replays else s.arm.source) if driven else None,
         taken_over=bool(policy) and s.job.source == Source.LEADER,
-        dry_run=s.dry_run or bool(policy and policy.choice.dry_run),
+        dry_run=s.dry_run or bool(policy and policy.choice.dry_run and s.job.source == Source.POLICY),
         waiting_for=_order_awaits(s) or _job_awaits(s),
         moves_in_s=countdown(s),
         stopped_by=None if driven else s.stop,
@@ -51,40 +53,53 @@ def describe(s: Supervision) -> Activity:
     )
 
 
-def headline(s: Supervision) -> str:
-    """It leaves out what changes from tick to tick, so that the log can have each new one."""
-    job, said = s.job, ["Dry run: nothing is written to the servos."] if s.dry_run else []
-    if s.arm.mode in DRIVEN and job.source:
-        taken = (
-            f" has taken over from {job.policy.choice}" if job.policy and job.source == Source.LEADER else ""
-        )
-        said.append(
-            sentence(_name(job) + (taken or (" goes to its start pose" if s.arm.approach else " drives")))
-        )
-    else:
-        said += [
-            "" if s.dry_run else _RESTING.get(s.arm.mode, "The arm holds."),
-            *([s.stop.message] if s.stop else []),
-        ]
-        if job.policy and job.policy.choice.dry_run and not s.stop and not s.dry_run:
-            said.append(f"Dry run: {job.policy.choice} is asked, and not obeyed.")
+def headline(s: Supervision, for_log: bool = False) -> str:
+    """The log has each new one, so its version leaves out what can change from tick to tick."""
+    said = ["Dry run: nothing is written to the servos."] if s.dry_run else []
+    said += [_driving(s, for_log)] if s.arm.mode in DRIVEN and s.job.source else _standing(s)
     if s.ended and s.ended != s.stop and not s.finishing:
         said.append(s.ended.message)
     if waiting := _order_awaits(s):
-        said.append(f"Waiting for {waiting}; then the arm will move.")
-    elif s.timer_at is not None:
-        said.append("After the reset the arm will move by itself." if countdown(s) is not None else "")
+        said.append(f"Waiting for {waiting}{'' if s.arm.mode in DRIVEN else '; then the arm will move'}.")
+    elif s.timer_at is not None and countdown(s) is not None:
+        said.append("After the reset the arm will move by itself.")
     elif s.over and not s.finishing:
         said.append("The job is over, and the arm stays held. Key q, or `so101d ctl park`, parks it.")
-    elif (
-        s.stop
-        and s.stop.cause != "reset"
-        and not s.finishing
-        and not s.orders
-        and (resumed := _resumption(s))
-    ):
-        said.append(f"Resume (key c, or `so101d ctl resume`) starts {resumed}.")
-    return " ".join(filter(None, said))
+    elif s.stop and s.timer_at is None and not s.orders and not _refusal(s, "resume"):
+        said.append(f"Resume{' (key c, or `so101d ctl resume`)' * for_log} starts {_resumption(s)}.")
+    return " ".join(said)
+
+
+def _driving(s: Supervision, for_log: bool) -> str:
+    job, conditions = s.job, [each.condition for each in s.arm.findings]
+    if not for_log and _lacks_target(s):
+        return f"The arm holds, and waits for a target from {_name(job)}."
+    if job.policy and job.source == Source.LEADER:
+        deed = f"has taken over from {job.policy.choice}"
+    else:
+        deed = "goes to its start pose" if s.arm.approach else "drives"
+    blocked = not for_log and Condition.BLOCKED in conditions
+    return sentence(f"{_name(job)} {deed}{', but a joint is blocked' * blocked}")
+
+
+def _standing(s: Supervision) -> Iterator[str]:
+    mode = Mode.IDLE if s.arm.mode == Mode.FAULT and s.arm.goals == NO_GOALS else s.arm.mode
+    if not s.dry_run:
+        yield _RESTING.get(mode, "The arm holds.")
+    if s.stop:
+        present = {each.condition for each in (s.arm.fault, *s.arm.findings) if each}
+        gone = isinstance(s.stop.cause, Condition) and s.stop.cause not in present
+        yield (
+            f"It was stopped by this, which is over now: {s.stop.message.partition('. ')[0].rstrip('.')}."
+            if gone
+            else s.stop.message
+        )
+    elif s.job.policy and s.job.policy.choice.dry_run and not s.dry_run:
+        yield f"Dry run: {s.job.policy.choice} is asked, and not obeyed."
+
+
+def _lacks_target(s: Supervision) -> bool:
+    return s.tick is not None and s.arm.wants_targets and s.tick.inputs.target is None
 
 
 def countdown(s: Supervision) -> float | None:
@@ -128,9 +143,11 @@ def _job_awaits(s: Supervision) -> str | None:
         return "the follower" if s.tick else "the control process"
     if s.timer_at is not None:
         return "the end of the reset"
-    if s.tick and s.arm.wants_targets and s.tick.inputs.target is None:
+    if _lacks_target(s):
         return f"a target from {_name(s.job)}"
-    blind = any(each.condition == Condition.CAMERA_LOST for each in s.arm.findings)
-    return (
-        "a camera, to begin the episode" if blind and s.progress and s.progress.phase == "starting" else None
-    )
+    if not s.progress or s.progress.phase != "starting":
+        return None
+    if any(each.condition == Condition.CAMERA_LOST for each in s.arm.findings):
+        return "a camera, to begin the episode"
+    taken_over = s.job.policy and s.job.source == Source.LEADER and s.progress.rests
+    return "a hand-back, to begin the next trial" if taken_over else None

@@ -118,7 +118,8 @@ class Supervision(Struct):
 
     @property
     def loading(self) -> PolicyPart | None:
-        return next((order.part for order in self.orders if isinstance(order.part, PolicyPart)), None)
+        """The one that was asked for last. An earlier one gets its turn only if that fails."""
+        return next((each.part for each in self.orders[::-1] if isinstance(each.part, PolicyPart)), None)
 
 
 # Events, beside a `Request`, which gets the id `last_id + 1`, the control process's `Tick`, and the

@@ -13,7 +13,6 @@ from so101d.core.supervisor.model import (
     Job,
     Order,
     Origin,
-    PolicyPart,
     RecordingPart,
     Reply,
     Stop,
@@ -50,12 +49,7 @@ class Orders:
             if verb != Verb.HOLD and request.asked_at <= void_until:
                 raise Error("The arm was stopped after this command was given, so it is void. Send it again.")
             order = replace(order, part=part_for(s, order.id, request.options))
-            job = plan(s, order)
-            if isinstance(order.part, PolicyPart) and s.loading:
-                # It would take the place of the one that is loading, so it must not be refused later.
-                if cause := hindrance(s, verb, job):
-                    raise Error(cause)
-                self.cancel(lambda earlier: isinstance(earlier.part, PolicyPart))
+            plan(s, order)
         except Error as error:
             self.fail(order, error)
             return
@@ -133,7 +127,7 @@ class Orders:
             if s.tick.time - since > _PATIENCE_SECONDS:
                 raise Error(cause)
             self.update(order, hindered_since=since)
-        elif verb not in _STOPS and ((awaits := awaited(s, order, job)) or self._in_flight()):
+        elif verb not in _STOPS and ((awaits := awaited(s, order, job)) or self.in_flight()):
             self.update(order, hindered_since=None, awaits=awaits)
         elif isinstance(order.part, RecordingPart) and s.driven:
             self._adopt(order, job)
@@ -144,7 +138,7 @@ class Orders:
             self.update(order, sent=True)
             self.effects.append(replace(command, id=order.id, seen_slot=s.tick.slot))
 
-    def _in_flight(self) -> bool:
+    def in_flight(self) -> bool:
         return any(order.sent and verb_of(order) for order in self.s.orders)
 
     def _drive(self, job: Job) -> Command:
@@ -160,7 +154,7 @@ class Orders:
         """The one place in which a command changes the job. A recording that is starting takes any source."""
         s = self.s
         self.settle(order, None)
-        if (job.source, job.policy) != (s.job.source, s.job.policy):
+        if order.request.command not in ("resume", "record"):
             earlier = [each for each in s.orders if each.id < order.id and verb_of(each) == Verb.DRIVE]
             self.cancel(lambda each: each in earlier and not isinstance(each.part, RecordingPart))
         s.job, s.stop, s.held, s.timer_at, s.ended = job, None, False, None, None

@@ -96,6 +96,8 @@ class Rule(NamedTuple):
 
     verb: Verb | None
     plan: Callable[[Supervision, Order], Job] = _same
+    # The struct that checks its options. `plan` finds one in `order.request.options`.
+    options: type | None = None
 
 
 RULES = {
@@ -105,11 +107,11 @@ RULES = {
     "release": Rule(Verb.RELEASE),
     "clear": Rule(Verb.CLEAR),
     "teleop": Rule(Verb.DRIVE, _teleop),
-    "policy": Rule(Verb.DRIVE, _policy),
-    "replay": Rule(Verb.DRIVE, _policy),
+    "policy": Rule(Verb.DRIVE, _policy, PolicyChoice),
+    "replay": Rule(Verb.DRIVE, _policy, PolicyChoice),
     "takeover": Rule(Verb.DRIVE, _takeover),
     "handback": Rule(Verb.DRIVE, _handback),
-    "record": Rule(Verb.DRIVE, _record),
+    "record": Rule(Verb.DRIVE, _record, RecordingOrder),
     "next": Rule(None, _in_episode),
     "redo": Rule(None, _in_episode),
     "success": Rule(None, _in_episode),
@@ -129,16 +131,18 @@ def plan(s: Supervision, order: Order) -> Job:
     return rule.plan(s, order)
 
 
-def part_for(s: Supervision, id: int, options: PolicyChoice | RecordingOrder | None) -> Part | None:
+def part_for(s: Supervision, id: int, options: object) -> Part | None:
     """A new policy loads beside the present one, which goes on if the new one fails."""
-    policy = s.job.policy
     if isinstance(options, PolicyChoice):
-        return PolicyPart(
-            id, options, next(each for each in POLICY_FEEDS if not policy or each != policy.feed)
-        )
-    if options and not options.task.strip():
+        taken = [part.feed for part in s.parts if isinstance(part, PolicyPart)]
+        for feed in (feed for feed in POLICY_FEEDS if feed not in taken):
+            return PolicyPart(id, options, feed)
+        raise Error("Other policies are still loading. Wait for them, or cancel them with `hold`.")
+    if not isinstance(options, RecordingOrder):
+        return None
+    if not options.task.strip():
         raise InputError("A recording needs a task. Give the sentence that says what is to be done.")
-    return RecordingPart(id, options, policy.choice if policy else None) if options else None
+    return RecordingPart(id, options, s.job.policy.choice if s.job.policy else None)
 
 
 def feed_of(job: Job) -> str:
@@ -171,6 +175,8 @@ def awaited(s: Supervision, order: Order, job: Job) -> str | None:
         return None
     if job.policy and job.policy.id not in s.starts:
         return f"{job.policy.choice} to load"
+    if isinstance(order.part, PolicyPart) and s.loading and s.loading != order.part:
+        return f"{s.loading.choice} to load"
     if job.recording and s.progress is None:
         return f"the checks of {job.recording.order.dataset}"
     return s.unready

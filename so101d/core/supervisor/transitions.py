@@ -76,7 +76,9 @@ class _Turn(Orders):
                     self._cancel_acts(
                         f"{event.cause} before it could do that. The episode is kept as it was."
                     )
-                if s.job.recording and s.job.policy:
+                if event.died and s.job.recording and s.job.recording.subject == "policy":
+                    s.job = replace(s.job, afresh=True)
+                if s.job.recording and s.job.source == Source.POLICY:
                     self._interrupt(Stop("recorder_lost", f"{event.cause}, so nothing could be recorded."))
             case m.EpisodeEnded() if s.job.recording and s.job.recording.subject == "policy":
                 self._rest_between_trials()
@@ -97,7 +99,8 @@ class _Turn(Orders):
             self._end_part(recording, None)
             s.held &= recording.id != FIRST
         self.send_what_can_go()
-        if s.over and not (s.held and s.arm.mode != Mode.IDLE and (s.tick is None or s.arm.source)):
+        never_met = s.tick and s.arm.mode == Mode.DISCONNECTED and not s.arm.source
+        if s.over and (not s.held or s.arm.mode == Mode.IDLE or never_met):
             self._finish(Verb.FINISH)
 
     def _start(self, event: m.Start) -> None:
@@ -142,12 +145,17 @@ class _Turn(Orders):
             else Stop(f"{kind}_ended", sentence(f"{name} has ended"))
         )
         if isinstance(part, PolicyPart):
-            if s.job.source == Source.POLICY:
+            if s.job.source == Source.POLICY and error:
                 self._interrupt(s.ended)
+            elif s.job.source == Source.POLICY:
+                # What was asked for next is still wanted.
+                s.stop = s.ended
+                if s.arm.mode in DRIVEN and not self.in_flight():
+                    self.hold()
             s.job = Job(Source.LEADER if s.job.source == Source.LEADER else None)
         else:
             self.cancel(lambda order: order.origin != "caller" and verb_of(order) == Verb.DRIVE)
-            if s.job.policy and (error or (s.stop and s.stop.cause == "reset")):
+            if s.job.source == Source.POLICY and (error or (s.stop and s.stop.cause == "reset")):
                 self._interrupt(s.ended)
             s.job = replace(s.job, recording=None)
         self._cancel_acts(s.ended.message)

@@ -32,11 +32,16 @@ function expectNews() {
   lostTimer = setTimeout(() => setLink("lost"), LOST_MS);
 }
 
-function showActivity({ activity, policy, waiting_for: awaited, moves_in_s: seconds }) {
-  const more = seconds !== null ? `It moves in ${Math.ceil(seconds)} s.` : awaited && `Waiting for ${awaited}.`;
-  const told = !more || activity.includes(awaited);
-  write(byId("doing"), [activity, !told && more, policy?.task && `Task: ${policy.task}`].filter(Boolean).join(" "), seconds === null ? "" : "warn");
-  byId("doing").title = byId("doing").textContent;
+// The most urgent comes first, since a phone shows only three lines.
+function showActivity({ activity, policy, waiting_for: awaited, moves_in_s: seconds, episodes_being_saved: saving }) {
+  const lines = [
+    seconds !== null && `The arm moves in ${Math.ceil(seconds)} s.`,
+    activity,
+    seconds === null && awaited && !activity.includes(awaited) && `Waiting for ${awaited}.`,
+    saving && `Episodes being saved: ${saving}.`,
+    policy?.task && `Task: ${policy.task}`,
+  ];
+  write(byId("doing"), lines.filter(Boolean).join(" "), seconds === null ? "" : "warn");
 }
 
 function showFindings(findings) {

@@ -144,6 +144,61 @@ def test_after_a_stop_while_a_policy_loads_resume_means_what_drove_before():
     assert (daemon.running, daemon.status.resumes) == ([], "following the leader")
 
 
+@pytest.mark.parametrize("second", ["loads", "fails"])
+def test_of_two_policies_that_load_the_later_one_drives_unless_it_fails(second):
+    daemon = after()
+    asked = [daemon.ask("policy", replace(OPTIONS["policy"], spec=name)) for name in ("first", "second")]
+    daemon.report(m.PolicyReady(asked[0], None))
+    assert daemon.stays_still(0.5)
+    ended = m.PartEnded(daemon.running[1], Error("It is missing."))
+    daemon.report(m.PolicyReady(asked[1], None) if second == "loads" else ended)
+    daemon.run(0.2)
+    assert [part.choice.spec for part in daemon.running] == ["second" if second == "loads" else "first"]
+    assert [daemon.replies[each] is None for each in asked] == [second == "fails", second == "loads"]
+
+
+@pytest.mark.parametrize("opening", [["teleop"], ["policy", "takeover"]])
+def test_asking_for_the_leader_again_cancels_a_policy_that_is_loading(opening):
+    daemon = after(*opening)
+    asked = daemon.ask("policy")
+    daemon.do(opening[-1])
+    assert "later command" in str(daemon.replies[asked]) and daemon.status.driver == "leader"
+
+
+def test_the_end_of_a_replay_does_not_cancel_the_next_policy():
+    daemon = after("replay")
+    asked = daemon.ask("policy")
+    daemon.report(m.PartEnded(daemon.running[0]))
+    assert daemon.stays_still(0.5)
+    daemon.get_ready()
+    daemon.run(0.2)
+    assert (daemon.replies[asked], daemon.status.driver) == (None, "policy")
+
+
+def test_the_leader_goes_on_when_the_recorder_dies_in_a_take_over():
+    daemon = after("policy", "record", "takeover")
+    daemon.report(m.RecorderLost("The recorder's process died", died=True))
+    daemon.report(Progress("starting", rests=1))
+    daemon.run(0.2)
+    assert (daemon.status.driver, daemon.status.waiting_for) == (
+        "leader",
+        "a hand-back, to begin the next trial",
+    )
+    daemon.ask("handback")
+    assert daemon.commands[-1].start == START
+
+
+def test_a_job_that_fails_under_a_hold_does_not_park_an_arm_that_was_found_holding():
+    daemon = after("teleop", "hold")
+    daemon.controller.state = replace(daemon.controller.state, source=None)
+    daemon.s = m.Supervision(has_leader=True, has_rest_pose=True, last_id=daemon.s.last_id)
+    daemon.report(m.Start(OPTIONS["policy"]))
+    daemon.ask("hold")
+    daemon.run(0.2)
+    daemon.report(m.PartEnded(daemon.s.job.policy, Error("It is missing.")))
+    assert daemon.stays_still() and daemon.mode == Mode.HOLD
+
+
 def test_speed_belongs_to_one_policy():
     daemon = after()
     daemon.do("policy", replace(OPTIONS["policy"], speed=0.05))
@@ -252,6 +307,7 @@ def test_the_cause_of_a_stop_outlives_the_trouble():
     daemon.run(1)
     daemon.do("hold")
     assert (daemon.status.stopped_by.cause, daemon.status.driver) == ("leader_lost", None)
+    assert "which is over now: No contact with the leader." in daemon.status.activity
 
 
 def test_after_losing_torque_a_policy_resumes_from_its_start_pose():
