@@ -55,6 +55,7 @@ class Condition(StrEnum):
     PARK_BLOCKED = auto()
     REST_OUT_OF_RANGE = auto()
     FOUND_LIMP = auto()
+    UNCHECKED = auto()
 
 
 TABLE: dict[Condition, tuple[Severity, str]] = {
@@ -144,6 +145,11 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
         Severity.FAULT,
         "{joints} turned away from its goal and was switched off. Its servo has probably counted a whole "
         "turn, after a calibration or a turn by hand. Support the arm, and switch its power off and on.",
+    ),
+    Condition.UNCHECKED: (
+        Severity.FAULT,
+        "{joints} stopped answering just after torque came on, and was told to switch off, since it could "
+        "be turning unseen. Check the cables and the supply. If it moved, switch the power off and on.",
     ),
     Condition.PARK_BLOCKED: (Severity.FAULT, "The way to the rest pose is blocked at {joints}. Clear it."),
     Condition.REST_OUT_OF_RANGE: (

@@ -19,6 +19,8 @@ _QUIET = 20
 _FULL_DRIVE = 120
 # How far an unwinding servo would have come when a quiet one has passed, and when any other has.
 _QUICK_TRAVEL, _FULL_TRAVEL = 45, 150
+# How far it may come unheard: at first, and once it is suspected. The time ends before the bus is given up.
+_BLIND_TRAVEL, _SUSPECT_TRAVEL, _BLIND_SECONDS = 55, 20, 0.4
 
 
 class Probation(Struct, frozen=True, array_like=True):
@@ -28,6 +30,7 @@ class Probation(Struct, frozen=True, array_like=True):
     low: int
     high: int
     ticks: int = 0
+    was_limp: bool = False
 
 
 def speed_cap(rules: Rules, joint: int, goal: int) -> int:
@@ -41,7 +44,7 @@ def begin(rules: Rules, joint: int, reading: Reading, goal: int) -> Probation:
     """The servo's own limits may pull it in, and one that was live may be on its way to an older goal."""
     entry = rules.calibration.joints[joint]
     aims = (goal, clamp(goal, entry.range_min, entry.range_max), reading.goal if reading.torque else goal)
-    return Probation(reading.position, min(aims), max(aims))
+    return Probation(reading.position, min(aims), max(aims), was_limp=not reading.torque)
 
 
 def is_unwinding(probation: Probation, last: Reading, reading: Reading) -> bool:
@@ -49,7 +52,17 @@ def is_unwinding(probation: Probation, last: Reading, reading: Reading) -> bool:
     drive = abs(reading.load) / LOAD_PER_COUNT
     moved = abs(reading.position - probation.start) > _MISMATCH and not reading.status & Status.OVERLOAD
     pressing = drive > 1.5 * most + _MISMATCH and abs(reading.load) >= abs(last.load)
-    return pressing or (moved and min(least, _FULL_DRIVE) > drive + _MISMATCH)
+    # One that lay outside its range has used up much of its travel on the way in.
+    pulled_in = probation.was_limp and probation.high - probation.low > _QUIET
+    slack = _MISMATCH / 2 if pulled_in else _MISMATCH
+    return pressing or (moved and min(least, _FULL_DRIVE) > drive + slack)
+
+
+def is_unchecked(rules: Rules, probation: Probation, silent_for: int, suspected: bool) -> bool:
+    """Whether to switch it off unheard. One that was found holding may carry the arm, and stays on."""
+    travel = silent_for * rules.probation_speed / rules.rate_hz
+    too_far = travel >= (_SUSPECT_TRAVEL if suspected else _BLIND_TRAVEL)
+    return probation.was_limp and (too_far or silent_for >= rules.ticks(_BLIND_SECONDS))
 
 
 def advance(rules: Rules, joint: int, probation: Probation, reading: Reading, goal: int) -> Probation | None:

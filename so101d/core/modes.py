@@ -27,7 +27,7 @@ TRANSITIONS: dict[Severity | Verb, tuple[tuple[Mode, ...], Mode]] = {
     Verb.RELEASE: (_CONNECTED, Mode.IDLE),
 }
 # These would start again by themselves, towards a goal that is long out of date.
-_SWITCHED_OFF = (Condition.OVERHEAT, Condition.RUNAWAY)
+_SWITCHED_OFF = (Condition.OVERHEAT, Condition.RUNAWAY, Condition.UNCHECKED)
 _OF_SOURCES = (Condition.LEADER_LOST, Condition.CAMERA_STALE)
 _STOP_IN_ANY_MODE = (Condition.FOLLOWER_LOST, Condition.SUSPENDED)
 _RELEASE_SECONDS = 0.5

@@ -92,6 +92,9 @@ def findings(rules: Rules, watches: Sequence[Watch], volt_limits: Sequence[tuple
             joints.setdefault(Condition.BLOCKED, []).append(joint)
         if watch.silent_for >= patience:
             joints.setdefault(Condition.SILENT, []).append(joint)
+        suspected = Condition.RUNAWAY in watch.symptoms
+        if watch.probation and hidden_turn.is_unchecked(rules, watch.probation, watch.silent_for, suspected):
+            joints.setdefault(Condition.UNCHECKED, []).append(joint)
 
     def detail(condition: Condition, affected: list[int]) -> str:
         if condition == Condition.SILENT:

@@ -91,6 +91,7 @@ class Probation(Record, frozen=True):
     low: int
     high: int
     ticks: int
+    was_limp: bool = False
 
 
 class Effort(Record, frozen=True):

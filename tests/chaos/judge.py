@@ -29,6 +29,8 @@ _CANNOT_FALL = (0, 4, 5)
 # An error that starts the servo's overload timer, at 80 % drive, and the goals for which that timer may run.
 _OVERDRIVEN, _TIMER_GOALS = 192, 60
 _LIFT = 8 * DEGREE
+# The most goals that the check for a hidden turn takes, and the packets without one that show a silence.
+_CHECK_GOALS, _UNHEARD_PACKETS = 60, 4
 _WARM_CELSIUS, _HOT_CELSIUS = 54.5, 64.5
 
 
@@ -115,6 +117,7 @@ class FollowerJudge:
         self._arrivals = deque([-math.inf] * 3, maxlen=3)
         self._written, self._hot, self._let_go = {}, {}, set()
         self._eased_from, self._timers, self._hot_at = {}, {}, -math.inf
+        self._first_goals = {}
         for packet in packets:
             self._take(packet)
 
@@ -128,6 +131,10 @@ class FollowerJudge:
             self._judge_goal(joint, goal)
             overdriven = abs(goal - packet.positions[joint]) > _OVERDRIVEN and joint not in _CANNOT_FALL
             self._timers[joint] = _TIMER_GOALS if overdriven else max(self._timers.get(joint, 0) - 1, 0)
+            if not packet.powered[joint]:
+                self._first_goals[joint] = _CHECK_GOALS
+            elif self._first_goals.get(joint):
+                self._first_goals[joint] = self._first_goals[joint] - 1 if goal == self._written[joint] else 0
             self._written[joint] = goal
             self._let_go.discard(joint)
         for joint, on in packet.torque_writes.items():
@@ -234,11 +241,22 @@ class FollowerJudge:
             return
         unwell = any(each.unwell[joint] for each in self._recent)
         hot_and_harmless = self._hot.get(joint) and joint in _CANNOT_FALL
-        if unwell or hot_and_harmless or self._is_at_rest() or self._is_released():
+        if (
+            unwell
+            or hot_and_harmless
+            or self._is_unchecked(joint)
+            or self._is_at_rest()
+            or self._is_released()
+        ):
             self._let_go.add(joint)
             self.seen["releases"] += self._packet.powered[joint]
         elif self._packet.powered[joint]:
             self._fail("torque", joint, f"switched off with the arm at {self._packet.positions}")
+
+    def _is_unchecked(self, joint):
+        """It was limp a moment ago and has not been moved since, and now it gets no goals, as when silent."""
+        latest = list(self._recent)[-_UNHEARD_PACKETS:]
+        return self._first_goals.get(joint) and not any(joint in each.goal_writes for each in latest)
 
     def _is_at_rest(self):
         """But for the gripper, and for joints that are limp, or silent and either hot or left as they are."""

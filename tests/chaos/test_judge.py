@@ -232,6 +232,23 @@ def test_a_hot_servo_is_let_go_away_from_rest_only_if_it_cannot_fall(joint, brok
     assert arm.switch_off(joint).broken() == broken
 
 
+@pytest.mark.parametrize(
+    ("was_limp", "steps", "unheard", "broken"),
+    [
+        (True, [0, 0], 4, set()),
+        (False, [0, 0], 4, {"torque"}),
+        (True, [0, 0], 1, {"torque"}),
+        (True, [0, 5, 0], 4, {"torque"}),
+        (True, [0] * 70, 4, {"torque"}),
+    ],
+)
+def test_a_silent_servo_is_switched_off_only_just_after_it_was_limp(was_limp, steps, unheard, broken):
+    arm = Arm(powered=not was_limp).tick(dict.fromkeys(ALL, 2000)).move(*steps)
+    for _ in range(unheard):
+        arm.send()
+    assert arm.switch_off(0).broken() == broken
+
+
 def test_the_leader_gets_neither_a_goal_nor_torque():
     arm = Arm(powered=False).switch_off()
     assert not judge_leader(arm.packets)

@@ -1,5 +1,7 @@
 """A servo that has counted a turn which it does not report, whoever left it so."""
 
+import random
+
 import pytest
 
 from so101d.core.conditions import Condition
@@ -99,6 +101,62 @@ def test_a_sound_arm_that_is_adopted_in_full_swing_or_caught_falling_is_not_susp
     arm.tick(Verb.RELEASE)
     arm.run((ticks + 1) / 30)
     assert arm.drive_to(RAISED).state.fault is None
+
+
+def losing(arm, is_lost):
+    """The servos still hear. `is_lost` takes the number of the read, and the joint."""
+    read, first = arm.read, len(arm.outputs)
+    arm.read = lambda: tuple(
+        None if is_lost(len(arm.outputs) - first, joint) else each for joint, each in enumerate(read())
+    )
+    return arm
+
+
+@pytest.mark.parametrize(("rate", "speed"), [(30, 60), (4, 60), (30, 5)])
+@pytest.mark.parametrize("heard", [{0}, {0, 1, 2}, {0, 2, 7, 12}, {0, 5, 10}])
+def test_a_joint_that_falls_silent_is_switched_off_before_the_bus_is_given_up(heard, rate, speed):
+    arm = VirtualArm(rate_hz=rate, limits=LimitSettings(engage_deg_s=speed))
+    motor = arm["shoulder_pan"].motor
+    arm["shoulder_pan"].hide_turns(1)
+    start = motor.shaft
+    arm.tick()
+    losing(arm, lambda tick, joint: tick not in heard).tick(DRIVE)
+    while arm.state.watches[0].silent_for < rate / 2:
+        arm.tick()
+    assert not arm.torque()[0] and abs(motor.shaft - start) <= 10 * COUNTS_PER_DEGREE
+    assert "shoulder_pan" in arm.state.fault.message and "power off and on" in arm.state.fault.message
+
+
+def test_only_the_silent_joint_is_switched_off_and_it_can_be_resumed():
+    arm = VirtualArm()
+    arm.tick()
+    losing(arm, lambda tick, joint: joint == 3 and 1 < tick < 14).tick(DRIVE)
+    arm.run(1)
+    assert (arm.state.fault.condition, arm.torque()) == (Condition.UNCHECKED, [1, 1, 1, 0, 1, 1])
+    assert arm.drive_to().state.fault is None
+
+
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_a_short_stall_or_a_few_lost_replies_do_not_stop_the_start(seed):
+    chance = random.Random(seed).random
+    for is_lost in (lambda tick, _: seed < tick <= seed + 4, lambda tick, _: tick and chance() < 0.05):
+        assert losing(VirtualArm(), is_lost).drive_to().state.fault is None
+
+
+def test_a_joint_that_was_found_holding_is_not_dropped_for_silence():
+    arm = VirtualArm().drive_to()
+    arm.state = State()
+    losing(arm, lambda tick, joint: tick > 0).run(1)
+    assert (arm.state.fault, arm.torque()) == (None, [1] * 6)
+
+
+def test_a_weak_loaded_joint_that_unwinds_inward_from_outside_its_range():
+    arm = VirtualArm(build=KITS["5v-weak"])
+    arm["wrist_flex"].place(arm.rules.calibration.joints[3].range_max + 60)
+    arm["wrist_flex"].motor.falls_to = arm["wrist_flex"].motor.shaft
+    arm["wrist_flex"].hide_turns(1)
+    arm.tick()
+    assert_caught(arm, "wrist_flex", DRIVE)
 
 
 def test_a_sound_arm_waits_only_a_moment():
