@@ -13,12 +13,12 @@ from so101d.core.policy import Floats
 # In the values' own units. Owners' ranges differ by up to 30°, and the limiter clamps what is left.
 OVERSHOOT = 60
 _PAN, _LIFT, _ELBOW = 0, 1, 2
-_BENDING = slice(1, 4)
 _MAX_RADIANS = 3.3
-_MAX_GRIPPER_RADIANS = 2
 # The old shoulder_lift and elbow_flex ran from about 0 to 190, and were both near 180 at rest.
 _OLD_RANGE = (-45, 225)
 _OLD_FOLDED = 110
+# About 20 past the end of today's shoulder_lift, in degrees or in percent.
+_OLD_LIFT = 120
 
 _RADIANS = (
     "look like radians, so the arm would go to the middle of every range. Convert them to degrees, "
@@ -46,12 +46,17 @@ def doubt_about_motion(rows: ArrayLike, old_names: bool = False) -> str | None:
     return _OLD_DEGREES if _fit_old_range(values) and (old_names or _fold_as_of_old(values)) else None
 
 
-def doubt_about_pose(rows: ArrayLike, present: ArrayLike | None = None) -> str | None:
-    """For one pose, or the chunk that begins with it. `present` is the arm's own pose, in degrees."""
+def doubt_about_pose(rows: ArrayLike, present: ArrayLike | None = None, vouched: bool = False) -> str | None:
+    """For one pose, or the chunk that begins with it. `present` is the arm's own pose, in degrees.
+
+    One pose is weak evidence, so it does not count against units that their author has `vouched` for.
+    """
     values = _table(rows)
     here = None if present is None else _table(present)
     if _are_counts(values):
         return _COUNTS
+    if vouched:
+        return None
     if _fit_old_range(values) and _fold_as_of_old(values) and (here is None or not _fold_as_of_old(here)):
         return _OLD_DEGREES
     return _RADIANS if _is_radian_pose(values, here) else None
@@ -70,6 +75,8 @@ def doubt_about_range(
     )
     known = ends if present is None else np.vstack([ends, _table(present)])
     excess = np.maximum(known.min(axis=0) - values, values - known.max(axis=0))
+    # Any large number is a common way to say open or closed.
+    excess[:, GRIPPER] = 0
     row, joint = np.unravel_index(excess.argmax(), excess.shape)
     if excess[row, joint] <= OVERSHOOT:
         return None
@@ -78,7 +85,7 @@ def doubt_about_range(
     old = joint in (_LIFT, _ELBOW) and _fit_old_range(values)
     return (
         f"lie far outside this arm's calibration: {JOINTS[joint]} is {values[row, joint]:.4g}{where}, and "
-        f"its range is {low:.0f} to {high:.0f} {'percent' if joint == GRIPPER else units}. "
+        f"its range is {low:.0f} to {high:.0f} {units}. "
         + ("They may be in the old degrees, from before June 2025. " if old else "")
         + "Check their units, the order of the joints, and that the calibration covers the whole travel."
     )
@@ -100,21 +107,17 @@ def _fit_old_range(values: Floats) -> bool:
 
 def _fold_as_of_old(values: Floats) -> bool:
     """A policy that overshoots every joint is only sloppy, so the pan must be in range."""
-    folded = values[:, [_LIFT, _ELBOW]].min(axis=1) > _OLD_FOLDED
+    lift, elbow = values[:, _LIFT], values[:, _ELBOW]
+    folded = (np.minimum(lift, elbow) > _OLD_FOLDED) | ((lift > _OLD_LIFT) & (elbow > 0))
     return bool((folded & (np.abs(values[:, _PAN]) < 90)).any())
 
 
 def _is_radian_pose(values: Floats, here: Floats | None) -> bool:
-    """Small angles are also valid degrees, so this needs more evidence than their size."""
+    """Small angles are also valid degrees: people type round ones, and wave a joint or two around zero."""
     pose = values[0, :GRIPPER]
-    if np.abs(values[:, :GRIPPER]).max() > _MAX_RADIANS or (np.abs(pose[_BENDING]) >= 0.4).sum() < 2:
+    near = here is not None and np.abs(here[0, :GRIPPER]).max() < 10
+    if near or np.abs(values[:, :GRIPPER]).max() > _MAX_RADIANS or np.abs(pose).max() < 0.4:
         return False
-    if here is not None:
-        lying = here[0, :GRIPPER]
-        if np.abs(lying).max() < 10:
-            return False
-        if np.abs(pose - np.radians(lying)).max() < 0.3 and (pose % 1).any():
-            return True
-    # An arm that works at a table bends its elbow against its shoulder. People type round degrees.
-    typical = pose[_LIFT] * pose[_ELBOW] < 0 and np.abs(pose[_BENDING]).max() < 2
-    return bool(typical and (pose % 0.5).any() and np.abs(values[:, GRIPPER]).max() < _MAX_GRIPPER_RADIANS)
+    right_angles = np.isclose(np.abs(pose), np.pi / 2, atol=0.002).sum()
+    bent = np.count_nonzero(pose) >= 3 and np.ptp(pose) > 0
+    return bool(right_angles >= 2 or (bent and np.count_nonzero(values[0] % 1) >= 2))

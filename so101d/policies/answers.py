@@ -123,13 +123,17 @@ def _real_numbers(given: object, depth: int = 0) -> Floats:
             raise ValueError("it is too large")
         if all(type(each) in (float, int) for each in given):
             return np.array(given, dtype=np.float64)
+        if all(isinstance(each, bool | np.bool_) for each in given):
+            raise TypeError("it holds only booleans")
         return np.array([_real_numbers(each, depth + 1) for each in given])
     array = np.asanyarray(given)
     if np.ma.is_masked(array):
         raise BadAnswerError("it answered masked values, which are no more a target than NaN")
     if array.dtype == object and array.ndim:
         return _real_numbers(array.tolist(), depth + 1)
-    is_number = array.dtype.kind in "fiu" or (array.dtype == object and isinstance(given, numbers.Number))
+    # A boolean among numbers is a way to write 0 or 1.
+    kinds = "fiub" if depth and not array.ndim else "fiu"
+    is_number = array.dtype.kind in kinds or (array.dtype == object and isinstance(given, numbers.Number))
     if not is_number or isinstance(given, bytearray):
         raise TypeError(f"{type(given).__name__} holds no real numbers")
     return np.asarray(array, dtype=np.float64)

@@ -17,7 +17,7 @@ from so101d.core.joints import HEAVY_JOINTS, JOINTS, Pose, Units
 from so101d.core.launch import Config
 from so101d.core.messages import Chunk, Sample, TrialCall
 from so101d.core.plausibility import doubt_about_motion, doubt_about_pose, doubt_about_range
-from so101d.core.policy import Decline, Floats, Image, Observation, Policy, traits_of
+from so101d.core.policy import Decline, Floats, Image, Observation, Policy, Traits, traits_of
 from so101d.core.requests import PolicyChoice, next_seed
 from so101d.ipc.observer import Observer
 from so101d.policies.answers import MAX_ROWS, CheckedAnswer, ask, reset, spec_of
@@ -124,7 +124,13 @@ class Runner:
         except Decline:
             return
         subject = f"the policy's trial answer ({', '.join(f'{value:.4g}' for value in rows[0])})"
-        judge(subject, doubt_about_pose(rows, degrees) or doubt_about_range(rows, *arm, state))
+        # The units of a file or a server may be a mere default.
+        is_code = not isinstance(self._policy, Traits)
+        certain = doubt_about_pose(rows, degrees, vouched=True) or doubt_about_range(rows, *arm, state)
+        doubt = doubt_about_pose(rows, degrees, vouched=is_code and self._spec.units is not None)
+        if doubt and is_code and not certain:
+            doubt += f' If they are right, set the policy\'s `spec` to so101d.Spec(units="{self._units}").'
+        judge(subject, doubt or certain)
 
     def remember(self, sample: Sample) -> None:
         if self._samples and self._samples[-1].engagement != sample.engagement:

@@ -39,7 +39,9 @@ MASKED = np.ma.masked_array(np.arange(6.0), [0, 0, 1, 0, 0, 0])
         ["1"] * 6,
         np.array(["1"] * 6, dtype=object),
         bytearray(6),
-        [True, 0, 0, 0, 0, 0],
+        [True] * 6,
+        [[np.True_] * 6],
+        [np.ones(6, bool)],
         np.ones(6, bool),
         np.ones(6, "timedelta64[s]"),
         [None] * 6,
@@ -55,6 +57,7 @@ def test_what_only_converts_to_numbers_is_a_bad_answer(answer):
     "answer",
     [
         range(6),
+        [False, np.True_, 2, 3, 4, 5.0],
         np.ma.masked_array(np.arange(6)),
         list(np.arange(6, dtype=np.float32)),
         np.arange(6).astype(object),

@@ -10,6 +10,7 @@ from so101d.core.errors import InputError
 from so101d.core.launch import Config
 from so101d.core.messages import TrialCall
 from so101d.core.plausibility import doubt_about_motion, doubt_about_pose, doubt_about_range
+from so101d.core.policy import Traits
 from so101d.core.requests import PolicyChoice
 from so101d.core.settings import FollowerSettings, Settings
 from so101d.datasets.commit import commit
@@ -44,24 +45,50 @@ def answering(answer, **spec):
     return policy
 
 
-WRONG = [
+SUSPECT = [
     ([-0.14, -1.68, 1.74, 1.31, -0.11, 0.02], "radians"),
     ([0.3, 0.6, -0.9, 1.2, 0, 0.5], "radians"),
-    ([-8, 186, 180, 75, -6, 1], "old format"),
+    ([0, -1.57, 1.57, 1.57, -1.57, 30], "radians"),
+    ([0, -1.57, 1.57, 0, 0, 0], "radians"),
+    ([0.3, 0.45, 0.62, 1.1, -1.57, 0.8], "radians"),
+    ([0, -1.0, 1.0, 0.5, 0, 0.5], "radians"),
+    ([2 * math.sin(2 * joint) for joint in range(5)] + [0], "radians"),
     ([0, 130, 120, 80, 0, 10], "old format"),
+    ([5.2, 135.3, 100.1, 60.4, -3, 20], "old format"),
+]
+WRONG = [
+    ([-8, 186, 180, 75, -6, 1], "old (format|degrees)"),
     ([2048, 900, 3100, 2800, 2048, 2050], "raw encoder counts"),
     ([250, 0, 0, 0, 0, 30], "shoulder_pan is 250, and its range is"),
-    ([0, 0, 0, 0, 0, -100], "gripper is -100"),
 ]
 
 
-@pytest.mark.parametrize("units", ["degrees", "percent"])
+@pytest.mark.parametrize("units", [None, "degrees", "percent"])
 @pytest.mark.parametrize(("pose", "cause"), WRONG)
 def test_a_wrong_answer_or_start_pose_is_refused_with_its_cause(pose, cause, units):
-    with pytest.raises(InputError, match=f"trial answer.*{cause}"):
+    with pytest.raises(InputError, match=f"trial answer.*{cause}") as refusal:
         try_out(answering(pose, units=units))
+    assert "Spec(" not in str(refusal.value)
     with pytest.raises(InputError, match=f"start.pose.*{cause}"):
         try_out(answering(None, units=units, start_pose=pose))
+
+
+@pytest.mark.parametrize("units", ["degrees", "percent"])
+@pytest.mark.parametrize(("pose", "cause"), SUSPECT)
+def test_a_suspect_answer_is_refused_unless_the_users_own_code_states_its_units(pose, cause, units):
+    class FromFile(Traits):
+        spec = Spec(units=units)
+
+        def __call__(self, obs):
+            return pose
+
+    with pytest.raises(InputError, match=rf'trial answer.*{cause}.*Spec\(units="degrees"\)'):
+        try_out(answering(pose))
+    with pytest.raises(InputError, match=f"trial answer.*{cause}"):
+        try_out(FromFile())
+    with pytest.raises(InputError, match=f"start.pose.*{cause}"):
+        try_out(answering(None, units=units, start_pose=pose))
+    try_out(answering(pose, units=units))
 
 
 def test_the_state_in_radians_is_refused_whatever_the_gripper():
@@ -83,8 +110,11 @@ def test_a_dry_run_is_only_warned(caplog):
         answering([0] * 6),
         answering([0.7] * 6),
         answering([1, -2, 2, 1, 0, 0]),
-        answering([1.5, -0.5, 1, 0.5, 0, 1]),
-        answering([0.3, -1.2, 0.8, 0.6, 0, 30]),
+        answering([0, 1.68, -0.84, 0, 0, 0.5]),
+        answering([0.1, -0.2, 0.05, 0.3, 0, 30]),
+        answering([0, 0, 0, 0, 0, 255]),
+        answering([0, 0, 0, 0, 0, -100]),
+        answering(lambda obs: [0, 0, 0, 0, 0, obs.time > 1]),
         answering([-0.14, -1.68, 1.74, 1.31, -0.11, 0.02], action_space="delta"),
         answering(None),
         answering([150, -140, 130, 125, 200, 130]),
@@ -104,6 +134,7 @@ def test_every_real_episode_suits_every_real_arm(shared):
     assert (len(episodes), len(arms)) == (50, 7)
     for episode in episodes:
         assert not (doubt_about_motion(episode.actions) or doubt_about_pose(episode.actions[:30], REST))
+        assert not any(doubt_about_pose(row, REST) for row in episode.actions)
         for arm in arms:
             for units in ("degrees", "percent"):
                 assert doubt_about_range(episode.actions, arm, units) is None
