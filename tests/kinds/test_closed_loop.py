@@ -57,7 +57,7 @@ def test_an_arm_far_from_the_demonstrations_holds_and_the_operator_is_told(cli, 
     daemon.expect("declines, so the arm holds: the arm is far from every demonstration")
     wait_until(lambda: len(bench.follower.goals()) > 10)
     assert largest_step(bench.follower.goals()) == 0
-    assert daemon.stop() == 0
+    assert daemon.stop() == 1 and "never gave a target" in daemon.log
 
 
 def test_lookup_reports_that_it_never_hit(cli, bench, lines):

@@ -86,8 +86,10 @@ def _standing(s: Supervision) -> Iterator[str]:
     mode = Mode.IDLE if s.arm.mode == Mode.FAULT and s.arm.goals == NO_GOALS else s.arm.mode
     if not s.dry_run:
         yield _RESTING.get(mode, "The arm holds.")
-    if s.stop:
-        present = {each.condition for each in (s.arm.fault, *s.arm.findings) if each}
+    if s.arm.fault and mode != Mode.DISCONNECTED and not s.finishing:
+        yield s.arm.fault.message
+    elif s.stop:
+        present = {each.condition for each in s.arm.findings}
         gone = isinstance(s.stop.cause, Condition) and s.stop.cause not in present
         yield (
             f"It was stopped by this, which is over now: {s.stop.message.partition('. ')[0].rstrip('.')}."
