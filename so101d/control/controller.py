@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from msgspec.structs import replace
-
 from so101d.core.conditions import Finding, Severity
-from so101d.core.joints import Pose
+from so101d.core.joints import JOINTS, Pose
 from so101d.core.messages import Frames, PolicyUse
 from so101d.core.modes import new_stop, step
 from so101d.core.rules import Rules
@@ -39,8 +37,7 @@ class Feed(Protocol):
 class Controller:
     def __init__(self, rules: Rules, feeds: Mapping[str, Feed], state: State) -> None:
         self.state, self._rules, self._feeds = state, rules, feeds
-        # By feed, as of the last tick: why it could not drive.
-        self.obstacles: dict[str, Finding] = {}
+        self._moment: Moment
         self.feed: str | None = state.source if state.source in feeds else None
         # In a dry run the arm is not engaged, so this stands in for the engagement.
         self._rehearsal: int | None = None
@@ -50,22 +47,34 @@ class Controller:
         self, slot: int, now: float, sensed: Inputs, frames: Frames
     ) -> tuple[Inputs, PolicyUse | None]:
         """Takes the commands that are not void, and the target and findings of the feed in use."""
-        state = self.state
-        known = zip(sensed.readings, state.positions, strict=False)
-        positions = tuple([reading.position if reading else last for reading, last in known])
-        moment = Moment(slot, now, self._rehearsal or state.engagement, positions, frames, state.goals)
-        asking = bool((state.wants_targets or self._rehearsal) and sensed.connected and positions)
-        commands = self._admitted(sensed.commands, moment) if sensed.commands else ()
-        asking &= not any(
-            command.source or (command.verb == Verb.HOLD and self._rehearsal) for command in commands
+        state, commands, name = self.state, sensed.commands, self.feed
+        positions = tuple([each.position for each in sensed.readings if each])
+        if len(positions) < len(JOINTS):
+            known = zip(sensed.readings, state.positions, strict=False)
+            positions = tuple([reading.position if reading else last for reading, last in known])
+        self._moment = moment = Moment(
+            slot, now, self._rehearsal or state.engagement, positions, frames, state.goals
         )
-        name = next((each.feed for each in reversed(commands) if each.feed), self.feed)
+        asking = bool((state.wants_targets or self._rehearsal) and sensed.connected and positions)
+        if commands:
+            commands = self._admitted(commands)
+            asking &= not any(
+                each.source or (each.verb == Verb.HOLD and self._rehearsal) for each in commands
+            )
+            name = next((each.feed for each in reversed(commands) if each.feed), name)
         target, use = self._feeds[name].target(moment) if asking and name else (None, None)
-        found = {key: feed.findings(moment, asking and key == name) for key, feed in self._feeds.items()}
-        self.obstacles = {key: each for key, some in found.items() for each in some if _stops(each)}
+        findings = sensed.findings
         # With the arm in trouble, or the computer just woken, a feed's own trouble says nothing new.
-        own = found[name] if name and not any(map(_stops, sensed.findings)) else ()
-        return replace(sensed, target=target, commands=commands, findings=(*sensed.findings, *own)), use
+        if name and not any(map(_stops, findings)):
+            findings += tuple(self._feeds[name].findings(moment, asking))
+        return Inputs(sensed.connected, sensed.readings, target, commands, findings, sensed.volt_limits), use
+
+    def obstacles(self) -> dict[str, Finding]:
+        """By feed: why it could not drive. No goal depends on it, so it can wait until after the write."""
+        feeds = self._feeds.items()
+        return {
+            name: each for name, feed in feeds for each in feed.findings(self._moment, False) if _stops(each)
+        }
 
     def step(self, slot: int, inputs: Inputs) -> Output:
         before = self.state
@@ -80,19 +89,21 @@ class Controller:
                 self._rehearsal = -1 - command.id if command.feed and command.verb == Verb.HOLD else None
         return output
 
-    def _admitted(self, commands: Sequence[Command], moment: Moment) -> tuple[Command, ...]:
+    def _admitted(self, commands: Sequence[Command]) -> tuple[Command, ...]:
         """A hold undoes any motion that came with it, but could not undo a release."""
         hold = max((at for at, each in enumerate(commands) if each.verb == Verb.HOLD), default=0)
         live = (each for at, each in enumerate(commands) if at >= hold or each.verb != Verb.RELEASE)
-        return tuple(each for each in live if self._admits(each, moment))
+        return tuple(each for each in live if self._admits(each))
 
-    def _admits(self, command: Command, moment: Moment) -> bool:
+    def _admits(self, command: Command) -> bool:
         """Not one that was sent in ignorance of a stop, nor a feed that would only stop the present one."""
         if command.verb not in ENERGISING:
             return True
         if command.seen_slot is not None and command.seen_slot < self._stopped_in:
             return False
-        return not command.feed or not any(map(_stops, self._feeds[command.feed].findings(moment, False)))
+        return not command.feed or not any(
+            map(_stops, self._feeds[command.feed].findings(self._moment, False))
+        )
 
 
 def _stops(finding: Finding) -> bool:

@@ -97,7 +97,7 @@ class Loop:
         overrun = max(written - self._grid.start(planned + 1), 0.0)
         lost, corrupt = follower.take_failures()
         heard = tuple([command.id for command in commands])
-        state, feed, obstacles = controller.state, controller.feed, controller.obstacles
+        state, feed, obstacles = controller.state, controller.feed, controller.obstacles()
         return Tick(
             slot,
             woke,

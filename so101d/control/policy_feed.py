@@ -42,7 +42,7 @@ class PolicyFeed:
         self._missed = False
 
     def findings(self, moment: Moment, asked: bool) -> list[Finding]:
-        stale = self._old_cameras(moment, _STALE_SECONDS)
+        stale = self._last.cameras and self._old_cameras(moment, _STALE_SECONDS)
         found = [Finding(Condition.CAMERA_STALE, detail=", ".join(stale))] if stale else []
         return [*found, self._trouble] if asked and self._trouble else found
 

@@ -49,11 +49,11 @@ class Calibration(Struct, frozen=True):
         return tuple(joint.homing_offset for joint in self.joints)
 
     def to_values(self, counts: Iterable[float], units: Units) -> tuple[float, ...]:
-        return tuple(self.to_value(joint, count, units) for joint, count in enumerate(counts))
+        return tuple([self.to_value(joint, count, units) for joint, count in enumerate(counts)])
 
     def to_counts(self, values: Iterable[float], units: Units) -> tuple[float, ...]:
         """Neither rounded nor clamped: that is the limiter's job, and NaN must reach it."""
-        return tuple(self.to_count(joint, value, units) for joint, value in enumerate(values))
+        return tuple([self.to_count(joint, value, units) for joint, value in enumerate(values)])
 
     def to_value(self, joint: int, count: float, units: Units) -> float:
         entry = self.joints[joint]
@@ -140,6 +140,6 @@ class LeaderMap:
                 self._positions[joint], self._ages[joint] = reading.position - turns * TURN, 0
             elif age is not None:
                 self._ages[joint] = age + 1
-        if any(age is None or age > patience for age in self._ages):
+        if [age for age in self._ages if age is None or age > patience]:
             return None
         return self._follower.to_counts(self._leader.to_values(self._positions, self._units), self._units)

@@ -59,7 +59,7 @@ class Effort(Struct, frozen=True, array_like=True):
 
     def carried(self, direction: float) -> int:
         """The lesser of the two, since the movement that ends on an obstacle looks heavy."""
-        return max(min(load if direction > 0 else -load for load in self.loads), 0)
+        return max(min(self.loads) if direction > 0 else -max(self.loads), 0)
 
 
 def begin(joint: int, reading: Reading, goal: int) -> Effort:
@@ -104,7 +104,10 @@ def short_of_block(rules: Rules, joint: int, effort: Effort, target: float) -> f
 def ease(rules: Rules, joint: int, effort: Effort, position: int, goal: int, target: float | None) -> float:
     """What a joint with this last goal may be asked for. Without a target it holds."""
     held = goal if effort.resume is None else effort.resume
-    wanted = short_of_block(rules, joint, effort, held if target is None else target)
+    wanted = held if target is None else target
+    if not (effort.blocked or effort.timers):
+        return wanted
+    wanted = short_of_block(rules, joint, effort, wanted)
     if _timer_exceeds(rules, effort, _RELIEF_SECONDS):
         slack = _RELIEVED_GRIP if joint == GRIPPER else 0
         return min(max(wanted, position - slack), position + slack)

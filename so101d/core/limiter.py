@@ -13,7 +13,7 @@ LEAD, RANGE, SPEED, EASED = 1, 2, 4, 8
 
 def usable(target: Any) -> bool:
     try:
-        return len(target) == len(JOINTS) and all(math.isfinite(value) for value in target)
+        return len(target) == len(JOINTS) and all(map(math.isfinite, target))
     except (TypeError, OverflowError):
         return False
 

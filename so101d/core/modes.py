@@ -1,5 +1,8 @@
 """The state machine. `step` is pure, so a log of its inputs replays to the same goals."""
 
+from functools import partial
+from itertools import count
+
 from msgspec.structs import replace
 
 from so101d.core import motion, protection
@@ -81,15 +84,14 @@ def _observe(rules: Rules, state: State, inputs: Inputs) -> State:
     adopting = state.mode == Mode.DISCONNECTED
     # The caller names the servos that it could not identify. The others must all be heard.
     absent = motion.unknown_joints(replace(state, findings=inputs.findings)) if adopting else ()
-    heard = all(reading or joint in absent for joint, reading in enumerate(inputs.readings))
-    if not inputs.connected or (adopting and not heard):
+    heard = not adopting or all(each or joint in absent for joint, each in enumerate(inputs.readings))
+    if not inputs.connected or not heard:
         lost = next((each for each in inputs.findings if each.condition == Condition.FOLLOWER_LOST), None)
         stopped_by = lost if state.mode in DRIVEN else state.stopped_by
         return replace(disconnect(state), findings=inputs.findings, stopped_by=stopped_by)
     state, limp = _adopt(state, inputs) if not state.positions else (state, ())
     watches = tuple(
-        protection.observe(rules, joint, *seen)
-        for joint, seen in enumerate(zip(state.watches, inputs.readings, state.goals, strict=True))
+        map(partial(protection.observe, rules), count(), state.watches, inputs.readings, state.goals)
     )
     findings = (*inputs.findings, *limp, *protection.findings(rules, watches, inputs.volt_limits))
     return replace(state, watches=watches, findings=tuple(dict.fromkeys(findings)))

@@ -35,16 +35,16 @@ def move(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
     if state.wants_targets and inputs.target is not None and not limiter.usable(inputs.target):
         state = replace(state, findings=(*state.findings, Finding(Condition.BAD_TARGET)))
     target = _target(rules, state, inputs)
-    blocked = any(watch.eased for watch in state.watches[:GRIPPER])
+    blocked = [watch for watch in state.watches[:GRIPPER] if watch.effort and watch.effort.blocked]
     if state.mode == Mode.ACTIVE and (target is None or blocked):
         state = replace(state, mode=Mode.ENGAGING, caught_up=frozenset())
 
     goals, limited = _limited_goals(rules, state, inputs, target)
     starting = [joint for joint in goals if state.goals[joint] is None]
-    after = tuple(goals.get(joint, goal) for joint, goal in enumerate(state.goals))
+    after = tuple([goals.get(joint, goal) for joint, goal in enumerate(state.goals)])
     steady = after == state.goals and not (state.mode in (*DRIVEN, Mode.PARKING) and target is None)
     state = replace(state, goals=after, steady_for=state.steady_for + 1 if steady else 0)
-    if target is not None and any(watch.effort and watch.effort.recovering_for for watch in state.watches):
+    if target is not None and [each for each in state.watches if each.effort and each.effort.recovering_for]:
         state = replace(state, watches=tuple(map(_update_resume, state.watches, after, target)))
 
     if state.mode == Mode.ENGAGING and target is not None:
@@ -167,7 +167,7 @@ def _limited_goals(
     for joint, (last, watch, reading) in enumerate(
         zip(state.goals, state.watches, inputs.readings, strict=True)
     ):
-        if last is not None and reading and _restarted_astray(reading):
+        if last is not None and reading and reading.rebooted and _is_astray(reading):
             goals[joint] = reading.position
         if not (reading or hiccup) or not watch.takes_goals:
             continue
@@ -194,9 +194,9 @@ def _limited_goals(
     return goals, tuple(limited)
 
 
-def _restarted_astray(reading: Reading) -> bool:
+def _is_astray(reading: Reading) -> bool:
     """It restarted just before a goal, which switched it on, and it is on its way with nothing to slow it."""
-    return reading.rebooted and reading.torque and abs(reading.goal - reading.position) > effort.HOLDING_ERROR
+    return reading.torque and abs(reading.goal - reading.position) > effort.HOLDING_ERROR
 
 
 def _speed_caps(rules: Rules, state: State, inputs: Inputs, goals: dict[int, int]) -> dict[int, int]:

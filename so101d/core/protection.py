@@ -56,12 +56,10 @@ def observe(rules: Rules, joint: int, watch: Watch, reading: Reading | None, goa
         condition: watch.symptoms.get(condition, head_start) + 1
         for condition in _symptoms(rules, joint, watch, reading, goal)
     }
-    last, watch = watch.last or reading, replace(watch, last=reading, silent_for=0, symptoms=symptoms)
     if goal is None:
-        return watch
-    watch = replace(watch, driven_for=watch.driven_for + 1)
-    if watch.effort:
-        return replace(watch, effort=effort.track(rules, joint, watch.effort, last, reading, goal))
+        return Watch(reading, symptoms=symptoms)
+    tracked = watch.effort and effort.track(rules, joint, watch.effort, watch.last or reading, reading, goal)
+    watch = Watch(reading, 0, watch.driven_for + 1, symptoms, watch.probation, tracked)
     if not watch.probation or Condition.RUNAWAY in symptoms:
         return watch
     probation = hidden_turn.advance(rules, joint, watch.probation, reading, goal)
@@ -88,7 +86,7 @@ def findings(rules: Rules, watches: Sequence[Watch], volt_limits: Sequence[tuple
         for condition in watch.symptoms:
             if _lasts(rules, watch, condition):
                 joints.setdefault(condition, []).append(joint)
-        if watch.eased and joint != GRIPPER:
+        if watch.effort and watch.effort.blocked and joint != GRIPPER:
             joints.setdefault(Condition.BLOCKED, []).append(joint)
         if watch.silent_for >= patience:
             joints.setdefault(Condition.SILENT, []).append(joint)

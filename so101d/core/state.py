@@ -114,7 +114,7 @@ class State(Struct, frozen=True, array_like=True):
     @property
     def positions(self) -> Pose:
         """The last known position of each joint. Empty until all have answered."""
-        known = tuple(watch.last.position for watch in self.watches if watch.last)
+        known = tuple([watch.last.position for watch in self.watches if watch.last])
         return known if len(known) == len(JOINTS) else ()
 
 

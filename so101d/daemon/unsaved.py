@@ -1,6 +1,7 @@
 """Remembers the datasets that this arm records to, so that the next daemon can name unsaved episodes."""
 
-import hashlib
+import os
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,4 +49,4 @@ class Unsaved(Host):
 
 
 def _name(path: str) -> str:
-    return hashlib.sha256(path.encode(errors="replace")).hexdigest()[:16]
+    return f"{zlib.crc32(os.fsencode(path)):08x}"

@@ -98,7 +98,8 @@ class Narrator:
                 f"stage {stage} took {getattr(tick.stages, stage) * 1e3:.1f} ms"
             )
             self.say(Note(logging.WARNING, text, "overruns"), _LINES_PER_WINDOW)
-        self._tell_findings(state)
+        if state.findings or self._findings:
+            self._tell_findings(state)
         # Ramping again after each gap in the targets is routine, and said only the first time.
         routine = state.mode in DRIVEN and state.engagement == self._caught_up_in
         if state.mode == Mode.ACTIVE:

@@ -23,6 +23,7 @@ class Bus:
     def __init__(self, path: str, baud: int = registers.BAUD_RATES[0]) -> None:
         self._packets = _packet_handler()
         self.port = Port(path, baud)
+        self._last_read: tuple[object, bytes] = (None, b"")
         self.tally = FailureCounts()
 
     def __enter__(self) -> "Bus":
@@ -78,7 +79,13 @@ class Bus:
         """A read of one block from several servos, to hand to `transact`."""
 
         def send(asked: list[int]) -> None:
-            self._packets.syncReadTx(self.port, address, length, asked, len(asked))
+            # Each tick asks the same, and the SDK builds a packet slowly.
+            if (question := (address, length, asked)) == self._last_read[0]:
+                self.port.clearPort()
+                self.port.writePort(self._last_read[1])
+            else:
+                self._packets.syncReadTx(self.port, address, length, asked, len(asked))
+                self._last_read = question, self.port.last_sent
 
         return Exchange(self.port, send, ids, length, self.tally)
 

@@ -47,7 +47,9 @@ def _follower_reading(block: bytes) -> Reading | None:
     torque, acceleration, goal, cap, position, load, decivolts, celsius, status = _FOLLOWER.unpack_from(block)
     if position > MAX_COUNT:
         return None
-    goal, load, cap = reg.GOAL_POSITION.signed(goal), reg.LOAD.signed(load), reg.GOAL_VELOCITY.signed(cap)
+    if goal | cap > MAX_COUNT:
+        goal, cap = reg.GOAL_POSITION.signed(goal), reg.GOAL_VELOCITY.signed(cap)
+    load = reg.LOAD.signed(load)
     return Reading(position, goal, torque == 1, load, decivolts, celsius, status, cap, acceleration == 0)
 
 

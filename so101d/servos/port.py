@@ -51,7 +51,9 @@ class Latency:
             self._samples.clear()
         self.unanswered = self.overdue = self.was_overdue = False
         self._samples.append(seconds)
-        self._estimate()
+        # One more quick reply changes nothing for a quick adapter.
+        if seconds > QUICK_SECONDS or self.allowed > QUICK_SECONDS:
+            self._estimate()
 
     def timed_out(self) -> None:
         self.unanswered, self.was_overdue, self.overdue = True, self.overdue, False
@@ -155,7 +157,7 @@ class Port:
         except _FAILURES:
             raise self._lost() from None
 
-    def writePort(self, packet: list[int]) -> int:  # noqa: N802
+    def writePort(self, packet: list[int] | bytes) -> int:  # noqa: N802
         self.last_sent = bytes(packet)
         try:
             written = os.write(self._descriptor, self.last_sent)

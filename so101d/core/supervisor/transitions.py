@@ -25,6 +25,8 @@ def supervise(state: Supervision, event: m.Event, now: float) -> tuple[Supervisi
     turn = _Turn(s := copy(state), now)
     turn.take(event)
     turn.advance()
+    if s.job is state.job and s.orders is state.orders:
+        return s, turn.effects
     before, after = state.parts, s.parts
     closed = [m.Close(part) for part in before if part not in after]
     if closed:
@@ -91,17 +93,22 @@ class _Turn(Orders):
         if s.timer_at is not None and s.progress and s.progress.phase == "starting":
             asked_at, s.timer_at = s.timer_at, None
             self.admit(Request("resume", asked_at), "daemon")
-        if (recording := s.recording) and (
-            end := next((o for o in s.orders if o.request.command == "end"), None)
-        ):
-            # It needs no answer from the recorder, which may be dead.
-            self.settle(end, None)
-            self._end_part(recording, None)
-            s.held &= recording.id != FIRST
-        self.send_what_can_go()
-        never_met = s.tick and s.arm.mode == Mode.DISCONNECTED and not s.arm.source
-        if s.over and (not s.held or s.arm.mode == Mode.IDLE or never_met):
-            self._finish(Verb.FINISH)
+        if s.orders:
+            self._end_recording_if_asked()
+            self.send_what_can_go()
+        if s.over:
+            never_met = s.tick and s.arm.mode == Mode.DISCONNECTED and not s.arm.source
+            if not s.held or s.arm.mode == Mode.IDLE or never_met:
+                self._finish(Verb.FINISH)
+
+    def _end_recording_if_asked(self) -> None:
+        """That needs no answer from the recorder, which may be dead."""
+        s = self.s
+        for order in s.orders:
+            if order.request.command == "end" and (recording := s.recording):
+                self.settle(order, None)
+                self._end_part(recording, None)
+                s.held &= recording.id != FIRST
 
     def _start(self, event: m.Start) -> None:
         """Its parts join the job at once, so that after a stop they wait for `resume`."""
@@ -122,8 +129,8 @@ class _Turn(Orders):
                 self.heard(order, tick)
         if cause := new_stop(before, tick.state):
             self._interrupt(Stop(cause.condition, cause.message), hold=False)
-        elif s.driven and s.job.source == Source.POLICY:
-            s.job = replace(s.job, afresh=tick.state.approach is not None)
+        elif s.job.source == Source.POLICY and s.driven and s.job.afresh != bool(tick.state.approach):
+            s.job = replace(s.job, afresh=not s.job.afresh)
         if tick.state.finishing:
             self._finish(Verb.FINISH)
         elif s.finishing:

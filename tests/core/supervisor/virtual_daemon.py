@@ -136,7 +136,7 @@ class VirtualDaemon:
                 (),
                 use,
                 **seen,
-                obstacles=controller.obstacles,
+                obstacles=controller.obstacles(),
             )
         )
 
