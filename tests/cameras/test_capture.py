@@ -180,6 +180,7 @@ def test_a_control_that_the_device_ignores_is_reported(usb, stuck, complaint):
 
 
 @pytest.mark.parametrize("rotation", [0, 180])
+@pytest.mark.slow
 def test_a_camera_that_comes_back_as_another_gives_no_frames(usb, tmp_path, rotation):
     descriptor, reference, usb.frames = create_ring(64 * 48 * 3), tmp_path / "up.ppm", 100
     up, side = draw("up", REST), draw("side", REST)

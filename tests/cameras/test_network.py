@@ -64,6 +64,7 @@ def phone():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_reader_that_has_fallen_behind_gets_the_newest_frame(phone):
     def send(picture):
         phone.picture, enough = picture, phone.sent + 10

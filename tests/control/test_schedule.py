@@ -40,6 +40,7 @@ def run(monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_an_hour_does_not_drift(run):
     slot, moment = run(lambda slot: 0.003 + slot % 7 * 0.004, 108_000)[-1]
     assert slot == 108_000

@@ -32,6 +32,8 @@ from tests.datasets.samples import (
     write_journal,
 )
 
+pytestmark = pytest.mark.slow
+
 DATA = Path(__file__).parent / "data"
 THEIR_CAMERAS = {"up": (320, 240), "side": (320, 240)}
 

@@ -21,6 +21,8 @@ from so101d.datasets.summary import summarize
 from so101d.datasets.transaction import recover
 from tests.datasets.samples import before_each_step, contents, record, write_journal
 
+pytestmark = pytest.mark.slow
+
 A, B, C = [0, 1, 2], [10, 11, 12, 13], [20, 21]
 
 
@@ -43,7 +45,6 @@ def link_away(path, target):
 
 
 @pytest.mark.parametrize("folder", ["data", "videos", "meta", "data/chunk-000"])
-@pytest.mark.slow
 def test_a_linked_folder_refuses_a_drop_and_takes_episodes(root, tmp_path, monkeypatch, folder):
     link_away(root / folder, tmp_path / "far")
     before = files(tmp_path)
@@ -144,7 +145,6 @@ def test_a_drop_does_not_delete_a_stray_file(root):
 
 @pytest.mark.parametrize("lost", ["data/*/*", "videos/*/*/*"])
 @pytest.mark.parametrize("step", ["meta/episodes", "stats.json", "info.json"])
-@pytest.mark.slow
 def test_a_half_saved_episode_that_loses_a_file_is_made_again(root, step, lost):
     def kill(name, arguments):
         if name == "replace" and step in str(arguments[1]):

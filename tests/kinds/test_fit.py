@@ -15,6 +15,8 @@ from so101d.kinds.fit_inputs import episodes_in
 from so101d.kinds.policy_file import read_fitted
 from tests.kinds.sweeps import fitted_policy, line, pose
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_foreign_dataset_needs_units_and_the_policy_keeps_them(cli, tape, tmp_path):
     command = "fit", tape, "--kind", "nearest", "--out", "tape"
@@ -94,7 +96,6 @@ def short_training(monkeypatch):
 
 
 @pytest.mark.parametrize(("space", "history"), [("absolute", 0), ("delta", 3)])
-@pytest.mark.slow
 def test_mlp_learns_a_chunk_in_either_action_space(short_training, space, history):
     policy = fitted_policy([line(0), line(1, lift=2)], "mlp", action_space=space, history=history, horizon=4)
     earlier = np.reshape([pose(30 - ago, 2) for ago in range(history, 0, -1)], (-1, 6))

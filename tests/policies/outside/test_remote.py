@@ -169,6 +169,7 @@ def test_only_the_first_call_may_take_long(stock, clock):
         policy(SEEN)
 
 
+@pytest.mark.slow
 def test_a_server_that_stops_reading_cannot_block_the_send(running):
     finished = threading.Event()
 
