@@ -18,6 +18,14 @@ def pytest_configure(config):
         sys.addaudithook(_skip_at_a_process)
 
 
+def pytest_ignore_collect(collection_path, config):
+    """Importing the physics, the browser and the training libraries would take seconds."""
+    if config.getoption("fast") and collection_path.match("test_*.py"):
+        text = collection_path.read_text()
+        return "\npytestmark = pytest.mark.slow" in text or "\nfrom playwright" in text or None
+    return None
+
+
 def pytest_collection_modifyitems(config, items):
     if config.getoption("fast"):
         items[:] = [

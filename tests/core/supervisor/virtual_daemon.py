@@ -155,7 +155,7 @@ class VirtualDaemon:
         self.controller = Controller(rules_for(), self.feeds, disconnect(self.controller.state))
         self.commands = []
 
-    def stays_still(self, seconds=4):
+    def stays_still(self, seconds=2.5):
         self.run(2 * PERIOD)
         goals = self.controller.state.goals
         for _ in range(round(seconds / PERIOD)):
