@@ -8,12 +8,10 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from so101d.core.calibration import Calibration
-from so101d.core.effort import HOLDING_ERROR
 from so101d.core.errors import InputError
-from so101d.core.joints import HEAVY_JOINTS, JOINTS, Pose, Units
+from so101d.core.joints import JOINTS, Pose, Units
 from so101d.core.launch import Config
 from so101d.core.messages import Chunk, Sample, TrialCall
 from so101d.core.plausibility import doubt_about_motion, doubt_about_pose, doubt_about_range
@@ -21,6 +19,7 @@ from so101d.core.policy import Decline, Floats, Image, Observation, Policy, Trai
 from so101d.core.requests import PolicyChoice, next_seed
 from so101d.ipc.observer import Observer
 from so101d.policies.answers import MAX_ROWS, CheckedAnswer, ask, reset, spec_of
+from so101d.policies.staying import Staying
 
 # Far outside any range, yet safe to scale.
 _LARGEST = 1e6
@@ -47,15 +46,6 @@ class _WatchedImages(Mapping[str, Image]):
         return len(self._images)
 
 
-def _without_sag(rows: Floats, unchanged: NDArray[np.bool_], sample: Sample) -> Floats:
-    """A joint that is told to stay keeps its goal. Its position is lower by the sag, so it would sink."""
-    for joint in map(JOINTS.index, HEAVY_JOINTS):
-        goal = sample.goals[joint]
-        if goal is not None and abs(goal - sample.positions[joint]) <= HOLDING_ERROR:
-            rows[unchanged[:, joint], joint] = goal
-    return rows
-
-
 class Runner:
     def __init__(
         self,
@@ -75,6 +65,7 @@ class Runner:
         self._seed = choice.seed
         self._engagement: int | None = None
         self._needs_reset = False
+        self._staying = Staying()
         self._samples: deque[Sample] = deque(maxlen=int(spec.history / choice.speed) + 2)
         if spec.rate_hz is not None and abs(spec.rate_hz - self._rate) > 0.01 * self._rate:
             raise InputError(
@@ -150,12 +141,14 @@ class Runner:
         if self._needs_reset:
             reset(self._policy, np.random.default_rng(self._seed))
             self._needs_reset = False
-        state = observation.state.copy()
         answer = self._ask(observation)
-        rows = self._slowed(answer.rows)
+        rows = self._in_counts(self._slowed(answer.rows))
+        # Demonstrated actions are goals already, even where one meets the position.
+        if self.traits.demonstrated is None:
+            self._staying.keep_goals(rows, sample)
         return replace(
             self.no_answer(),
-            rows=_without_sag(self._in_counts(rows), rows == state, sample).tolist(),
+            rows=rows.tolist(),
             seconds=time.monotonic() - started,
             probability=answer.probability,
             source=answer.source,
