@@ -15,7 +15,7 @@ _URL = re.compile(
 # The first @ that a host follows ends the password. A later one belongs to the query or the options.
 _FROM_HOST = re.compile(r"(?:^|@)((?:\[[^\]@]*\]|[^/?#@:]*)(?::\d+)?(?:/[^?#@]*)?(?:[?#].*)?)$")
 _SECRET_OPTION = re.compile(r"[\w-]*(token|secret|password|auth|api.?key)[\w-]*=|key=", re.IGNORECASE)
-_BARE_URL = re.compile(r"^[^@]*:[^@]*@|\?[\w-]+=")
+_BARE_URL = re.compile(r"^(?:[^@/]*:[^@]*|[^@]*:[^@/]*)@|\?[\w-]+=")
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 
 

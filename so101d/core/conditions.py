@@ -148,8 +148,8 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
     ),
     Condition.UNCHECKED: (
         Severity.FAULT,
-        "{joints} stopped answering just after torque came on, and was told to switch off, since it could "
-        "be turning unseen. Check the cables and the supply. If it moved, switch the power off and on.",
+        "Replies from {joints} stopped just after torque came on. Against an unseen turn, torque there was "
+        "told to go off. Check the cables and the supply. If anything moved, switch the power off and on.",
     ),
     Condition.PARK_BLOCKED: (Severity.FAULT, "The way to the rest pose is blocked at {joints}. Clear it."),
     Condition.REST_OUT_OF_RANGE: (

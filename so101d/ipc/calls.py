@@ -3,6 +3,7 @@
 import os
 import socket
 from collections.abc import Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import msgspec
@@ -63,9 +64,16 @@ def _exchange(address: str, request: Request) -> tuple[socket.socket, Any, Seque
     return connection, answer.result, descriptors
 
 
+def _plain_number(value: object) -> float:
+    """NumPy's numbers, without importing NumPy."""
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    raise InputError(f"A command cannot hold a {type(value).__name__}. Give text or a number.")
+
+
 def _converse(connection: socket.socket, address: str, request: Request) -> tuple[Answer, Sequence[int]]:
     try:
-        line = msgspec.json.encode(request) + b"\n"
+        line = msgspec.json.encode(request, enc_hook=_plain_number) + b"\n"
     except UnicodeEncodeError:
         raise InputError("The command holds text that is not valid UTF-8. Type it again.") from None
     if len(line) > MAX_CALL_BYTES:

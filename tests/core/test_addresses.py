@@ -39,7 +39,9 @@ def test_other_text_stays(text):
     [
         ("u:SECRET@host:1/?token=SECRET", "host:1/"),
         ("ws:/u:SECRET@host", "host"),
+        ("ws//u:SECRET@host", "host"),
         ("host:1/?token=SECRET", "host:1/"),
+        ("runs/2026-01-01T10:30/model@best.onnx", "runs/2026-01-01T10:30/model@best.onnx"),
         ("/home/me@work/wave.py:wave", "/home/me@work/wave.py:wave"),
     ],
 )

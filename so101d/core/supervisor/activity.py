@@ -60,7 +60,7 @@ def headline(s: Supervision, for_log: bool = False) -> str:
     if s.ended and s.ended != s.stop and not s.finishing:
         said.append(s.ended.message)
     if waiting := _order_awaits(s):
-        said.append(f"Waiting for {waiting}{'' if s.arm.mode in DRIVEN else '; then the arm will move'}.")
+        said.append(f"Waiting for {waiting}{'; then the arm will move' * _will_move(s)}.")
     elif s.timer_at is not None and countdown(s) is not None:
         said.append("After the reset the arm will move by itself.")
     elif s.over and not s.finishing:
@@ -68,6 +68,11 @@ def headline(s: Supervision, for_log: bool = False) -> str:
     elif s.stop and s.timer_at is None and not s.orders and not _refusal(s, "resume"):
         said.append(f"Resume{' (key c, or `so101d ctl resume`)' * for_log} starts {_resumption(s)}.")
     return " ".join(said)
+
+
+def _will_move(s: Supervision) -> bool:
+    policy = s.loading or (s.job.policy if s.job.source == Source.POLICY else None)
+    return s.arm.mode not in DRIVEN and not s.dry_run and not (policy and policy.choice.dry_run)
 
 
 def _driving(s: Supervision, for_log: bool) -> str:
@@ -132,6 +137,8 @@ def _resumption(s: Supervision) -> str | None:
     job = plan(s, Order(s.last_id + 1, Request("resume", 0)))
     if job.source != Source.POLICY:
         return f"following {_name(job)}"
+    if job.policy and job.policy.choice.dry_run:
+        return f"a dry run of {_name(job)}"
     has_start = job.afresh and job.policy and s.starts.get(job.policy.id)
     return f"{_name(job)}, from {'its start pose' if has_start else 'where the arm is'}"
 

@@ -71,6 +71,10 @@ def _record(s: Supervision, order: Order) -> Job:
     if policy is None:
         _require_leader(s)
     recording = order.part if isinstance(order.part, RecordingPart) else None
+    if recording and recording.policy != policy:
+        raise Error(
+            f"Nothing was recorded: {recording.policy or 'the leader'} no longer drives. Start it again."
+        )
     afresh = s.job.afresh or not s.driven
     return replace(s.job, source=s.job.source or Source.LEADER, recording=recording, afresh=afresh)
 

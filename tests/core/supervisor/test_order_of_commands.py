@@ -347,3 +347,23 @@ def test_a_dry_run_asks_the_policy_and_moves_nothing():
     daemon.do("hold")
     daemon.run(PERIOD)
     assert daemon.s.tick.inputs.target is None
+
+
+def test_a_dry_run_never_says_that_the_arm_will_move():
+    daemon = VirtualDaemon()
+    daemon.ask("policy", replace(OPTIONS["policy"], dry_run=True))
+    assert daemon.status.activity.endswith("to load.")
+    daemon.get_ready()
+    daemon.run(0.5)
+    daemon.do("hold")
+    assert daemon.status.resumes == "a dry run of the policy wave"
+
+
+def test_a_recording_of_a_replay_that_ends_first_does_not_fall_to_the_leader():
+    daemon = after("replay")
+    asked = daemon.ask("record")
+    daemon.report(m.PartEnded(daemon.s.job.policy, None))
+    daemon.get_ready()
+    daemon.run(0.5)
+    assert "no longer drives" in str(daemon.replies[asked])
+    assert daemon.stays_still() and not daemon.running
