@@ -56,7 +56,11 @@ def _handback(s: Supervision, order: Order) -> Job:
 
 def _policy(s: Supervision, order: Order) -> Job:
     _require_no_recording(s, order)
-    return Job(Source.POLICY, order.part if isinstance(order.part, PolicyPart) else None, afresh=True)
+    policy = order.part if isinstance(order.part, PolicyPart) else None
+    if policy is None:
+        # `status` asks without a policy, and must give the same answer.
+        _free_feed(s)
+    return Job(Source.POLICY, policy, afresh=True)
 
 
 def _record(s: Supervision, order: Order) -> Job:
@@ -138,10 +142,7 @@ def plan(s: Supervision, order: Order) -> Job:
 def part_for(s: Supervision, id: int, options: object) -> Part | None:
     """A new policy loads beside the present one, which goes on if the new one fails."""
     if isinstance(options, PolicyChoice):
-        taken = [part.feed for part in s.parts if isinstance(part, PolicyPart)]
-        for feed in (feed for feed in POLICY_FEEDS if feed not in taken):
-            return PolicyPart(id, options, feed)
-        raise Error("Other policies are still loading. Wait for them, or cancel them with `hold`.")
+        return PolicyPart(id, options, _free_feed(s))
     if not isinstance(options, RecordingOrder):
         return None
     if not options.task.strip():
@@ -184,6 +185,13 @@ def awaited(s: Supervision, order: Order, job: Job) -> str | None:
     if job.recording and s.progress is None:
         return f"the checks of {job.recording.order.dataset}"
     return s.unready
+
+
+def _free_feed(s: Supervision) -> str:
+    taken = [part.feed for part in s.parts if isinstance(part, PolicyPart)]
+    for feed in (feed for feed in POLICY_FEEDS if feed not in taken):
+        return feed
+    raise Error("Other policies are still loading. Wait for them, or cancel them with `hold`.")
 
 
 def _require_leader(s: Supervision) -> None:

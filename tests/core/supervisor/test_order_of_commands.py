@@ -367,3 +367,10 @@ def test_a_recording_of_a_replay_that_ends_first_does_not_fall_to_the_leader():
     daemon.run(0.5)
     assert "no longer drives" in str(daemon.replies[asked])
     assert daemon.stays_still() and not daemon.running
+
+
+def test_status_does_not_offer_a_policy_while_two_are_loading():
+    daemon = after("policy")
+    daemon.ask("policy")
+    daemon.ask("replay")
+    assert daemon.status.refusals["policy"] == daemon.do("policy")

@@ -142,6 +142,11 @@ class Commanding(RuleBasedStateMachine):
             isinstance(part, m.PolicyPart) for part in self.daemon.running
         )
 
+    @invariant()
+    def a_recording_names_what_drives(self):
+        job = self.daemon.s.job
+        assert not job.recording or job.recording.policy == (job.policy and job.policy.choice)
+
     def teardown(self):
         """In the end each command has its reply, and what drives is what the status says."""
         if daemon := getattr(self, "daemon", None):
