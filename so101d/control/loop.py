@@ -28,6 +28,7 @@ from so101d.servos.exchange import transact
 _MAIN_SILENCE_SECONDS = 5.0
 # The cameras need a moment after a suspension, and are not to blame.
 _WAKING_SECONDS = 1.0
+_STALL_SECONDS = 0.05
 _GARBAGE_THRESHOLD = 2000
 _SHORTEST_IDENTIFY_SECONDS = 0.006
 
@@ -84,6 +85,7 @@ class Loop:
         troubles += follower.findings() or tuple(self._leader.health() if self._leader else ())
         sensed = Inputs(follower.connected, readings, None, commands, troubles, follower.volt_limits)
         inputs, policy = controller.choose(slot, read, sensed, frames)
+        inputs = self._fresh(inputs)
         chosen = time.monotonic()
 
         output = controller.step(slot, inputs)
@@ -157,6 +159,13 @@ class Loop:
         if self._leader:
             self._leader.update(self._leader.arm.readings(exchanges[1]))
         return self._follower.readings(exchanges[0])
+
+    def _fresh(self, inputs: Inputs) -> Inputs:
+        """During a stall a servo may have tripped and fallen, and its old goal would throw it back."""
+        sensed_at = self._awake_at
+        while (now := lived_seconds()) - sensed_at > self._grid.period + _STALL_SECONDS:
+            sensed_at, inputs = now, replace(inputs, readings=self._read())
+        return inputs
 
     def _publish(self, tick: Tick) -> None:
         encoded = Raw(msgpack.encode(tick))

@@ -8,6 +8,8 @@ import pytest
 
 from so101d import Client
 from so101d.servos import registers as reg
+from so101d.sim.faults import inject
+from tests.chaos.witness import listen
 from tests.rig import ENGAGE_STEP, largest_step, wait_until
 from tests.stalls import SAFETY
 
@@ -114,6 +116,26 @@ def test_a_fault_holds_through_a_stop_and_is_the_exit_message(bench, raised):
     assert teleop.stop() == 1
     assert "error: shoulder_pan has tripped its overload protection" in teleop.log
     assert bench.follower.torque() == [1] * 6, SAFETY
+
+
+def test_a_servo_that_trips_while_a_tick_is_stalled_is_not_switched_on_again(bench, raised):
+    teleop = raised()
+    control, chain = teleop.child("control"), bench.follower.chain
+
+    def freeze_in_a_read(request):
+        if not any(request.writes()):
+            chain.on_request = lambda _: None
+            control.suspend()
+
+    chain.on_request = freeze_in_a_read
+    wait_until(lambda: control.status() == "stopped")
+    time.sleep(0.2)
+    inject(bench.rig, "elbow_flex trip")
+    packets = listen(bench.follower)
+    control.resume()
+    wait_until(lambda: len(packets) > 20)
+    assert not any(packet.powered[2] for packet in packets), SAFETY
+    teleop.expect("Mode: fault")
 
 
 def test_heat_parks_the_arm(bench, raised):
