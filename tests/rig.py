@@ -147,7 +147,8 @@ class Program:
     def children(self):
         with suppress(psutil.NoSuchProcess):
             self._children.update(psutil.Process(self.process.pid).children(recursive=True))
-        return [child for child in self._children if _alive(child)]
+        # A copy, since the chaos test asks from several threads.
+        return [child for child in self._children.copy() if _alive(child)]
 
     def child(self, module):
         """A process by its module, such as `control`."""
