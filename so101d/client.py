@@ -33,7 +33,7 @@ class Client(Commands):
             from so101d.files.config import load_settings
 
             try:
-                self._port = load_settings(Path(config)).follower.port
+                self._port = load_settings(Path(config)).port
             except InputError as error:
                 raise InputError(f"{error}\nIf only one daemon runs, it can be reached without -c.") from None
 

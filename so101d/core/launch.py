@@ -5,18 +5,47 @@ from msgspec import Struct
 from so101d.core.calibration import Calibration
 from so101d.core.joints import Pose
 from so101d.core.requests import PolicyChoice
+from so101d.core.rig import Rig, RigCalibration
 from so101d.core.schedule import Grid
 from so101d.core.settings import CameraSettings, Settings
 from so101d.core.state import State
 
 
+class ArmConfig(Struct, frozen=True):
+    """One station's calibrations. `rest` is the follower's rest pose, in counts."""
+
+    name: str
+    follower: Calibration
+    leader: Calibration | None = None
+    rest: Pose | None = None
+
+
 class Config(Struct, frozen=True):
-    """Everything that a daemon needs from disk. `rest` is the follower's rest pose, in counts."""
+    """Everything that a daemon needs from disk."""
 
     settings: Settings
-    follower: Calibration
-    leader: Calibration | None
-    rest: Pose | None
+    arms: tuple[ArmConfig, ...]
+
+    @property
+    def rig(self) -> Rig:
+        return self.settings.rig
+
+    @property
+    def calibration(self) -> RigCalibration:
+        """The followers'."""
+        return RigCalibration(tuple([arm.follower for arm in self.arms]))
+
+    @property
+    def follower(self) -> Calibration:
+        return self.arms[0].follower
+
+    @property
+    def leader(self) -> Calibration | None:
+        return self.arms[0].leader
+
+    @property
+    def rest(self) -> Pose | None:
+        return self.arms[0].rest
 
 
 class ControlLaunch(Struct, frozen=True):

@@ -5,12 +5,14 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from so101d.core.joints import Units
+from so101d.core.rig import ONE_ARM, TWO_ARMS, Rig
 
 Text = Annotated[str, Meta(min_length=1)]
 Pixels = Annotated[int, Meta(ge=16, le=4096)]
 Seconds = Annotated[float, Meta(ge=0.1, le=3600)]
 Celsius = Annotated[int, Meta(ge=30, le=70)]
 JointValue = Annotated[float, Meta(ge=-360, le=360)]
+Millimetres = Annotated[float, Meta(ge=-10_000, le=10_000)]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -24,6 +26,23 @@ class ArmSettings(Section, frozen=True):
 
 class FollowerSettings(ArmSettings, frozen=True):
     rest_pose: Annotated[tuple[JointValue, ...], Meta(min_length=6, max_length=6)] | None = None
+
+
+class BasePose(Section, frozen=True):
+    """Where an arm stands on the table that a pair shares. Its yaw is anticlockwise, seen from above."""
+
+    x_mm: Millimetres = 0
+    y_mm: Millimetres = 0
+    z_mm: Millimetres = 0
+    yaw_deg: Annotated[float, Meta(ge=-360, le=360)] = 0
+
+
+class Station(Section, frozen=True):
+    """One follower, and the leader that drives it."""
+
+    follower: FollowerSettings
+    leader: ArmSettings | None = None
+    base: BasePose | None = None
 
 
 class CameraSettings(Section, frozen=True):
@@ -90,7 +109,9 @@ class TickLogSettings(Section, frozen=True):
 
 
 class Settings(Section, frozen=True):
-    follower: FollowerSettings
+    """One arm is given as `follower` and `leader`, and a pair as `arms`. Read either as `stations`."""
+
+    follower: FollowerSettings | None = None
     leader: ArmSettings | None = None
     cameras: dict[str, CameraSettings] = {}
     rate_hz: Annotated[float, Meta(ge=1, le=200)] = 30
@@ -99,3 +120,37 @@ class Settings(Section, frozen=True):
     policy: PolicySettings = PolicySettings()
     tick_log: TickLogSettings = TickLogSettings()
     web: WebSettings = WebSettings()
+    arms: dict[str, Station] = {}
+
+    def __post_init__(self) -> None:
+        if self.arms and (self.follower or self.leader):
+            raise ValueError("Give either `arms`, for a pair, or `follower` and `leader`, for one arm")
+        if not self.arms and not self.follower:
+            raise ValueError("`follower` is missing. Give its `port` and `calibration`, or `arms` for a pair")
+        if self.arms and set(self.arms) != set(TWO_ARMS.arms):
+            raise ValueError("`arms` must hold `left` and `right`. Give one arm as `follower` and `leader`")
+        if len({station.leader is None for station in self.arms.values()}) > 1:
+            raise ValueError("Give both of `arms` a `leader`, or neither")
+        if len({station.base is None for station in self.arms.values()}) > 1:
+            raise ValueError("Give both of `arms` a `base`, or neither")
+
+    @property
+    def rig(self) -> Rig:
+        return TWO_ARMS if self.arms else ONE_ARM
+
+    @property
+    def stations(self) -> dict[str, Station]:
+        """By the arm's name, in the rig's order."""
+        if self.follower:
+            return {"": Station(self.follower, self.leader)}
+        return {name: self.arms[name] for name in TWO_ARMS.arms}
+
+    @property
+    def port(self) -> str:
+        """The first follower's, by which a daemon and its files are found."""
+        return self.stations[self.rig.arms[0]].follower.port
+
+
+def key_of(arm: str, key: str) -> str:
+    """Where a station's key stands in the file: `leader.port`, or `arms.left.leader.port`."""
+    return f"arms.{arm}.{key}" if arm else key

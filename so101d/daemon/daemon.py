@@ -75,7 +75,7 @@ class Daemon:
         self._parts: dict[m.Part, Host] = {}
         self._repliers: dict[int, Replier] = {}
         self._effects: deque[m.Effect] = deque()
-        self._unsaved = self.add(Unsaved(config.settings.follower.port))
+        self._unsaved = self.add(Unsaved(config.settings.port))
         self._keys: Keys | None = None
         self._interrupted_at = math.inf
 

@@ -17,8 +17,8 @@ from so101d.core.addresses import checked_url, concealed, is_url, without_secret
 from so101d.core.calibration import Calibration
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Pose
-from so101d.core.launch import Config
-from so101d.core.settings import CameraSettings, Settings
+from so101d.core.launch import ArmConfig, Config
+from so101d.core.settings import CameraSettings, Settings, key_of
 from so101d.files.calibration_file import MAX_DEPTH, load_calibration
 from so101d.files.disk import MAX_EDITED_BYTES, back_up, folded, read_small, write_atomically
 
@@ -96,9 +96,12 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
 
 def load_config(path: Path) -> Config:
     settings = load_settings(path)
-    follower = load_calibration(Path(settings.follower.calibration))
-    leader = load_calibration(Path(settings.leader.calibration)) if settings.leader else None
-    return Config(settings, follower, leader, _rest_pose(path, settings, follower))
+    arms = []
+    for name, station in settings.stations.items():
+        follower = load_calibration(Path(station.follower.calibration))
+        leader = load_calibration(Path(station.leader.calibration)) if station.leader else None
+        arms.append(ArmConfig(name, follower, leader, _rest_pose(path, settings, name, follower)))
+    return Config(settings, tuple(arms))
 
 
 def load_settings(path: Path) -> Settings:
@@ -145,7 +148,9 @@ def _tidy(value: Any, kind: inspect.Type, where: str) -> Any:
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, dict) and isinstance(kind, inspect.DictType):
-        return {key.strip(): _named(item, kind.value_type, where + key) for key, item in value.items()}
+        # The arms' names are ours, and every other name is the user's.
+        entries = folded(value.items()) if where == "arms." else value
+        return {key.strip(): _named(item, kind.value_type, where + key) for key, item in entries.items()}
     if not (isinstance(value, dict) and isinstance(kind, inspect.StructType)):
         return value
     fields = {field.name: field.type for field in kind.fields}
@@ -190,7 +195,9 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
         return str(folder / (Path.home() / path[2:] if path.startswith("~/") else path))
 
     def arm(section: Any) -> Any:
-        return replace(section, port=absolute(section.port), calibration=absolute(section.calibration))
+        return section and replace(
+            section, port=absolute(section.port), calibration=absolute(section.calibration)
+        )
 
     def camera(name: str, section: CameraSettings) -> CameraSettings:
         try:
@@ -210,7 +217,11 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
         settings,
         web=web,
         follower=arm(settings.follower),
-        leader=settings.leader and arm(settings.leader),
+        leader=arm(settings.leader),
+        arms={
+            name: replace(each, follower=arm(each.follower), leader=arm(each.leader))
+            for name, each in settings.arms.items()
+        },
         cameras={name: camera(name, each) for name, each in settings.cameras.items()},
         tick_log=replace(
             settings.tick_log, folder=settings.tick_log.folder and absolute(settings.tick_log.folder)
@@ -229,47 +240,59 @@ def _check(settings: Settings) -> None:
         if device in devices and device.startswith("/dev/video"):
             raise ValueError(f"`cameras.{name}.source` is the same device as another camera's")
         devices.add(device)
-    if settings.leader and realpath(settings.leader.port) == realpath(settings.follower.port):
-        raise ValueError("`leader.port` is the same device as `follower.port`")
+    ports: dict[str, str] = {}
+    for name, station in settings.stations.items():
+        for role, arm in (("follower", station.follower), ("leader", station.leader)):
+            key = key_of(name, f"{role}.port")
+            if arm and (first := ports.setdefault(realpath(arm.port), key)) != key:
+                raise ValueError(f"`{key}` is the same device as `{first}`")
     slowest = settings.rate_hz / COUNTS_PER_DEGREE
     for key in ("speed_deg_s", "engage_deg_s"):
         if getattr(settings.limits, key) < slowest:
             raise ValueError(f"`limits.{key}` must be over {slowest:.1f}, one encoder count a tick")
 
 
-def _rest_pose(path: Path, settings: Settings, calibration: Calibration) -> Pose | None:
-    if settings.follower.rest_pose is None:
+def _rest_pose(path: Path, settings: Settings, arm: str, calibration: Calibration) -> Pose | None:
+    values, key = settings.stations[arm].follower.rest_pose, key_of(arm, "follower.rest_pose")
+    if values is None:
         return None
-    pose = tuple(round(count) for count in calibration.to_counts(settings.follower.rest_pose, settings.units))
+    pose = tuple(round(count) for count in calibration.to_counts(values, settings.units))
     slack = 5 * COUNTS_PER_DEGREE
     for name, count, joint in zip(JOINTS, pose, calibration.joints, strict=True):
         if not joint.range_min - slack <= count <= joint.range_max + slack:
             raise InputError(
-                f"{path}: `follower.rest_pose` puts {name} outside its calibrated range. "
+                f"{path}: `{key}` puts {name} outside its calibrated range. "
                 f"Give six values in {settings.units}, with the gripper in 0..100."
             )
     return pose
 
 
-def save_rest_pose(path: Path, values: Sequence[float]) -> None:
+def save_rest_pose(path: Path, values: Sequence[float], arm: str = "") -> None:
     """Edits the configuration's text, so that its comments and layout stay."""
     pose = tuple(round(value, 1) + 0.0 for value in values)
-    entry = f"rest_pose: {list(pose)}"
+    entry, key = f"rest_pose: {list(pose)}", key_of(arm, "follower")
     try:
         content = read_small(path, "configuration file")
-        before, edited = parse_settings(content, path), _edited(content.decode(), entry).encode()
-        if parse_settings(edited, path) != replace(before, follower=replace(before.follower, rest_pose=pose)):
+        before, edited = parse_settings(content, path), _edited(content.decode(), key, entry).encode()
+        station = before.stations[arm]
+        follower = replace(station.follower, rest_pose=pose)
+        wanted = (
+            {"arms": before.arms | {arm: replace(station, follower=follower)}} if arm else {key: follower}
+        )
+        if parse_settings(edited, path) != replace(before, **wanted):
             raise Error(f"{path} is laid out in a way that cannot be edited safely.")
-        if before.follower.rest_pose:
+        if station.follower.rest_pose:
             back_up(path)
         write_atomically(path.resolve(), edited)
     except (Error, UnicodeDecodeError, KeyError) as error:
         cause = error if isinstance(error, Error) else f"{path} is not plain YAML in UTF-8."
-        raise Error(f"{cause}\nAll else is saved. Put this under `follower` yourself:\n  {entry}") from None
+        raise Error(f"{cause}\nAll else is saved. Put this under `{key}` yourself:\n  {entry}") from None
 
 
-def _edited(text: str, entry: str) -> str:
-    _, follower = _entries(yaml.compose(text, yaml.SafeLoader))["follower"]
+def _edited(text: str, section: str, entry: str) -> str:
+    follower: Any = yaml.compose(text, yaml.SafeLoader)
+    for name in section.split("."):
+        _, follower = _entries(follower)[name]
     if old := _entries(follower).get("rest_pose"):
         return text[: old[0].start_mark.index] + entry + text[_end(old[1]) :]
     key, value = follower.value[-1]

@@ -33,7 +33,7 @@ class Listing:
     """This daemon's entry. Raises if another daemon has the arm."""
 
     def __init__(self, command: str, settings: Settings) -> None:
-        folder, port = _own_folder(), settings.follower.port
+        folder, port = _own_folder(), settings.port
         self._file = folder / f"{os.getpid()}.json"
         self.owner = Owner(os.getpid(), command, port, str(self._file.with_suffix(".sock")))
         self.socket = socket.socket(socket.AF_UNIX)

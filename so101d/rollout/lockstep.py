@@ -17,7 +17,7 @@ from so101d.control.controller import Controller
 from so101d.control.policy_feed import PolicyFeed
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import Pose, Units
-from so101d.core.launch import Config
+from so101d.core.launch import ArmConfig, Config
 from so101d.core.messages import Chunk, Frames, Sample, Stages, Tick, TrialCall
 from so101d.core.policy import Decline, Floats, Observation, Policy
 from so101d.core.requests import PolicyChoice
@@ -124,7 +124,7 @@ class LockStep:
         self._runner = Runner(
             policy,
             choice,
-            Config(_SETTINGS, FOLLOWER, None, None),
+            Config(_SETTINGS, (ArmConfig("", FOLLOWER),)),
             dict.fromkeys(CAMERAS, 0),
             lambda _, units, __: _SceneObserver(units, world, cameras),
         )

@@ -29,13 +29,13 @@ _CLOSE_SECONDS = 3.0
 
 def log_folder(settings: Settings, default: str = "") -> Path:
     named = settings.tick_log.folder or os.environ.get("LOGS_DIRECTORY", "").partition(":")[0] or default
-    return Path(named or platformdirs.user_state_path("so101d") / "ticks" / Path(settings.follower.port).name)
+    return Path(named or platformdirs.user_state_path("so101d") / "ticks" / Path(settings.port).name)
 
 
 class TickLog:
     def __init__(self, config: Config, command: str) -> None:
         settings = config.settings
-        self._command, self._port, self._folder = command, settings.follower.port, log_folder(settings)
+        self._command, self._port, self._folder = command, settings.port, log_folder(settings)
         self._rules = make_rules(settings, config.follower, config.rest)
         max_bytes = settings.tick_log.max_mb * 10**6
         self._writer = LogWriter(self._folder, max_bytes, self._rules, list(settings.cameras))

@@ -41,7 +41,12 @@ def test_the_example_loads_and_its_commented_values_are_the_defaults():
 def test_the_manual_lists_every_key():
     first_cells = re.findall(r"(?m)^\| (`[\w.`, ]+`) \|", (PROJECT / "docs/configuration.md").read_text())
     listed = re.findall(r"[\w.]+", " ".join(first_cells))
-    assert sorted(listed) == sorted(keys(inspect.type_info(Settings)))
+    # Under `arms`, these two hold the same keys as at the top.
+    known = {
+        re.sub(r"^(arms\.NAME\.(follower|leader))\..*", r"\1", key)
+        for key in keys(inspect.type_info(Settings))
+    }
+    assert sorted(listed) == sorted(known)
 
 
 def test_paths_are_relative_to_the_file():

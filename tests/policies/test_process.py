@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from so101d import Client, Spec
-from so101d.core.launch import Config
+from so101d.core.launch import ArmConfig, Config
 from so101d.core.messages import Sample
 from so101d.core.requests import PolicyChoice
 from so101d.core.settings import FollowerSettings, Settings
@@ -75,7 +75,7 @@ def test_there_is_no_call_once_the_frames_are_overwritten(cameras):
         return obs.state
 
     policy.spec = Spec(cameras=cameras)
-    config = Config(Settings(FollowerSettings("port", "file")), FOLLOWER, None, None)
+    config = Config(Settings(FollowerSettings("port", "file")), (ArmConfig("", FOLLOWER),))
     runner = Runner(policy, PolicyChoice("it"), config, {"up": descriptor})
     os.close(descriptor)
     ring.put(memoryview(b"rgb"), 1, 1, 0.0)

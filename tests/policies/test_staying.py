@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from so101d.core.launch import Config
+from so101d.core.launch import ArmConfig, Config
 from so101d.core.messages import Sample
 from so101d.core.requests import PolicyChoice
 from so101d.core.settings import FollowerSettings, Settings
@@ -15,7 +15,7 @@ LIFT = 1
 
 
 def runner_of(policy):
-    config = Config(Settings(FollowerSettings("port", "file")), FOLLOWER, None, None)
+    config = Config(Settings(FollowerSettings("port", "file")), (ArmConfig("", FOLLOWER),))
     return Runner(policy, PolicyChoice("it"), config, {})
 
 

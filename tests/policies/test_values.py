@@ -7,7 +7,7 @@ import pytest
 
 from so101d import Decline, Spec, load_policy
 from so101d.core.errors import InputError
-from so101d.core.launch import Config
+from so101d.core.launch import ArmConfig, Config
 from so101d.core.messages import TrialCall
 from so101d.core.plausibility import doubt_about_motion, doubt_about_pose, doubt_about_range
 from so101d.core.policy import Traits
@@ -28,7 +28,7 @@ ODD = [("radians", "look like radians"), ("old_degrees", "old format")]
 
 
 def try_out(policy, lying=REST, episode=None, **options):
-    config = Config(Settings(FollowerSettings("port", "file")), FOLLOWER, None, None)
+    config = Config(Settings(FollowerSettings("port", "file")), (ArmConfig("", FOLLOWER),))
     positions = tuple(map(round, FOLLOWER.to_counts(lying, "degrees")))
     Runner(policy, PolicyChoice("it", episode=episode), config, {}).try_out(
         TrialCall(positions, ()), **options

@@ -8,7 +8,7 @@ import pytest
 
 from so101d.control import arm as arm_module
 from so101d.control.arm import Arm
-from so101d.core.launch import Config
+from so101d.core.launch import ArmConfig, Config
 from so101d.core.schedule import Grid
 from so101d.core.settings import ArmSettings, FollowerSettings, Settings
 from so101d.servos import bus as bus_module
@@ -21,7 +21,7 @@ from so101d.sim.chain import Chain, Instruction
 
 GRID = Grid(0, 1 / 30)
 SETTINGS = Settings(FollowerSettings("follower", "file"), ArmSettings("leader", "file"))
-CONFIG = Config(SETTINGS, arms.FOLLOWER, arms.LEADER, None)
+CONFIG = Config(SETTINGS, (ArmConfig("", arms.FOLLOWER, arms.LEADER),))
 
 
 @pytest.fixture
