@@ -58,6 +58,13 @@ def bench(tmp_path):
 
 
 @pytest.fixture
+def pair_bench(tmp_path):
+    """Two followers and two leaders, without cameras."""
+    with Bench(tmp_path, cameras=(), pair=True) as bench:
+        yield bench
+
+
+@pytest.fixture
 def camera_bench(tmp_path):
     with Bench(tmp_path) as bench:
         yield bench

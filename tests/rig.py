@@ -15,6 +15,7 @@ import psutil
 import yaml
 
 from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS
+from so101d.core.rig import split
 from so101d.servos import registers as reg
 from so101d.sim.rig import Rig
 from tests.stalls import StallWatch
@@ -187,11 +188,20 @@ def _alive(process):
 
 
 class Bench:
+    """With `pair=True` there are four arms, and `follower` and `leader` are the left ones.
+
+    `taps` holds each arm by its port's name. `followers` and `leaders` are in the order left, right.
+    """
+
     def __init__(self, folder, **options):
         self.folder = folder
         self.rig = Rig(folder / "rig", **options)
         self.config = self.rig.config
-        self.follower, self.leader = Tap(self.rig.follower), Tap(self.rig.leader)
+        self.taps = {name: Tap(wire) for name, wire in self.rig.wires.items()}
+        self.followers, self.leaders = (
+            [tap for name, tap in self.taps.items() if name.endswith(role)] for role in ("follower", "leader")
+        )
+        self.follower, self.leader = self.followers[0], self.leaders[0]
         self._programs = []
         self._stalls = StallWatch()
 
@@ -211,9 +221,18 @@ class Bench:
             document[key] = document.get(key, {}) | value if isinstance(value, dict) else value
         self.config.write_text(yaml.safe_dump(document, sort_keys=False))
 
+    def configure_arm(self, name, **changes):
+        """Changes one arm's section, such as that of `right_follower`."""
+        document = yaml.safe_load(self.config.read_text())
+        side, _, role = name.rpartition("_")
+        (document["arms"][side] if side else document)[role] |= changes
+        self.config.write_text(yaml.safe_dump(document, sort_keys=False))
+
     def hold_leader(self, *degrees):
-        pose = self.rig.leader_calibration.to_counts(degrees, "degrees")
-        self.leader.chain.script = lambda _: pose
+        """Six values for each leader."""
+        for station, values in zip(self.rig.stations.values(), split(degrees), strict=True):
+            pose = station.leader_calibration.to_counts(values, "degrees")
+            station.leader.chain.script = lambda _, pose=pose: pose
 
     def start(self, *arguments, terminal=False, config=True):
         arguments = [*arguments, "-c", self.config] if config else arguments

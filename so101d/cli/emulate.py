@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from so101d.cli.options import DurationOption, HttpOption, positive
+from so101d.cli.options import ArmsOption, DurationOption, HttpOption, positive
 from so101d.cli.record import start
 from so101d.core.errors import InputError
 
@@ -29,10 +29,12 @@ def emulate(
         ),
     ] = None,
     follower_calibration: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Emulate a follower with this calibration.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="The follower's calibration. For a pair: left, then right."),
     ] = None,
     leader_calibration: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Emulate a leader with this calibration.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="The leader's calibration. For a pair: left, then right."),
     ] = None,
     duration: Annotated[
         float | None, typer.Option(metavar="S", callback=positive, help="Stop after this long.")
@@ -48,8 +50,9 @@ def emulate(
     new: Annotated[
         bool, typer.Option("--new", help="Servos from the box, and a hand, to rehearse the bring-up.")
     ] = False,
+    followers: ArmsOption = 1,
 ) -> None:
-    """Emulate two arms and two cameras, for any program to connect to.
+    """Emulate a follower, a leader and two cameras, for any program to connect to.
 
     What it prints is a ready configuration.
 
@@ -65,13 +68,25 @@ def emulate(
         raise InputError("--kit and --profile both say which arm to emulate. Give one of them.")
     if new and physics:
         raise InputError("The hand of --new cannot move the arm of --physics. Give one of them.")
+    pair = followers == 2
+    if pair and physics:
+        raise InputError("The scene of --physics cannot hold a pair. Leave out --physics or --arms 2.")
     measured = load_profile(profile).arms if profile else {}
     known = {role: arm.calibration for role, arm in measured.items()}
-    follower, leader = known.get("follower", arms.FOLLOWER), known.get("leader", arms.LEADER)
+    given = {"follower": follower_calibration or [], "leader": leader_calibration or []}
+    for role, files in given.items():
+        if pair and len(files) not in (0, 2):
+            raise InputError(f"For a pair, give --{role}-calibration twice: left, then right.")
+    loaded = {role: [load_calibration(file) for file in files[-followers:]] for role, files in given.items()}
+    follower = loaded["follower"] or [known.get("follower", arms.FOLLOWER), arms.RIGHT_FOLLOWER]
+    leader = loaded["leader"] or [known.get("leader", arms.LEADER), arms.RIGHT_LEADER]
     make_rig = partial(
         Rig,
-        follower=load_calibration(follower_calibration) if follower_calibration else follower,
-        leader=load_calibration(leader_calibration) if leader_calibration else leader,
+        follower=follower[0],
+        leader=leader[0],
+        pair=pair,
+        right_follower=follower[-1],
+        right_leader=leader[-1],
         physics=physics,
         build=arms.KITS[kit or "12v"],
         measured=measured,

@@ -56,3 +56,6 @@ UnitsOption = Annotated[
     Units | None,
     typer.Option("--units", case_sensitive=False, help="The units of a dataset that does not state them."),
 ]
+ArmsOption = Annotated[
+    int, typer.Option("--arms", min=1, max=2, metavar="N", help="How many followers: 1, or 2 for a pair.")
+]

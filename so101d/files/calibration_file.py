@@ -85,3 +85,8 @@ def lerobot_files() -> Iterator[tuple[Role, Path]]:
         for role, kind in _KINDS.items():
             for path in sorted((base / kind / f"{prefix}_{role}").glob("*.json")):
                 yield role, path
+
+
+def file_name(robot_id: str, side: str) -> str:
+    """LeRobot keeps a pair as two files, with the side after its `id`."""
+    return f"{robot_id}_{side}.json" if side else f"{robot_id}.json"

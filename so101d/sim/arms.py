@@ -1,4 +1,4 @@
-"""The two emulated arms, as if assembled and calibrated."""
+"""The emulated arms, as if assembled and calibrated."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -77,6 +77,23 @@ LEADER = _calibration(
     (-260, 880, 3215),
     (1790, 0, 4095),
     (-745, 2040, 3290),
+)
+# A pair has those two on its left.
+RIGHT_FOLLOWER = _calibration(
+    (1335, 760, 3350),
+    (-480, 895, 3240),
+    (725, 905, 3135),
+    (-1560, 860, 3185),
+    (290, 0, 4095),
+    (-1095, 2005, 3510),
+)
+RIGHT_LEADER = _calibration(
+    (-670, 745, 3310),
+    (1245, 835, 3205),
+    (-1415, 950, 3180),
+    (830, 905, 3230),
+    (-185, 0, 4095),
+    (1660, 2020, 3255),
 )
 
 

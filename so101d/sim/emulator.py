@@ -17,7 +17,7 @@ import msgspec
 from so101d.core.errors import Error, InputError
 from so101d.ipc.child import kill_and_wait, spawn
 from so101d.ipc.realtime import take_priority
-from so101d.sim.faults import USAGE, inject
+from so101d.sim.faults import inject, usage
 from so101d.sim.rig import CONFIG_NAME, Rig
 from so101d.sim.wire import PRIORITY
 
@@ -42,7 +42,8 @@ def serve(folder: Path, make_rig: Callable[[Path], Rig], duration: float | None)
         # Open for writing too, so that a writer's leaving is no end of file.
         faults = cleanup.enter_context(pipe.open("r+b", buffering=0))
         print(f"# Saved as {rig.config}\n{rig.config.read_text()}", end="", flush=True)
-        print(f"Emulating until Ctrl-C. To inject a fault, write a line to {pipe}:\n{USAGE}", file=sys.stderr)
+        print(f"Emulating until Ctrl-C. To inject a fault, write a line to {pipe}:", file=sys.stderr)
+        print(usage(rig), file=sys.stderr)
         if rig.hands:
             print(_rehearsal(rig), file=sys.stderr)
         take_priority(PRIORITY)
@@ -88,16 +89,19 @@ def _claimed(folder: Path) -> Iterator[None]:
 
 def _rehearsal(rig: Rig) -> str:
     cameras = "".join(f" --camera {name}={pipe.name}" for name, pipe in rig.cameras.items())
-    return f"""
-The servos are new, and a hand does what each command asks. In another terminal, run these and press Enter:
-  cd {shlex.quote(str(rig.folder))}
-  so101d setup-motors --port follower
-  so101d setup-motors --port leader
-  so101d init --force --port follower --port leader{cameras}
-  so101d calibrate --arm follower -c {CONFIG_NAME}
-  so101d calibrate --arm leader -c {CONFIG_NAME}
-  so101d doctor -c {CONFIG_NAME}
-  so101d teleop -c {CONFIG_NAME}"""
+    ports = "".join(f" --port {name}" for name in rig.wires)
+    commands = [
+        f"cd {shlex.quote(str(rig.folder))}",
+        *(f"so101d setup-motors --port {name}" for name in rig.wires),
+        f"so101d init --force{' --arms 2' * (len(rig.stations) > 1)}{ports}{cameras}",
+        *(f"so101d calibrate --arm {name} -c {CONFIG_NAME}" for name in rig.wires),
+        f"so101d doctor -c {CONFIG_NAME}",
+        f"so101d teleop -c {CONFIG_NAME}",
+    ]
+    return (
+        "\nThe servos are new, and a hand does what each command asks. "
+        "In another terminal, run these and press Enter:\n  " + "\n  ".join(commands)
+    )
 
 
 def _inject_all(rig: Rig, text: str) -> None:

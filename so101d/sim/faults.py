@@ -1,6 +1,7 @@
 """Faults, as the lines that a user writes to the emulator's `faults` pipe."""
 
 import math
+import re
 
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS
@@ -13,22 +14,34 @@ USAGE = """\
   follower|leader  unplug | plug | mend | lose P | corrupt P | late P | cut N | volts V | delay MS
   JOINT            block | free | brownout | trip | heat CELSIUS | turn [N]
   up|side          unplug | plug | stall"""
+_SIDES = "\nAn arm or a joint is the left one, unless you name its side: right_leader, right_gripper."
 # What the position register can hold.
 _MOST_TURNS = 7
 
 
+def usage(rig: Rig) -> str:
+    return USAGE + _SIDES * (len(rig.stations) > 1)
+
+
 def inject(rig: Rig, line: str) -> None:
     try:
-        target, *words = line.lower().split()
+        side, rest = _side_of(rig, line.strip().lower())
+        station = rig.stations[side]
+        target, *words = rest.split()
         if target in rig.cameras:
             _camera_fault(rig, target, words)
         elif target in JOINTS:
-            with rig.follower.lock:
-                _joint_fault(rig.follower.chain.servos[JOINTS.index(target)], words)
+            with station.follower.lock:
+                _joint_fault(station.follower.chain.servos[JOINTS.index(target)], words)
         else:
-            _arm_fault({"follower": rig.follower, "leader": rig.leader}[target], words)
+            _arm_fault({"follower": station.follower, "leader": station.leader}[target], words)
     except (KeyError, ValueError):
-        raise InputError(f"{line.strip()!r:.80} is no fault. Write one of:\n{USAGE}") from None
+        raise InputError(f"{line.strip()!r:.80} is no fault. Write one of:\n{usage(rig)}") from None
+
+
+def _side_of(rig: Rig, line: str) -> tuple[str, str]:
+    named = re.fullmatch(r"(left|right)[\s_-]+(.*)", line)
+    return (named[1], named[2]) if named else (next(iter(rig.stations)), line)
 
 
 def _number(text: str, highest: float) -> float:

@@ -10,7 +10,7 @@ from so101d.core.calibration import FULL_TURN_SPAN, Calibration
 from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS
 from so101d.servos import registers as reg
 from so101d.sim.chain import BusRequest, Chain, Instruction
-from so101d.sim.script import PickAndPlace
+from so101d.sim.script import motion_of
 from so101d.sim.servo import Servo
 
 _ROLL_REACH = 160 * COUNTS_PER_DEGREE
@@ -23,18 +23,19 @@ _POSITION_ALONE = bytes([reg.POSITION.address, reg.POSITION.size])
 class Hand:
     """Makes the chain's servos new. A leader's hand is given the follower's."""
 
-    def __init__(self, chain: Chain, calibration: Calibration, follower: "Hand | None" = None) -> None:
+    def __init__(
+        self, chain: Chain, calibration: Calibration, follower: "Hand | None" = None, side: str = ""
+    ) -> None:
         self._servos, self._calibration, self._follower = chain.servos, calibration, follower
-        self._leader: Hand | None = None
-        if follower:
-            follower._leader = self
+        # `init` watches all arms, asks for one at a time, and stops watching each that it has found.
+        self.waits_for: Sequence[Hand] = ()
         # Where position 0 of the true calibration lies on each shaft, whatever offset is stored later.
         self._zeros = [servo.shaft_at(0) for servo in self._servos]
         self._rest = [servo.position for servo in self._servos]
         self._sweep = _sweep(calibration, self._rest)
         self._polls: int | None = None
         self._polled_at, self._idle_at = -math.inf, 0.0
-        self._task = PickAndPlace()
+        self._task = motion_of(side)
         self._loose = list(range(len(JOINTS)))
         self._given: int | None = None
         factory = Servo()
@@ -54,7 +55,7 @@ class Hand:
             # A command that begins reads the whole memory.
             self._polls = 0
         elif self._polls is not None and request.parameters[:2] == _POSITION_ALONE:
-            self._polls, self._polled_at = self._polls + 1, request.time
+            self._polls, self._polled_at = self._polls + self._has_turn(request.time), request.time
 
     def _number(self, request: BusRequest) -> None:
         """The next servo is connected once the program has done with the one that it numbered."""
@@ -80,6 +81,9 @@ class Hand:
     def _is_watched(self, now: float) -> bool:
         return now - self._polled_at < _LET_GO_SECONDS
 
+    def _has_turn(self, now: float) -> bool:
+        return not any(hand._is_watched(now) for hand in self.waits_for)
+
     def _positions(self, now: float) -> list[float]:
         return [
             zero + position - servo.shaft_at(0)
@@ -87,8 +91,7 @@ class Hand:
         ]
 
     def _pose(self, now: float) -> Sequence[float]:
-        # `init` watches both arms, and asks for the leader to move.
-        if self._is_watched(now) and not (self._leader and self._leader._is_watched(now)):
+        if self._is_watched(now) and self._has_turn(now):
             return self._sweep[min(self._polls or 0, len(self._sweep) - 1)]
         if self._follower and any(servo[reg.TORQUE_ENABLE] for servo in self._follower._servos):
             return self._calibration.to_counts(self._task(now - self._idle_at), "degrees")

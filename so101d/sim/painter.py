@@ -14,12 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from so101d.core.kinematics import PAN_AXIS, Point, link_points
+from so101d.core.rig import split
 from so101d.ipc.channel import Channel
 from so101d.ipc.child import die_with_parent, read_launch
 from so101d.sim.rig import CAMERA_FPS, CAMERA_SIZE, PainterLaunch, Scene
 
 _PIXELS_PER_MM = 1.05
 _WALL, _TABLE, _LINK, _JOINT = (235, 228, 220), (130, 165, 195), (30, 120, 240), (50, 45, 45)
+# Where each arm of a pair stands, to the left of the middle, and its colour.
+_PAIR = [(120, _LINK), (-120, (200, 130, 40))]
+
+Colour = tuple[int, int, int]
 
 
 def draw(view: str, degrees: Sequence[float]) -> NDArray[np.uint8]:
@@ -30,19 +35,29 @@ def draw(view: str, degrees: Sequence[float]) -> NDArray[np.uint8]:
     floor = 0 if view == "up" else height - 50
     cv2.rectangle(picture, (0, floor), (width, height), _TABLE, -1)
 
+    poses = split(degrees)
+    for pose, (y_mm, colour) in zip(poses, _PAIR if len(poses) > 1 else [(0, _LINK)], strict=True):
+        _draw_arm(picture, view, floor, pose, y_mm, colour)
+    return picture
+
+
+def _draw_arm(
+    picture: NDArray[np.uint8], view: str, floor: int, degrees: Sequence[float], y_mm: int, colour: Colour
+) -> None:
+    width, height = CAMERA_SIZE
+
     def pixel(point: Point) -> tuple[int, int]:
-        x, y, z = (each * _PIXELS_PER_MM for each in (point[0] - PAN_AXIS, *point[1:]))
+        x, y, z = (each * _PIXELS_PER_MM for each in (point[0] - PAN_AXIS, point[1] + y_mm, point[2]))
         return round(width / 4 + x), round(height / 2 - y if view == "up" else floor - z)
 
     at = {name: pixel(point) for name, point in link_points(degrees).items()}
     joints = [pixel((PAN_AXIS, 0, 0)), at["lift"], at["elbow"], at["wrist"], at["roll"]]
     for start, end in pairwise(joints):
-        cv2.line(picture, start, end, _LINK, 26, cv2.LINE_AA)
+        cv2.line(picture, start, end, colour, 26, cv2.LINE_AA)
     for start, end in pairwise(at[name] for name in ("tip", "heel", "roll", "hinge", "jaw")):
-        cv2.line(picture, start, end, _LINK, 10, cv2.LINE_AA)
+        cv2.line(picture, start, end, colour, 10, cv2.LINE_AA)
     for joint in joints:
         cv2.circle(picture, joint, 15, _JOINT, -1, cv2.LINE_AA)
-    return picture
 
 
 def _physical(view: str) -> Callable[[Scene], NDArray[np.uint8]]:

@@ -1,4 +1,4 @@
-"""The emulated rig: two arms, two cameras, and the files that describe them, in one folder."""
+"""The emulated rig: one or two followers with leaders, two cameras, and their files, in one folder."""
 
 import os
 import select
@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -14,7 +15,8 @@ import yaml
 
 from so101d.core.calibration import Calibration
 from so101d.core.joints import Role
-from so101d.files.calibration_file import save_calibration
+from so101d.core.rig import qualified
+from so101d.files.calibration_file import file_name, save_calibration
 from so101d.files.disk import write_atomically
 from so101d.files.profile import ArmProfile
 from so101d.ipc.channel import Channel, socket_pair
@@ -24,7 +26,7 @@ from so101d.sim import arms
 from so101d.sim.chain import Chain
 from so101d.sim.hand import Hand
 from so101d.sim.likeness import build_like, imitate
-from so101d.sim.script import PickAndPlace
+from so101d.sim.script import motion_of
 from so101d.sim.wire import PRIORITY, Wire
 
 CAMERAS = ("up", "side")
@@ -47,8 +49,25 @@ class PainterLaunch(msgspec.Struct):
     scene: Scene
 
 
+@dataclass
+class Station:
+    """One follower and its leader, with their true calibrations."""
+
+    follower: Wire
+    leader: Wire
+    calibration: Calibration
+    leader_calibration: Calibration
+
+    def degrees(self) -> tuple[float, ...]:
+        return self.calibration.to_values((servo.position for servo in self.follower.chain.servos), "degrees")
+
+
 class Rig:
-    """`build` is the follower's. An arm in `measured` is like that one instead. `new` rules out `physics`."""
+    """`build` is each follower's. An arm in `measured` is like that one instead.
+
+    `new` and `pair` each rule out `physics`. In a pair, `follower` and `leader` are the left ones.
+    `wires` and `hands` are by the names of the ports, such as `leader` or `right_leader`.
+    """
 
     def __init__(
         self,
@@ -60,47 +79,38 @@ class Rig:
         build: arms.Build = arms.TWELVE_VOLT,
         measured: Mapping[Role, ArmProfile] = {},
         new: bool = False,
+        pair: bool = False,
+        right_follower: Calibration = arms.RIGHT_FOLLOWER,
+        right_leader: Calibration = arms.RIGHT_LEADER,
     ) -> None:
         self.folder = folder.absolute()
         self.config = self.folder / CONFIG_NAME
         self.calibration, self.leader_calibration = follower, leader
         self.cameras = {name: self.folder / f"{name}.mjpeg" for name in cameras}
-        self.hands: dict[Role, Hand] = {}
+        self.stations: dict[str, Station] = {}
+        self.wires: dict[str, Wire] = {}
+        self.hands: dict[str, Hand] = {}
         self.stalled_cameras: set[str] = set()
         self._closed = threading.Event()
         self._cleanup = ExitStack()
-        builds: dict[Role, arms.Build] = {"follower": build, "leader": arms.LEADER_BUILD}
-        builds |= {role: build_like(arm) for role, arm in measured.items()}
+        self._measured = measured
+        self._builds: dict[Role, arms.Build] = {"follower": build, "leader": arms.LEADER_BUILD}
+        self._builds |= {role: build_like(arm) for role, arm in measured.items()}
         tabletop = None
         if physics:
             from so101d.sim.physics.tabletop import Tabletop
 
-            tabletop = Tabletop(follower, time.monotonic(), builds["follower"])
-        self._tabletop, now = tabletop, time.monotonic()
-
-        def chain(role: Role, calibration: Calibration) -> Chain:
-            return Chain(arms.assemble(calibration, role, builds[role]), now, build=builds[role])
-
-        chains: dict[Role, Chain] = {
-            "follower": tabletop or chain("follower", follower),
-            "leader": chain("leader", leader),
-        }
-        for role, arm in measured.items():
-            imitate(chains[role], arm)
+            tabletop = Tabletop(follower, time.monotonic(), self._builds["follower"])
+        self._tabletop, self._start = tabletop, time.monotonic()
         self.folder.mkdir(parents=True, exist_ok=True)
-        if new:
-            hand = Hand(chains["follower"], follower)
-            self.hands = {"follower": hand, "leader": Hand(chains["leader"], leader, hand)}
-            for role in chains:
-                (self.folder / f"{role}.json").unlink(missing_ok=True)
-        else:
-            motion = (lambda _: tabletop.hand) if tabletop else PickAndPlace()
-            chains["leader"].script = lambda moment: leader.to_counts(motion(moment - now), "degrees")
-            save_calibration(self.folder / "follower.json", follower)
-            save_calibration(self.folder / "leader.json", leader)
-        self.follower, self.leader = (Wire(chains[role], self.folder / role) for role in chains)
-        self._cleanup.callback(self.follower.close)
-        self._cleanup.callback(self.leader.close)
+        first = self._add_station("left" if pair else "", follower, leader, new)
+        self.follower, self.leader = first.follower, first.leader
+        if pair:
+            self._add_station("right", right_follower, right_leader, new)
+        # The order in which `init` asks for them.
+        asked = sorted(self.hands, key=lambda name: name.endswith("follower"))
+        for at, name in enumerate(asked):
+            self.hands[name].waits_for = [self.hands[each] for each in asked[:at]]
         if cameras:
             self._start_cameras()
         write_atomically(self.config, self._configuration().encode())
@@ -113,8 +123,8 @@ class Rig:
         self._cleanup.close()
 
     def degrees(self) -> tuple[float, ...]:
-        """Where the follower really is."""
-        return self.calibration.to_values((servo.position for servo in self.follower.chain.servos), "degrees")
+        """Where each follower really is."""
+        return tuple(value for station in self.stations.values() for value in station.degrees())
 
     def plug_camera(self, name: str) -> None:
         self.unplug_camera(name)
@@ -122,6 +132,39 @@ class Rig:
 
     def unplug_camera(self, name: str) -> None:
         self.cameras[name].unlink(missing_ok=True)
+
+    def _add_station(self, side: str, follower: Calibration, leader: Calibration, new: bool) -> Station:
+        tabletop, start = self._tabletop, self._start
+
+        def chain(role: Role, calibration: Calibration) -> Chain:
+            build = self._builds[role]
+            return Chain(arms.assemble(calibration, role, build), start, build=build)
+
+        chains: dict[Role, Chain] = {
+            "follower": tabletop or chain("follower", follower),
+            "leader": chain("leader", leader),
+        }
+        for role, arm in self._measured.items():
+            imitate(chains[role], arm)
+        if new:
+            hand = self.hands[qualified(side, "follower")] = Hand(chains["follower"], follower)
+            self.hands[qualified(side, "leader")] = Hand(chains["leader"], leader, hand, side)
+            for role in chains:
+                self._calibration_file(side, role).unlink(missing_ok=True)
+        else:
+            motion = (lambda _: tabletop.hand) if tabletop else motion_of(side)
+            chains["leader"].script = lambda moment: leader.to_counts(motion(moment - start), "degrees")
+            save_calibration(self._calibration_file(side, "follower"), follower)
+            save_calibration(self._calibration_file(side, "leader"), leader)
+        wires = {role: Wire(chains[role], self.folder / qualified(side, role)) for role in chains}
+        for wire in wires.values():
+            self.wires[wire.port.name] = wire
+            self._cleanup.callback(wire.close)
+        self.stations[side] = Station(wires["follower"], wires["leader"], follower, leader)
+        return self.stations[side]
+
+    def _calibration_file(self, side: str, role: Role) -> Path:
+        return self.folder / file_name(role, side)
 
     def _start_cameras(self) -> None:
         for name in self.cameras:
@@ -153,11 +196,20 @@ class Rig:
 
     def _configuration(self) -> str:
         width, height = CAMERA_SIZE
+        stations: dict[str, dict[str, dict[str, str]]] = {
+            side: {
+                role: {
+                    "port": str(self.wires[qualified(side, role)].port),
+                    "calibration": str(self._calibration_file(side, role)),
+                }
+                for role in self._builds
+            }
+            for side in self.stations
+        }
         document = {
             "rate_hz": 30,
             "units": "degrees",
-            "follower": {"port": str(self.follower.port), "calibration": str(self.folder / "follower.json")},
-            "leader": {"port": str(self.leader.port), "calibration": str(self.folder / "leader.json")},
+            **(stations.get("") or {"arms": stations}),
             "cameras": {
                 name: {"source": str(pipe), "width": width, "height": height}
                 for name, pipe in self.cameras.items()

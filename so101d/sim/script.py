@@ -2,9 +2,12 @@
 
 import random
 from bisect import bisect_right
+from collections.abc import Callable
 
 REST = (0.0, -99.0, 95.0, 70.0, 0.0, 2.0)
 SECONDS = 10.0
+_RIGHT_LAG_SECONDS = 0.6
+_MIRROR = (-1, 1, 1, 1, -1, 1)
 
 
 class PickAndPlace:
@@ -36,3 +39,13 @@ class PickAndPlace:
         share = (seconds - start) / (end - start)
         eased = share * share * (3 - 2 * share)
         return [a + (b - a) * eased for a, b in zip(before, after, strict=True)]
+
+
+def motion_of(side: str) -> Callable[[float], list[float]]:
+    """The right arm of a pair mirrors the left, a little later, and reaches for other places."""
+    if side != "right":
+        return PickAndPlace()
+    task = PickAndPlace(seed=1)
+    return lambda seconds: [
+        sign * value for sign, value in zip(_MIRROR, task(seconds - _RIGHT_LAG_SECONDS), strict=True)
+    ]
