@@ -33,7 +33,7 @@ def label(
     Example: so101d dataset label data/pick --success 0,2:5 --failure 1
     """
     from so101d.datasets import labels
-    from so101d.datasets.episodes import as_text
+    from so101d.datasets.ranges import as_text
 
     if success or failure or clear:
         labels.label(dataset, {"success": success or [], "failure": failure or [], None: clear or []})

@@ -1,9 +1,6 @@
-"""The episodes of a LeRobot dataset, v3.0, v2.1 or v2.0: their rows, their units and their numbers."""
+"""The episodes of a LeRobot dataset, v3.0, v2.1 or v2.0: their rows and their units."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -127,31 +124,3 @@ def _joint_order(root: Path, info: Info, column: str) -> list[int]:
     if sorted(plain) != sorted(JOINTS):
         raise InputError(f"{root}: `{column}` holds {', '.join(plain)}. Give a dataset of one SO-101 arm.")
     return [plain.index(joint) for joint in JOINTS]
-
-
-def _span(text: str, count: int) -> range:
-    """`A:B`, where either end may be left out. Empty unless it is a range of `count` episodes."""
-    match = re.fullmatch(r"\s*(\d{0,9})\s*:\s*(\d{0,9})\s*", text)
-    if not match or int(match[2] or count) > count:
-        return range(0)
-    return range(int(match[1] or 0), int(match[2] or count))
-
-
-def numbers_in(text: str, count: int, option: str) -> set[int]:
-    """Episode numbers as users type them: `0,2:5` is 0, 2, 3 and 4."""
-    numbers: set[int] = set()
-    for part in set(text.split(",")):
-        single = re.fullmatch(r"\s*\d{1,9}\s*", part)
-        if not (named := _span(f"{part}:{int(part) + 1}" if single else part, count)):
-            raise InputError(
-                f"{option}: `{part.strip()}` is no episode or range within 0:{count}. "
-                "Give numbers and ranges, as in 0,2:5 for 0, 2, 3 and 4."
-            )
-        numbers.update(named)
-    return numbers
-
-
-def as_text(numbers: Iterable[int]) -> str:
-    runs = groupby(enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0])
-    spans = ([number for _, number in run] for _, run in runs)
-    return ",".join(f"{run[0]}:{run[-1] + 1}" if len(run) > 1 else str(run[0]) for run in spans)

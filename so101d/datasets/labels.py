@@ -4,18 +4,20 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import msgspec
+
 from so101d.core.errors import InputError
 from so101d.datasets import layout, sidecar
-from so101d.datasets.episodes import numbers_in
 from so101d.datasets.journal import TrialOutcome
 from so101d.datasets.layout import read_info, stored_units
+from so101d.datasets.ranges import chosen
 from so101d.datasets.transaction import locked
 from so101d.files.disk import write_atomically
 
 
 def read_outcomes(root: Path) -> dict[int, TrialOutcome | None]:
     """Of every episode, by its number."""
-    notes = {episode: sidecar.read_notes(root, episode) for episode in range(_count(root))}
+    notes = {episode: sidecar.read_notes(root, episode) for episode in _numbers(root)}
     return {episode: each.outcome if each else None for episode, each in notes.items()}
 
 
@@ -24,36 +26,40 @@ def label(root: Path, typed: Mapping[TrialOutcome | None, Sequence[str]]) -> Non
     # For its message about a dataset that a drop has left elsewhere.
     read_info(root)
     with locked(root):
-        count, changed = _count(root), {}
-        wanted = _by_episode(typed, count)
+        present, changed = set(_numbers(root)), {}
+        wanted = _by_episode(typed, present)
         # Damage elsewhere would otherwise show only in the listing, once the labels are written.
-        for episode in set(range(count)) - wanted.keys():
+        for episode in present - wanted.keys():
             sidecar.read_notes(root, episode)
         for episode, outcome in wanted.items():
             file = sidecar.notes_file(root, episode)
             notes = layout.read_json(file) if file.exists() else {}
+            if notes:
+                with layout.reading(file):
+                    msgspec.convert(notes | {"outcome": outcome}, sidecar.Notes)
             if notes.get("outcome") != outcome:
                 changed[file] = notes | {"outcome": outcome}
         for file, notes in changed.items():
             write_atomically(file, f"{json.dumps(notes, indent=4)}\n".encode())
 
 
-def _count(root: Path) -> int:
+def _numbers(root: Path) -> list[int]:
     info = read_info(root)
     # It refuses a sidecar of a newer version.
     stored_units(root)
-    if len(layout.list_entries(root, info)) < info.total_episodes:
+    numbers = [entry.index for entry in layout.list_entries(root, info)]
+    if len(numbers) < info.total_episodes:
         raise InputError(f"{root} does not list all its episodes. `so101d dataset check` says what to do.")
-    return info.total_episodes
+    return numbers[: info.total_episodes]
 
 
 def _by_episode(
-    typed: Mapping[TrialOutcome | None, Sequence[str]], count: int
+    typed: Mapping[TrialOutcome | None, Sequence[str]], present: set[int]
 ) -> dict[int, TrialOutcome | None]:
     wanted: dict[int, TrialOutcome | None] = {}
     for outcome, texts in typed.items():
         option = f"--{outcome or 'clear'}"
-        for episode in sorted(numbers_in(",".join(texts), count, option)) if texts else ():
+        for episode in sorted(chosen(texts, present, option)) if texts else ():
             if wanted.setdefault(episode, outcome) != outcome:
                 raise InputError(
                     f"Episode {episode} is under both --{wanted[episode] or 'clear'} and {option}. "

@@ -14,7 +14,7 @@ def of_column(column: NDArray[Any]) -> Stats:
     values = column.reshape(len(column), -1).astype(np.float64)
     stats = {name: getattr(values, name)(axis=0) for name in ("min", "max", "mean", "std")}
     stats["count"] = np.array([len(values)])
-    stats |= {name: np.quantile(values, share, axis=0) for name, share in _QUANTILES.items()}
+    stats |= zip(_QUANTILES, np.quantile(values, list(_QUANTILES.values()), axis=0), strict=True)
     return {name: value.tolist() for name, value in stats.items()}
 
 
@@ -45,7 +45,7 @@ def of_episode(row: dict[str, Any]) -> dict[str, Stats]:
 
 
 def pooled(parts: Sequence[dict[str, Stats]]) -> dict[str, Stats]:
-    """As LeRobot 0.6.1 pools them. A statistic that some part lacks is left out."""
+    """A statistic that some part lacks is left out."""
     features = dict.fromkeys(feature for part in parts for feature in part)
     return {feature: _pooled([part[feature] for part in parts if feature in part]) for feature in features}
 
@@ -61,5 +61,8 @@ def _pooled(parts: list[Stats]) -> Stats:
     spread = stacked["std"] ** 2 + (stacked["mean"] - stats["mean"]) ** 2
     stats["std"] = np.sqrt(np.average(spread, axis=0, weights=counts))
     stats["min"], stats["max"] = stacked["min"].min(axis=0), stacked["max"].max(axis=0)
+    # A mean of the parts' quantiles is too narrow, and pi05 normalises by q01 and q99. These are bounds.
+    for name in _QUANTILES.keys() & stacked.keys():
+        stats[name] = stacked[name].min(axis=0) if _QUANTILES[name] <= 0.5 else stacked[name].max(axis=0)
     stats["count"] = np.array([int(counts.sum())])
     return {name: value.tolist() for name, value in stats.items()}

@@ -13,8 +13,9 @@ from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.policy import Image
 from so101d.datasets import layout, sidecar
-from so101d.datasets.episodes import Episode, numbers_in, read_episodes
+from so101d.datasets.episodes import Episode, read_episodes
 from so101d.datasets.layout import read_info, stored_units
+from so101d.datasets.ranges import numbers_in
 from so101d.datasets.video import decode_clip
 from so101d.kinds.base import Footage, moving_rows, part_of
 from so101d.kinds.retrieval import metric
@@ -62,6 +63,7 @@ class Takeover:
     place: str
     motion: Episode
     finishes: bool
+    rows: range
 
 
 class _Row(msgspec.Struct):
@@ -109,7 +111,7 @@ def _in_trial(root: Path, trial: Episode, fps: float) -> Iterator[Takeover]:
         if driven and len(moving := moving_rows(part_of(trial, driven), fps)) >= SHORTEST_S * fps:
             kept = driven[moving[0] : moving[-1] + 1]
             place = f"{root}, episode {trial.index}, rows {kept.start}:{kept.stop}"
-            yield Takeover(place, part_of(trial, kept), finishes=stretch.stop == len(rows))
+            yield Takeover(place, part_of(trial, kept), finishes=stretch.stop == len(rows), rows=kept)
 
 
 def _stretches(rows: list[_Row]) -> Iterator[range]:

@@ -6,9 +6,9 @@ from so101d.core.errors import Error, InputError
 from so101d.datasets import layout
 from so101d.datasets.check import check
 from so101d.datasets.drop import drop
-from so101d.datasets.episodes import as_text, numbers_in
 from so101d.datasets.labels import label, read_outcomes
 from so101d.datasets.layout import stored_units
+from so101d.datasets.ranges import as_text, numbers_in
 from so101d.datasets.sidecar import notes_file
 from so101d.datasets.transaction import locked
 from tests.datasets.samples import crashes, record, writable_copy
@@ -28,20 +28,20 @@ def files(root):
 
 
 @pytest.mark.parametrize(
-    ("text", "plain"), [("0,2:5", "0,2:5"), (" 4 , 2 : 4,00", "0,2:5"), (":", "0:7"), ("5:,:1,5", "0,5:7")]
+    ("text", "plain"), [("0,2:5", "0,2-4"), (" 4 , 2 - 3,00", "0,2-4"), (":", "0-6"), ("5:,:1,5", "0,5-6")]
 )
 def test_numbers_and_ranges(text, plain):
     assert numbers_in("0,2:5", 7, "--success") == {0, 2, 3, 4}
-    assert as_text(numbers_in(text, 7, "--success")) == plain
+    assert as_text(numbers_in(text, 7, "--success")) == plain == as_text(numbers_in(plain, 7, "--success"))
 
 
 @pytest.mark.parametrize(
-    "text", ["", "3", "1:4", "2:2", "2:1", "-1", "0-2", "0 1", "0,,1", "all", "9" * 5000]
+    "text", ["", "3", "1:4", "2:2", "2:1", "-1", "0-3", "2-1", "0 1", "0,,1", "all", "9" * 5000]
 )
 @pytest.mark.slow
 def test_a_mistake_changes_nothing(ours, text):
     before = files(ours)
-    with pytest.raises(InputError, match=r"--failure: .* within 0:3"):
+    with pytest.raises(InputError, match=r"--failure: .* There are: 0-2"):
         label(ours, {"success": ["0"], "failure": [text]})
     assert files(ours) == before
 
@@ -50,7 +50,7 @@ def test_a_mistake_changes_nothing(ours, text):
 def test_a_foreign_dataset_gains_outcomes_and_no_other_fact(shared, tmp_path, cli, name):
     root = writable_copy(shared / "datasets" / name, tmp_path / "theirs")
     before = files(root)
-    assert cli("dataset", "label", root).stdout.split()[-3:] == ["none", "3", "0:3"]
+    assert cli("dataset", "label", root).stdout.split()[-3:] == ["none", "3", "0-2"]
     assert files(root) == before
     done = cli("dataset", "label", root, "--success", 0, "--success", 2, "--failure", "1:2")
     assert done.stdout.split()[3:] == ["success", "2", "0,2", "failure", "1", "1", "none", "0"]
@@ -88,6 +88,25 @@ def test_another_episodes_damaged_notes_are_found_before_anything_is_written(our
     with pytest.raises(InputError, match=r"episode-000002\.json is truncated or damaged"):
         label(ours, {"success": ["0"]})
     assert files(ours) == before
+
+
+@pytest.mark.parametrize("key", ["seed", "later"])
+def test_notes_that_hold_nan_are_either_labelled_or_left_alone(ours, key):
+    layout.write_json(notes_file(ours, 1), layout.read_json(notes_file(ours, 1)) | {key: float("nan")})
+    before = files(ours)
+    if key == "seed":
+        with pytest.raises(InputError, match="seed"):
+            label(ours, {"success": [":"]})
+        assert files(ours) == before
+    else:
+        label(ours, {"success": [":"]})
+        assert outcomes(ours) == ["success"] * 3
+
+
+def test_episodes_after_a_gap_keep_their_numbers(shared, tmp_path):
+    root = writable_copy(shared / "odd/episode_removed", tmp_path / "gap")
+    label(root, {"success": ["0-2"], "failure": ["4"]})
+    assert read_outcomes(root) == {0: "success", 2: "success", 3: None, 4: "failure"}
 
 
 def test_refusals_change_nothing(ours):

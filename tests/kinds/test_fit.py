@@ -68,7 +68,7 @@ def test_ranges_of_episodes():
     for span, wanted in {":": [0, 1, 2, 3], " 1 : 3 ": [1, 2], "3:": [3], "0, 2:": [0, 2, 3]}.items():
         assert [each.index for each in episodes_in(episodes, span)] == wanted
     for span in ("2:2", "0:5", "-1:", "a:b"):
-        with pytest.raises(InputError, match="within 0:4"):
+        with pytest.raises(InputError, match="There are: 0-3"):
             episodes_in(episodes, span)
     with pytest.raises(InputError, match="Give 0:2, or 2:3"):
         episodes_in(episodes, "2")
