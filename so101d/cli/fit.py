@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer.core import TyperCommand
 
-from so101d.cli.options import DatasetArgument, JsonOption, UnitsOption
+from so101d.cli.options import DatasetArgument, JsonOption, UnitsOption, dataset_to_read
 from so101d.core.errors import InputError
 
 app = typer.Typer()
@@ -36,7 +36,10 @@ def fit(
     units: UnitsOption = None,
     episodes: Annotated[str, _option("Use only these: 0,2:5 is 0, 2, 3 and 4.", metavar="EPISODES")] = ":",
     takeovers: Annotated[
-        list[Path] | None, _option("Add what the operator drove in these. Repeat for more.", metavar="TRIALS")
+        list[Path] | None,
+        _option(
+            "Add what the operator drove in these. Repeat for more.", metavar="TRIALS", parser=dataset_to_read
+        ),
     ] = None,
     horizon: Annotated[int | None, _option("Rows in a chunk.", metavar="TICKS")] = None,
     history: Annotated[int | None, _option("How far to look back, or 0.", metavar="TICKS")] = None,

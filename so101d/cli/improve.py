@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from so101d.cli.options import dataset_to_read
 from so101d.core.errors import InputError
 
 app = typer.Typer()
@@ -21,7 +22,11 @@ def improve(
     ],
     datasets: Annotated[
         list[Path],
-        typer.Argument(metavar="DATASET...", help="Its demonstrations, its trials or both, with outcomes."),
+        typer.Argument(
+            metavar="DATASET...",
+            parser=dataset_to_read,
+            help="Its demonstrations, its trials or both, with outcomes.",
+        ),
     ],
     out: Annotated[Path, typer.Option(metavar="PATH", help="The file to write.")],
     method: Annotated[
@@ -41,10 +46,12 @@ def improve(
 
     Example: so101d improve brick demos --out brick2
     """
+    from so101d.files.hub import policy_path
     from so101d.improvement.methods import Improver, report
     from so101d.kinds.policy_file import check_replaceable, write_fitted
 
     check_replaceable(out)
+    policy = policy_path(str(policy))
     improver = Improver(policy, datasets)
     if out.exists() and out.samefile(policy):
         raise InputError(f"--out names {policy} itself, which is kept as it is. Give another --out.")

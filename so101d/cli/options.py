@@ -27,10 +27,32 @@ def _sentence(text: str) -> str:
     return text
 
 
+def dataset_to_read(text: str) -> Path:
+    from so101d.files.hub import hub_name
+
+    if not hub_name(str(text)):
+        return Path(text)
+    from so101d.datasets.location import dataset_path  # It loads pyarrow.
+
+    return dataset_path(str(text))
+
+
+def dataset_to_write(text: str) -> Path:
+    from so101d.files.hub import folder_to_write
+
+    return folder_to_write(str(text))
+
+
 ConfigOption = Annotated[
     Path, typer.Option("--config", "-c", metavar="CONFIG", help="The YAML configuration.")
 ]
-DatasetArgument = Annotated[Path, typer.Argument(metavar="DATASET", help="A LeRobot dataset's folder.")]
+DatasetArgument = Annotated[
+    Path,
+    typer.Argument(metavar="DATASET", parser=dataset_to_read, help="A LeRobot dataset's folder or Hub ID."),
+]
+OwnDatasetArgument = Annotated[
+    Path, typer.Argument(metavar="DATASET", parser=dataset_to_write, help="A LeRobot dataset's folder.")
+]
 DurationOption = Annotated[
     float | None,
     typer.Option("--duration", metavar="S", callback=positive, help="Stop this long after the arm engages."),

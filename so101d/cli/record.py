@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from so101d.cli.options import ConfigOption, DatasetArgument, HttpOption, TaskOption, UnitsOption
+from so101d.cli.options import ConfigOption, HttpOption, OwnDatasetArgument, TaskOption, UnitsOption
 from so101d.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -84,14 +84,19 @@ def start(
     from so101d.core.supervisor.model import Start
     from so101d.daemon.assemble import run_daemon
     from so101d.files.config import load_config
+    from so101d.files.hub import local_policy
 
-    run_daemon(name, load_config(config), Start(policy, order), **options)
+    loaded = load_config(config)
+    if policy and policy.episode is None:
+        # Here the download has a terminal for its progress bar.
+        local_policy(policy.spec)
+    run_daemon(name, loaded, Start(policy, order), **options)
 
 
 @app.command()
 @with_flags
 def record(
-    dataset: DatasetArgument, config: ConfigOption, task: TaskOption, http: HttpOption = None, **flags: Any
+    dataset: OwnDatasetArgument, config: ConfigOption, task: TaskOption, http: HttpOption = None, **flags: Any
 ) -> None:
     """Record demonstrations with the leader arm. It adds to DATASET if that exists.
 

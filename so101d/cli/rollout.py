@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from so101d.cli.options import JsonOption
+from so101d.cli.options import JsonOption, dataset_to_write
 from so101d.core.errors import InputError
 
 app = typer.Typer()
@@ -51,7 +51,10 @@ def rollout(
         typer.Option(metavar="S", callback=_seconds(0, 5), help="The simulated time that each answer takes."),
     ] = 0,
     record: Annotated[
-        Path | None, typer.Option(metavar="DATASET", help="Add the trials to this dataset, with outcomes.")
+        Path | None,
+        typer.Option(
+            metavar="DATASET", parser=dataset_to_write, help="Add the trials to this dataset, with outcomes."
+        ),
     ] = None,
     no_cameras: Annotated[
         bool,

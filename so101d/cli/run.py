@@ -15,13 +15,14 @@ from so101d.cli.options import (
     SpeedOption,
     TaskOption,
     UnitsOption,
+    dataset_to_write,
 )
 from so101d.cli.record import given, order_for, start, with_flags
 from so101d.core.errors import Error, InputError
 
 app = typer.Typer()
 
-_SPECS = "A fitted policy's path, file.py:name, module:name, an .onnx file, a LeRobot checkpoint or ws://."
+_SPECS = "A fitted policy, file.py:name, module:name, an .onnx file, a LeRobot checkpoint, a Hub ID or ws://."
 
 
 @app.command()
@@ -37,7 +38,9 @@ def run(
     ] = False,
     seed: SeedOption = None,
     http: HttpOption = None,
-    record: Annotated[Path | None, typer.Option(metavar="DATASET", help="Record its trials here.")] = None,
+    record: Annotated[
+        Path | None, typer.Option(metavar="DATASET", parser=dataset_to_write, help="Record its trials here.")
+    ] = None,
     **flags: Any,
 ) -> None:
     """Let a policy drive the arm.

@@ -17,6 +17,9 @@ class Commands:
     def _send(self, command: str, options: dict[str, Any] | None = None) -> None:
         raise NotImplementedError
 
+    def _folder(self, dataset: AnyPath) -> str:
+        return str(Path(dataset).absolute())
+
     def hold(self) -> None:
         """Stop moving, with torque on."""
         self._send("hold")
@@ -62,8 +65,12 @@ class Commands:
         self, dataset: AnyPath, *, episode: int, units: Units | None = None, speed: float = 1.0
     ) -> None:
         """Play an episode."""
-        fields = {"spec": str(Path(dataset).absolute()), "episode": episode, "units": units, "speed": speed}
-        self._send("replay", fields)
+        fields = {"spec": os.fspath(dataset), "episode": episode, "units": units, "speed": speed}
+        if Path(dataset).exists():
+            self._send("replay", fields | {"spec": str(Path(dataset).absolute())})
+        else:
+            # It may be a Hub ID.
+            self._send("replay", fields | {"folder": str(Path.cwd())})
 
     def takeover(self) -> None:
         """Follow the leader instead of the policy."""
@@ -85,7 +92,7 @@ class Commands:
         units: Units | None = None,
     ) -> None:
         """Record the policy's trials if one is loaded, or else the leader."""
-        fields = {"dataset": str(Path(dataset).absolute()), "task": task, "codec": codec, "units": units}
+        fields = {"dataset": self._folder(dataset), "task": task, "codec": codec, "units": units}
         timers = {"episodes": episodes, "episode_seconds": episode_seconds, "reset_seconds": reset_seconds}
         self._send("record", fields | timers)
 

@@ -14,6 +14,7 @@ from typing import cast
 from so101d.core.addresses import shown_spec
 from so101d.core.errors import InputError, needing_extra
 from so101d.core.policy import Floats, Observation, Policy
+from so101d.files import hub
 from so101d.policies.answers import describe_exception
 
 ENTRY_POINTS = "so101d.policies"
@@ -22,6 +23,16 @@ ENTRY_POINTS = "so101d.policies"
 def load_policy(spec: str | os.PathLike[str]) -> Policy:
     """The callable for anything that `--policy` takes. Raises `so101d.Error` when there is none."""
     text = os.fspath(spec).strip()
+    local = hub.local_policy(text)
+    try:
+        return _load(local)
+    except InputError as error:
+        if local == text:
+            raise
+        raise InputError(hub.as_named(str(error))) from error
+
+
+def _load(text: str) -> Policy:
     if text == "hold":
         return _hold
     if address := re.fullmatch(r"([\w.+-]+)://(.*)", text, re.DOTALL):
@@ -46,7 +57,7 @@ def load_policy(spec: str | os.PathLike[str]) -> Policy:
     shown = shown_spec(place if has_options else text)
     raise InputError(
         f"There is no policy at `{shown}`. Give the path of a fitted policy, an "
-        ".onnx file or a LeRobot checkpoint, or file.py:name, module:name, ws://HOST:PORT or hold."
+        ".onnx file or a LeRobot checkpoint, a Hub ID, file.py:name, module:name, ws://HOST:PORT or hold."
     )
 
 

@@ -35,6 +35,7 @@ def commands(command=TOP, words=()):
 @pytest.mark.parametrize(("words", "command"), list(commands()))
 def test_the_help_has_an_example_that_parses(words, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("so101d.datasets.location.dataset_path", Path)
     shown = command.get_help(typer.Context(command, terminal_width=200))
     examples = re.findall(r"Example: (?:sudo )?(.*)", shown)
     assert examples
