@@ -45,7 +45,7 @@ class Client(Commands):
         from so101d.ipc.observer import Observer
 
         with closing(Subscription(self._address())) as feed:
-            observer, first = Observer(feed.config.follower, feed.config.settings.units, feed.rings), None
+            observer, first = Observer(feed.config.calibration, feed.config.settings.units, feed.rings), None
             ending = feed.connection.fileno()
             while ending not in select.select([feed.ticks.fileno(), ending], [], [])[0]:
                 for tick in feed.ticks.receive()[-1:]:

@@ -3,9 +3,9 @@
 from typing import Protocol
 
 from so101d.control.controller import Moment, Target
-from so101d.core.chunks import Plan
+from so101d.core.chunks import Pacing, Plan
 from so101d.core.conditions import Condition, Finding
-from so101d.core.messages import NO_ANSWER, Choice, Chunk, PolicyUse, Sample
+from so101d.core.messages import NO_ANSWER, Choice, Chunk, ChunkRequest, PolicyUse, Sample
 from so101d.core.schedule import Grid
 
 # The arm holds on frames older than the first, and disengages on those older than the second.
@@ -28,15 +28,17 @@ class PolicyLink(Protocol):
 class PolicyFeed:
     def __init__(self, link: PolicyLink, grid: Grid, cameras: list[str]) -> None:
         self._link, self._grid, self._cameras = link, grid, cameras
-        self._plan = Plan(1 / grid.period)
         self._engagement = self._first_slot = -1
         self._choices: list[Choice] = []
         self.forget(0, absent=False)
 
     def forget(self, slot: int, absent: bool) -> None:
         """The policy has gone. Its last answer may still be on the way, and must not drive."""
-        self._plan.clear()
+        grid = self._grid
+        self._plan = Plan(1 / grid.period)
+        self._pacing = Pacing(self._plan, instant=(grid.cutoff - grid.read_budget) / 2 / grid.period)
         self._last, self._valid_from, self._absent = NO_ANSWER, slot, absent
+        self._requested: int | None = None
         self._asked_since: int | None = None
         self._trouble: Finding | None = None
         self._missed = False
@@ -50,15 +52,15 @@ class PolicyFeed:
         slot, engagement = moment.slot, moment.engagement
         if engagement != self._engagement:
             self._engagement, self._first_slot, self._valid_from = engagement, slot, slot
-            self._plan.clear()
+            self._start_afresh()
             self._missed, self._trouble, self._asked_since = False, None, None
         before, self._choices, elapsed = self._last, [], slot - self._first_slot
         troubles = self._collect(slot)
         if self._old_cameras(moment, _HESITATE_SECONDS):
-            self._plan.clear()
+            self._start_afresh()
         else:
-            self._link.send(Sample(slot, engagement, elapsed, moment.positions, moment.frames, moment.goals))
-            self._asked_since = slot if self._asked_since is None else self._asked_since
+            seen = moment.positions, moment.frames, moment.goals
+            self._link.send(Sample(slot, engagement, elapsed, *seen, self._request(slot)))
             troubles += self._await_answer(slot)
         self._missed = not self._plan.covers(slot)
         waited = 0 if self._asked_since is None else (slot - self._asked_since) * self._grid.period
@@ -73,13 +75,27 @@ class PolicyFeed:
         use = PolicyUse(self._missed, waited, seconds, tuple(self._choices), source, seed, self._absent)
         return None if row is None else tuple(row), use
 
+    def _start_afresh(self) -> None:
+        self._pacing.clear()
+        self._requested = None
+
+    def _request(self, slot: int) -> ChunkRequest | None:
+        if not self._pacing.wants_chunk(slot):
+            return None
+        self._requested = slot if self._requested is None else self._requested
+        self._asked_since = slot if self._asked_since is None else self._asked_since
+        return ChunkRequest(self._requested, self._pacing.played(slot), self._pacing.delay(slot))
+
     def _await_answer(self, slot: int) -> list[Finding | None]:
         # Waiting for a policy that is known to be slow would only delay the write.
         prompt = (
             self._last.slot == slot - 1 and self._last.seconds < self._grid.cutoff - self._grid.read_budget
         )
         troubles, cutoff = [], self._grid.start(slot) + self._grid.cutoff
-        while (prompt or not self._missed) and not self._plan.covers(slot) and self._last.slot != slot:
+        while self._last.slot != slot and (
+            self._pacing.awaits_instant_chunk(slot)
+            or ((prompt or not self._missed) and not self._plan.covers(slot))
+        ):
             if not self._link.wait(cutoff):
                 break
             troubles += self._collect(slot)
@@ -92,12 +108,18 @@ class PolicyFeed:
             self._asked_since = None
             if chunk.engagement != self._engagement or not self._valid_from <= chunk.slot <= slot:
                 continue
-            self._last = chunk
+            # Its request was withdrawn, so nothing says which of its rows are still ahead.
+            if chunk.steps and (self._requested is None or chunk.slot < self._requested):
+                continue
+            self._last, self._requested = chunk, None
             self._choices += chunk.choices
-            if chunk.rows:
-                self._plan.merge(chunk.slot, chunk.rows, slot)
+            if not chunk.rows:
+                self._pacing.clear()
+            elif chunk.steps:
+                latency = chunk.seconds / self._grid.period
+                self._pacing.take(chunk.slot, chunk.rows, chunk.steps, slot, latency)
             else:
-                self._plan.clear()
+                self._plan.merge(chunk.slot, chunk.rows, slot)
             late = chunk.rows and self._plan.row(slot) is None
             troubles.append(
                 Finding(Condition.POLICY_LATE, (), f"{chunk.seconds * 1e3:.0f} ms") if late else chunk.trouble

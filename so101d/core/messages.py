@@ -8,7 +8,7 @@ from so101d.core.conditions import Finding
 from so101d.core.joints import Pose, Role
 from so101d.core.state import NO_GOALS, Command, Goals, Inputs, Output, State
 
-Row = tuple[float, float, float, float, float, float]
+Row = tuple[float, ...]
 
 
 class FrameRef(Struct, frozen=True, array_like=True, gc=False):
@@ -24,6 +24,17 @@ Frames = tuple[FrameRef | None, ...]
 LOST_CAMERA_SECONDS = 1.5
 
 
+class ChunkRequest(Struct, frozen=True, array_like=True):
+    """Open since the slot `since`. Every sample repeats it until it is answered, so none can be lost.
+
+    `played` rows of the last answer lie behind, and the next should take over in `delay` ticks.
+    """
+
+    since: int
+    played: int | None = None
+    delay: int = 0
+
+
 class Sample(Struct, frozen=True, tag=True):
     """Control to policy: what was seen in one slot. `elapsed` counts slots since the policy started."""
 
@@ -33,6 +44,7 @@ class Sample(Struct, frozen=True, tag=True):
     positions: Pose
     frames: Frames
     goals: Goals = NO_GOALS
+    request: ChunkRequest | None = None
 
 
 class Decision(Struct, frozen=True):
@@ -67,6 +79,8 @@ class Chunk(Struct, frozen=True, tag=True):
     seed: int | None = None
     decision: Decision | None = None
     trouble: Finding | None = None
+    # How many rows to play before the next chunk. With None, each chunk takes over as it comes.
+    steps: int | None = None
 
     @property
     def choices(self) -> tuple[Choice, ...]:

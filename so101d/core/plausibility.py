@@ -1,4 +1,4 @@
-"""Whether joint values can be meant for this arm, and the likely cause when they cannot.
+"""Whether joint values can be meant for these arms, and the likely cause when they cannot.
 
 Each function gives the end of a sentence that begins "The values", or None. docs/policies.md states the rule.
 """
@@ -6,9 +6,9 @@ Each function gives the end of a sentence that begins "The values", or None. doc
 import numpy as np
 from numpy.typing import ArrayLike
 
-from so101d.core.calibration import Calibration
 from so101d.core.joints import GRIPPER, JOINTS, MAX_COUNT, Units
 from so101d.core.policy import Floats
+from so101d.core.rig import RigCalibration
 
 # In the values' own units. Owners' ranges differ by up to 30°, and the limiter clamps what is left.
 OVERSHOOT = 60
@@ -37,13 +37,15 @@ _COUNTS = (
 
 def doubt_about_motion(rows: ArrayLike, old_names: bool = False) -> str | None:
     """For whole demonstrations, of any arm. `old_names` says that the joints are named as before 2025."""
-    values = _table(rows)
-    arm = values[:, :GRIPPER]
-    if np.abs(arm).max() <= _MAX_RADIANS and (np.ptp(arm, axis=0) > 0.1).sum() >= 2:
+    arms = _by_arm(rows)
+    # Of all arms together, since one of a pair may only tremble near the middle.
+    angles = np.hstack([values[:, :GRIPPER] for values in arms])
+    if np.abs(angles).max() <= _MAX_RADIANS and (np.ptp(angles, axis=0) > 0.1).sum() >= 2:
         return _RADIANS
-    if _are_counts(values):
+    if any(map(_are_counts, arms)):
         return _COUNTS
-    return _OLD_DEGREES if _fit_old_range(values) and (old_names or _fold_as_of_old(values)) else None
+    old = any(_fit_old_range(values) and (old_names or _fold_as_of_old(values)) for values in arms)
+    return _OLD_DEGREES if old else None
 
 
 def doubt_about_pose(rows: ArrayLike, present: ArrayLike | None = None, vouched: bool = False) -> str | None:
@@ -51,8 +53,13 @@ def doubt_about_pose(rows: ArrayLike, present: ArrayLike | None = None, vouched:
 
     One pose is weak evidence, so it does not count against units that their author has `vouched` for.
     """
-    values = _table(rows)
-    here = None if present is None else _table(present)
+    arms = _by_arm(rows)
+    poses = [None] * len(arms) if present is None else _by_arm(present)
+    doubts = (_doubt_about_arm(values, here, vouched) for values, here in zip(arms, poses, strict=True))
+    return next(filter(None, doubts), None)
+
+
+def _doubt_about_arm(values: Floats, here: Floats | None, vouched: bool) -> str | None:
     if _are_counts(values):
         return _COUNTS
     if vouched:
@@ -63,10 +70,10 @@ def doubt_about_pose(rows: ArrayLike, present: ArrayLike | None = None, vouched:
 
 
 def doubt_about_range(
-    rows: ArrayLike, calibration: Calibration, units: Units, present: ArrayLike | None = None
+    rows: ArrayLike, calibration: RigCalibration, units: Units, present: ArrayLike | None = None
 ) -> str | None:
     """`present` is the arm's own pose, in `units`. It may lie anywhere, and a policy may answer that."""
-    values = _table(rows)
+    values, rig = _table(rows), calibration.rig
     ends = np.array(
         [
             calibration.to_values([joint.range_min for joint in calibration.joints], units),
@@ -76,23 +83,29 @@ def doubt_about_range(
     known = ends if present is None else np.vstack([ends, _table(present)])
     excess = np.maximum(known.min(axis=0) - values, values - known.max(axis=0))
     # Any large number is a common way to say open or closed.
-    excess[:, GRIPPER] = 0
+    excess[:, rig.grippers] = 0
     row, joint = np.unravel_index(excess.argmax(), excess.shape)
     if excess[row, joint] <= OVERSHOOT:
         return None
     low, high = sorted(ends[:, joint])
     where = f" in row {row}" if len(values) > 1 else ""
-    old = joint in (_LIFT, _ELBOW) and _fit_old_range(values)
+    arm, own = divmod(int(joint), len(JOINTS))
+    old = own in (_LIFT, _ELBOW) and _fit_old_range(_by_arm(values)[arm])
     return (
-        f"lie far outside this arm's calibration: {JOINTS[joint]} is {values[row, joint]:.4g}{where}, and "
-        f"its range is {low:.0f} to {high:.0f} {units}. "
+        f"lie far outside this arm's calibration: {rig.joints[joint]} is {values[row, joint]:.4g}{where}, "
+        f"and its range is {low:.0f} to {high:.0f} {units}. "
         + ("They may be in the old degrees, from before June 2025. " if old else "")
         + "Check their units, the order of the joints, and that the calibration covers the whole travel."
     )
 
 
 def _table(rows: ArrayLike) -> Floats:
-    return np.asarray(rows, dtype=np.float64).reshape(-1, len(JOINTS))
+    return np.atleast_2d(np.asarray(rows, dtype=np.float64))
+
+
+def _by_arm(rows: ArrayLike) -> list[Floats]:
+    values = _table(rows)
+    return np.hsplit(values, values.shape[1] // len(JOINTS))
 
 
 def _are_counts(values: Floats) -> bool:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, Units
 from so101d.core.messages import Decision
+from so101d.core.rig import Rig
 
 Floats = NDArray[np.float64]
 Image = NDArray[np.uint8]
@@ -17,29 +18,41 @@ Image = NDArray[np.uint8]
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """Six joint values, RGB images by camera name, the task, and seconds since the policy started.
+    """Six joint values for each arm, RGB images by camera name, the task, and seconds since the start.
 
-    `history` holds as many earlier states as the policy's `Spec` asks for, one per tick, oldest first.
+    `history` and `image_history` hold as many earlier states and images as the policy's `Spec` asks for,
+    one per tick, oldest first. With `action_steps`, `unplayed` holds the targets that are left of the last
+    chunk, from this tick on, and the answer is expected to take over in `delay` ticks.
     """
 
     state: Floats
     images: Mapping[str, Image] = field(default_factory=dict)
     task: str = ""
     time: float = 0.0
-    history: Floats = field(default_factory=lambda: np.empty((0, len(JOINTS))))
+    history: Floats = field(default_factory=lambda: np.empty(0))
+    image_history: Sequence[Mapping[str, Image]] = ()
+    unplayed: Floats = field(default_factory=lambda: np.empty(0))
+    delay: int = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "state", np.asarray(self.state, dtype=np.float64))
-        object.__setattr__(self, "history", np.asarray(self.history, dtype=np.float64))
-        if self.state.shape != (len(JOINTS),):
-            raise InputError(f"The state has shape {self.state.shape}. Give six values: {', '.join(JOINTS)}.")
-        if self.history.size and self.history.shape[1:] != (len(JOINTS),):
-            raise InputError(f"The history has shape {self.history.shape}. Give rows of six values.")
+        width = self.state.size
+        if self.state.ndim != 1 or not Rig.of_width(width):
+            raise InputError(
+                f"The state has shape {self.state.shape}. Give six values: {', '.join(JOINTS)}. "
+                "For two arms give 12, left then right."
+            )
+        for name in ("history", "unplayed"):
+            rows = np.asarray(getattr(self, name), dtype=np.float64)
+            if rows.size and rows.shape[1:] != (width,):
+                count = "six" if width == len(JOINTS) else width
+                raise InputError(f"The {name} has shape {rows.shape}. Give rows of {count} values.")
+            object.__setattr__(self, name, rows.reshape(-1, width))
 
 
 @dataclass(frozen=True, eq=False)
 class Action:
-    """Targets of shape (6,) or (H, 6), the chance of this choice, and the demonstration it follows."""
+    """One row of targets or a chunk of them, the chance of this choice, and the demonstration it follows."""
 
     targets: ArrayLike
     probability: float = 1.0
@@ -57,6 +70,13 @@ class Decline(Exception):  # noqa: N818 (declining is an answer, not an error)
     """Raised by a policy that has no good answer. The arm holds, and the operator sees the reason."""
 
 
+class _Unstated(tuple[str, ...]):
+    """Reads as one arm's joints, and marks a `Spec` that names none."""
+
+
+UNSTATED_JOINTS = _Unstated(JOINTS)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Spec:
     """What a policy needs, as its `spec` attribute. None leaves a choice to the configuration.
@@ -64,6 +84,9 @@ class Spec:
     `cameras` lists names, or maps each to its (width, height). The arm ramps to `start_pose` before
     the first call. In the `delta` action space every row is an offset from the observed state.
     In `end_effector` it is a pose as `so101d.end_effector` gives it, and `units` must be degrees.
+
+    `action_steps` rows of each chunk are played before the next takes over. With `temporal_ensemble`,
+    ACT's coefficient, every target is instead a weighted mean of all the chunks that cover its tick.
     """
 
     units: Units | None = None
@@ -72,7 +95,20 @@ class Spec:
     history: int = 0
     start_pose: Sequence[float] | None = None
     action_space: Literal["absolute", "delta", "end_effector"] = "absolute"
-    joints: Sequence[str] = JOINTS
+    joints: Sequence[str] = UNSTATED_JOINTS
+    action_steps: int | None = None
+    temporal_ensemble: float | None = None
+    image_history: int = 0
+
+    @property
+    def names_joints(self) -> bool:
+        return not isinstance(self.joints, _Unstated)
+
+    @property
+    def rig(self) -> Rig | None:
+        """None if nothing says how many arms the policy is for."""
+        stated = self.joints if self.names_joints else self.start_pose
+        return None if stated is None else Rig.of_width(len(stated))
 
 
 Policy = Callable[[Observation], ArrayLike | Action]
@@ -83,6 +119,8 @@ class Traits:
 
     # Whether `#key=value` may follow its name, so that a message can offer that as a remedy.
     takes_options = False
+    # Whether it was trained to follow the task's sentence.
+    needs_task = False
     # Whether an answer with no source is a miss.
     counts_hits = False
     # The actions that it learned from or replays, or two rows with each joint's lowest and highest.

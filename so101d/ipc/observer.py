@@ -4,15 +4,15 @@ from collections.abc import Container, Mapping
 
 import numpy as np
 
-from so101d.core.calibration import Calibration
 from so101d.core.joints import Pose, Units
 from so101d.core.messages import Frames
 from so101d.core.policy import Image, Observation
+from so101d.core.rig import RigCalibration
 from so101d.ipc.ring import Ring
 
 
 class Observer:
-    def __init__(self, calibration: Calibration, units: Units, rings: Mapping[str, int]) -> None:
+    def __init__(self, calibration: RigCalibration, units: Units, rings: Mapping[str, int]) -> None:
         self._calibration, self._units = calibration, units
         self._rings = {name: Ring(descriptor) for name, descriptor in rings.items()}
 

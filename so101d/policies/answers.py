@@ -18,10 +18,15 @@ from so101d.core.joints import JOINTS, Units
 from so101d.core.kinematics import UnreachableError, joints_after
 from so101d.core.messages import Decision
 from so101d.core.plausibility import doubt_about_pose
-from so101d.core.policy import Action, Decline, Floats, Observation, Policy, Retrieved, Spec
+from so101d.core.policy import UNSTATED_JOINTS, Action, Decline, Floats, Observation, Policy, Retrieved, Spec
+from so101d.core.rig import ONE_ARM, TWO_ARMS, Rig, split
 
 MAX_ROWS = 1000
 MAX_HISTORY = 1000
+# Half of what a camera's ring holds.
+MAX_IMAGE_HISTORY = 8
+ActionSteps = Annotated[int, msgspec.Meta(ge=1, le=MAX_ROWS)]
+EnsembleCoefficient = Annotated[float, msgspec.Meta(ge=-10, le=10)]
 _MAX_READ = 20_000
 _NOT_THEIRS = ("<frozen", f"{Path(__file__).parent}{os.sep}")
 
@@ -30,13 +35,17 @@ class BadAnswerError(Error):
     """The policy answered with something that is no target."""
 
 
+class WrongRigError(BadAnswerError):
+    """The policy answered for the other number of arms."""
+
+
 class Done(Exception):  # noqa: N818 (the end of a replay is no error)
     """Raised by a policy of ours that has nothing more to do."""
 
 
 @dataclass(frozen=True, eq=False)
 class CheckedAnswer:
-    """Absolute, finite targets of shape (H, 6), in the policy's units."""
+    """Absolute, finite targets of shape (H, joints), in the policy's units."""
 
     rows: Floats
     probability: float
@@ -49,9 +58,12 @@ class _CheckedSpec(msgspec.Struct, forbid_unknown_fields=True):
     cameras: tuple[str, ...] | dict[str, tuple[int, int]] | None = None
     rate_hz: Annotated[float, msgspec.Meta(gt=0)] | None = None
     history: Annotated[int, msgspec.Meta(ge=0, le=MAX_HISTORY)] = 0
-    start_pose: tuple[float, float, float, float, float, float] | None = None
+    start_pose: tuple[float, ...] | None = None
     action_space: Literal["absolute", "delta", "end_effector"] = "absolute"
-    joints: tuple[str, ...] = JOINTS
+    joints: tuple[str, ...] = UNSTATED_JOINTS
+    action_steps: ActionSteps | None = None
+    temporal_ensemble: EnsembleCoefficient | None = None
+    image_history: Annotated[int, msgspec.Meta(ge=0, le=MAX_IMAGE_HISTORY)] = 0
 
 
 def spec_of(policy: Policy) -> Spec:
@@ -64,14 +76,27 @@ def checked_spec(given: object) -> Spec:
         raise InputError("The policy's `spec` must be a so101d.Spec, or a dict with its fields.")
     try:
         plain = msgspec.to_builtins(given, enc_hook=lambda value: _real_numbers(value).tolist())
+        if isinstance(given, Spec) and not given.names_joints:
+            plain.pop("joints", None)
         spec = Spec(**msgspec.structs.asdict(msgspec.convert(plain, _CheckedSpec)))
     except (TypeError, ValueError, BadAnswerError) as error:
         fields = ", ".join(field.name for field in dataclasses.fields(Spec))
         raise InputError(f"The policy's `spec` is wrong: {error}. Its fields are {fields}.") from None
-    if tuple(name.removesuffix(".pos") for name in spec.joints) != JOINTS:
+    if tuple(name.removesuffix(".pos") for name in spec.joints) not in (ONE_ARM.joints, TWO_ARMS.joints):
         raise InputError(
             f"The policy is for the joints {', '.join(spec.joints)}; this arm has {', '.join(JOINTS)}, "
-            "in that order. Use a policy made for the SO-101."
+            "in that order, and a pair has them with left_ and then with right_ in front. "
+            "Use a policy made for the SO-101."
+        )
+    if spec.start_pose is not None and not (spec.rig and spec.rig.width == len(spec.start_pose)):
+        raise InputError(
+            f"The policy's `spec` is wrong: its `start_pose` has {len(spec.start_pose)} values. "
+            "Give six for each arm."
+        )
+    if spec.temporal_ensemble is not None and spec.action_steps not in (None, 1):
+        raise InputError(
+            "`temporal_ensemble` asks for a chunk at every tick, so it cannot go with "
+            f"action_steps={spec.action_steps}. Keep one of the two."
         )
     if spec.start_pose and not all(abs(value) <= 360 for value in spec.start_pose):
         doubt = doubt_about_pose(spec.start_pose) or "must be from -360 to 360. Check their units."
@@ -79,6 +104,18 @@ def checked_spec(given: object) -> Spec:
     if spec.action_space == "end_effector" and spec.units != "degrees":
         raise InputError('The `end_effector` action space needs angles. Add units="degrees" to the `spec`.')
     return spec
+
+
+def check_rig(spec: Spec, rig: Rig) -> None:
+    if spec.rig not in (None, rig):
+        raise InputError(wrong_rig(spec.rig or rig, rig))
+
+
+def wrong_rig(made_for: Rig, rig: Rig) -> str:
+    return (
+        f"The policy is for {made_for.in_words} ({made_for.width} values), and is used with {rig.in_words} "
+        f"({rig.width} values). Use a policy for {rig.in_words}, or run this one with {made_for.in_words}."
+    )
 
 
 def reset(policy: Policy, rng: np.random.Generator) -> None:
@@ -90,20 +127,24 @@ def ask(policy: Policy, spec: Spec, observation: Observation) -> CheckedAnswer:
     """Raises `BadAnswerError`, and lets through `Decline` and whatever else the policy raises."""
     # Copied first, since a policy may change its observation in place.
     origin = observation.state.copy()
+    rig = Rig.of_width(len(origin))
+    assert rig
+    check_rig(spec, rig)
     result = policy(observation)
     action = result if isinstance(result, Action) else Action(result)
     try:
         rows = np.empty(0) if action.targets is None else _real_numbers(action.targets)
         probability = float(_real_numbers(action.probability).item())
     except (TypeError, ValueError, OverflowError):
-        raise BadAnswerError(f"it answered {result!r:.60}, not six numbers") from None
-    if (
-        rows.ndim not in (1, 2)
-        or rows.shape[-1] != len(JOINTS)
-        or not 0 < rows.size <= MAX_ROWS * len(JOINTS)
-    ):
+        count = "six" if rig == ONE_ARM else rig.width
+        raise BadAnswerError(f"it answered {result!r:.60}, not {count} numbers") from None
+    width = rows.shape[-1] if rows.ndim in (1, 2) else 0
+    if width != rig.width or not 0 < rows.size <= MAX_ROWS * width:
         found = "None" if action.targets is None else f"shape {rows.shape}"
-        raise BadAnswerError(f"it answered {found}, not shape (6,) or (H, 6) with H up to {MAX_ROWS}")
+        text = f"it answered {found}, not shape ({rig.width},) or (H, {rig.width}) with H up to {MAX_ROWS}"
+        if (made_for := Rig.of_width(width)) and made_for != rig:
+            raise WrongRigError(f"{text}. {wrong_rig(made_for, rig).rstrip('.')}")
+        raise BadAnswerError(text)
     if not np.isfinite(rows).all():
         raise BadAnswerError("it answered NaN or infinity")
     if not 0 <= probability <= 1:
@@ -111,7 +152,8 @@ def ask(policy: Policy, spec: Spec, observation: Observation) -> CheckedAnswer:
     source = None if action.source is None else text_of(action.source)[:80]
     rows = np.atleast_2d(rows)
     if spec.action_space == "end_effector":
-        rows = _solved(rows, origin)
+        arms = zip(rig.arms, np.hsplit(rows, len(rig.arms)), split(origin.tolist()), strict=True)
+        rows = np.hstack([_solved(*arm) for arm in arms])
     decision = action.decision if isinstance(action, Retrieved) else None
     return CheckedAnswer(rows + origin * (spec.action_space == "delta"), probability, source, decision)
 
@@ -139,14 +181,14 @@ def _real_numbers(given: object, depth: int = 0) -> Floats:
     return np.asarray(array, dtype=np.float64)
 
 
-def _solved(poses: Floats, state: Floats) -> Floats:
+def _solved(arm: str, poses: Floats, state: Sequence[float]) -> Floats:
     """Each row's joints are those closest to the row before, so that the arm does not flip on the way."""
-    rows = [state.tolist()]
+    rows = [list(state)]
     try:
         for pose in poses.tolist():
             rows.append(joints_after(rows[-1], pose))
     except UnreachableError as error:
-        raise Decline(str(error)) from None
+        raise Decline(f"{arm} arm: {error}" if arm else str(error)) from None
     return np.array(rows[1:])
 
 

@@ -78,6 +78,8 @@ def serve(launch: PolicyLaunch) -> None:
         if samples := control.receive():
             for sample in samples:
                 runner.remember(sample)
+            if not runner.is_asked:
+                continue
             try:
                 stale = age.is_stale(samples[-1].slot, time.monotonic())
                 control.send(NO_ANSWER if stale else runner.answer())

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -9,16 +10,17 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 from msgspec.structs import replace
 
-from so101d.core.calibration import Calibration
 from so101d.core.errors import InputError
-from so101d.core.joints import JOINTS, Pose, Units
+from so101d.core.joints import Pose, Units
 from so101d.core.launch import Config
-from so101d.core.messages import Chunk, Sample, TrialCall
+from so101d.core.messages import Chunk, ChunkRequest, Sample, TrialCall
 from so101d.core.plausibility import doubt_about_motion, doubt_about_pose, doubt_about_range
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy, Traits, traits_of
 from so101d.core.requests import PolicyChoice, next_seed
+from so101d.core.rig import RigCalibration
 from so101d.ipc.observer import Observer
-from so101d.policies.answers import MAX_ROWS, CheckedAnswer, ask, reset, spec_of
+from so101d.policies.answers import MAX_ROWS, CheckedAnswer, WrongRigError, ask, check_rig, reset, spec_of
+from so101d.policies.ensemble import Ensemble
 from so101d.policies.staying import Staying
 
 # Far outside any range, yet safe to scale.
@@ -53,20 +55,27 @@ class Runner:
         choice: PolicyChoice,
         config: Config,
         rings: Mapping[str, int],
-        observer: Callable[[Calibration, Units, Mapping[str, int]], Observer] = Observer,
+        observer: Callable[[RigCalibration, Units, Mapping[str, int]], Observer] = Observer,
     ) -> None:
-        self._policy, self._choice, self._calibration = policy, choice, config.follower
+        self._policy, self._choice, self._calibration = policy, choice, config.calibration
         self._spec = spec = spec_of(policy)
+        check_rig(spec, config.calibration.rig)
         self._units, self._rate = spec.units or config.settings.units, config.settings.rate_hz
         self._cameras = list(rings)
         self.traits = traits_of(policy)
         self._needed = set(spec.cameras or ())
-        self._observer = observer(config.follower, self._units, rings)
+        self._observer = observer(config.calibration, self._units, rings)
         self._seed = choice.seed
         self._engagement: int | None = None
         self._needs_reset = False
         self._staying = Staying()
-        self._samples: deque[Sample] = deque(maxlen=int(spec.history / choice.speed) + 2)
+        remembered = max(spec.history, spec.image_history)
+        self._samples: deque[Sample] = deque(maxlen=int(remembered / choice.speed) + 2)
+        self._ensemble = None if spec.temporal_ensemble is None else Ensemble(spec.temporal_ensemble)
+        steps = 1 if self._ensemble else spec.action_steps
+        self._steps = steps and round(steps / choice.speed)
+        self._answered: int | None = None
+        self._last_rows: Floats = np.empty(0)
         if spec.rate_hz is not None and abs(spec.rate_hz - self._rate) > 0.01 * self._rate:
             raise InputError(
                 f"The policy was made for {spec.rate_hz:g} Hz, and would move at the wrong speed at "
@@ -114,6 +123,8 @@ class Runner:
             rows = self._ask(observation).rows[: round(_JUDGED_SECONDS * self._rate) + 1]
         except Decline:
             return
+        except WrongRigError as error:
+            raise InputError(f"The policy failed its trial call: {error}.") from None
         subject = f"the policy's trial answer ({', '.join(f'{value:.4g}' for value in rows[0])})"
         # The units of a file or a server may be a mere default.
         is_code = not isinstance(self._policy, Traits)
@@ -128,12 +139,19 @@ class Runner:
             self._samples.clear()
         self._samples.append(sample)
 
+    @property
+    def is_asked(self) -> bool:
+        """Whether the newest sample calls for an answer. Without `action_steps`, each does."""
+        request = self._samples[-1].request
+        return not self._steps or (request is not None and request.since != self._answered)
+
     def answer(self) -> Chunk:
         """For the newest sample. Raises whatever the policy does, which is not called without its frames."""
         sample, started = self._samples[-1], time.monotonic()
         if sample.engagement != self._engagement:
             self._seed = self._seed if self._engagement is None else next_seed(self._seed)
             self._engagement, self._needs_reset = sample.engagement, True
+        self._answered = sample.request.since if sample.request else None
         # Before the reset, which may take longer than the cameras keep a frame.
         observation = self._observation()
         if self._lacks_frames(observation.images):
@@ -142,7 +160,9 @@ class Runner:
             reset(self._policy, np.random.default_rng(self._seed))
             self._needs_reset = False
         answer = self._ask(observation)
-        rows = self._in_counts(self._slowed(answer.rows))
+        rows = answer.rows.clip(-_LARGEST, _LARGEST)
+        self._last_rows = self._ensemble.add(rows, self._progress()[0]) if self._ensemble else rows
+        rows = self._in_counts(self._slowed(self._last_rows))
         # Demonstrated actions are goals already, even where one meets the position.
         if self.traits.demonstrated is None:
             self._staying.keep_goals(rows, sample)
@@ -153,6 +173,7 @@ class Runner:
             probability=answer.probability,
             source=answer.source,
             decision=answer.decision,
+            steps=self._steps,
         )
 
     def no_answer(self) -> Chunk:
@@ -161,7 +182,10 @@ class Runner:
         return Chunk(sample.slot, sample.engagement, [], 0.0, cameras, seed=self._seed)
 
     def _ask(self, observation: Observation) -> CheckedAnswer:
-        watched = dataclasses.replace(observation, images=_WatchedImages(observation.images, self._needed))
+        now, *earlier = (
+            _WatchedImages(each, self._needed) for each in (observation.images, *observation.image_history)
+        )
+        watched = dataclasses.replace(observation, images=now, image_history=earlier)
         return ask(self._policy, self._spec, watched)
 
     def _lacks_frames(self, images: Mapping[str, Image]) -> bool:
@@ -178,15 +202,37 @@ class Runner:
         sample = self._samples[-1]
         seen = self._observer.observe(sample.positions, sample.frames, self._spec.cameras)
         seconds = sample.elapsed / self._rate * self._choice.speed
-        return dataclasses.replace(seen, task=self._choice.task, time=seconds, history=self._history())
+        states = [each.positions for each in self._earlier(self._spec.history)]
+        played, delay = self._progress()
+        return dataclasses.replace(
+            seen,
+            task=self._choice.task,
+            time=seconds,
+            history=np.array([self._calibration.to_values(each, self._units) for each in states]),
+            image_history=self._image_history(seen.images),
+            unplayed=np.empty(0) if played is None else self._last_rows[played:].copy(),
+            delay=delay,
+        )
 
-    def _history(self) -> Floats:
+    def _progress(self) -> tuple[int | None, int]:
+        """The request's `played` and `delay`, in the policy's own rows."""
+        request, speed = self._samples[-1].request or ChunkRequest(0), self._choice.speed
+        played = None if request.played is None else round(request.played * speed)
+        return played, math.ceil(request.delay * speed)
+
+    def _earlier(self, count: int) -> list[Sample]:
         """Before the first sample the arm counts as still, and a skipped slot repeats the one before."""
         slots = [sample.slot for sample in self._samples]
-        wanted = slots[-1] - np.arange(self._spec.history, 0, -1) / self._choice.speed
-        found = np.maximum(np.searchsorted(slots, wanted, side="right") - 1, 0)
-        states = [self._calibration.to_values(self._samples[at].positions, self._units) for at in found]
-        return np.array(states).reshape(-1, len(JOINTS))
+        wanted = slots[-1] - np.arange(count, 0, -1) / self._choice.speed
+        return [self._samples[at] for at in np.maximum(np.searchsorted(slots, wanted, side="right") - 1, 0)]
+
+    def _image_history(self, present: Mapping[str, Image]) -> list[Mapping[str, Image]]:
+        """A frame that its ring no longer holds is replaced by the next newer one."""
+        history = [present]
+        for sample in reversed(self._earlier(self._spec.image_history)):
+            found = self._observer.observe(sample.positions, sample.frames, present).images
+            history.insert(0, {**history[0], **found})
+        return history[:-1]
 
     def _slowed(self, rows: Floats) -> Floats:
         if self._choice.speed == 1:
@@ -196,9 +242,9 @@ class Runner:
 
     def _in_counts(self, rows: Floats) -> Floats:
         zero, one = (
-            np.array(self._calibration.to_counts([value] * len(JOINTS), self._units)) for value in (0, 1)
+            np.array(self._calibration.to_counts([value] * rows.shape[1], self._units)) for value in (0, 1)
         )
-        return np.asarray(zero + (one - zero) * rows.clip(-_LARGEST, _LARGEST), dtype=np.float64)
+        return np.asarray(zero + (one - zero) * rows, dtype=np.float64)
 
     def _check_images(self, images: Mapping[str, Image]) -> None:
         sizes = self._spec.cameras if isinstance(self._spec.cameras, Mapping) else {}

@@ -21,8 +21,10 @@ class Staying:
         """Changes the first rows, as far as they round to the measured count."""
         stays = np.logical_and.accumulate(np.abs(rows - sample.positions) < 0.5)
         before, self._kept = self._kept, {}
-        for joint in map(JOINTS.index, HEAVY_JOINTS):
+        for joint, present in enumerate(sample.goals):
+            if JOINTS[joint % len(JOINTS)] not in HEAVY_JOINTS:
+                continue
             key = sample.engagement, joint
-            goal = before.get(key, sample.goals[joint])
+            goal = before.get(key, present)
             if goal is not None and stays[0, joint] and abs(goal - sample.positions[joint]) <= HOLDING_ERROR:
                 rows[stays[:, joint], joint] = self._kept[key] = goal

@@ -7,6 +7,7 @@ from so101d.core import limiter
 from so101d.core.joints import JOINTS
 from so101d.core.messages import Decision, FrameRef, Tick
 from so101d.core.policy import Image
+from so101d.core.rig import RigCalibration
 from so101d.core.state import Source
 from so101d.datasets.journal import Row, Slot
 from so101d.ipc.observer import Observer
@@ -24,7 +25,7 @@ class Rows:
         setup = assignment.setup
         assert setup.calibration
         self._calibration, self._units, self._cameras = setup.calibration, setup.units, list(setup.cameras)
-        self._observer = Observer(setup.calibration, setup.units, assignment.rings)
+        self._observer = Observer(RigCalibration.of(setup.calibration), setup.units, assignment.rings)
         self._other_driver = "replay" if assignment.subject == "replay" else "policy"
         self._period = assignment.grid.period
         self._last: Row

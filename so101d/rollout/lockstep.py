@@ -5,7 +5,7 @@ It uses the daemon's controller, feed and runner, and the emulated servos. Only 
 
 import dataclasses
 from collections import UserDict
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -18,9 +18,10 @@ from so101d.control.policy_feed import PolicyFeed
 from so101d.core.errors import Error, InputError
 from so101d.core.joints import Pose, Units
 from so101d.core.launch import ArmConfig, Config
-from so101d.core.messages import Chunk, Frames, Sample, Stages, Tick, TrialCall
+from so101d.core.messages import Chunk, FrameRef, Frames, Sample, Stages, Tick, TrialCall
 from so101d.core.policy import Decline, Floats, Observation, Policy
 from so101d.core.requests import PolicyChoice
+from so101d.core.rig import RigCalibration
 from so101d.core.rules import make_rules
 from so101d.core.schedule import Grid
 from so101d.core.settings import FollowerSettings, Settings
@@ -58,13 +59,16 @@ class _ScenePictures(UserDict[str, Any]):
 
 
 class _SceneObserver(Observer):
-    def __init__(self, units: Units, world: World, cameras: Cameras) -> None:
-        super().__init__(FOLLOWER, units, {})
-        self._world, self._cameras = world, cameras
+    """A frame's number is its place in `scenes`. With no frames it shows the present."""
+
+    def __init__(self, units: Units, world: World, cameras: Cameras, scenes: list[Floats]) -> None:
+        super().__init__(RigCalibration.of(FOLLOWER), units, {})
+        self._world, self._cameras, self._scenes = world, cameras, scenes
 
     def observe(self, positions: Pose, frames: Frames, cameras: Container[str] | None = None) -> Observation:
-        pictures = _ScenePictures(self._cameras, self._world.data.qpos.copy(), cameras)
-        return dataclasses.replace(super().observe(positions, frames), images=pictures)
+        qpos = self._scenes[frames[0].number] if frames and frames[0] else self._world.data.qpos.copy()
+        pictures = _ScenePictures(self._cameras, qpos, cameras)
+        return dataclasses.replace(super().observe(positions, ()), images=pictures)
 
 
 @dataclass(frozen=True)
@@ -78,8 +82,8 @@ class Shot:
 class _DirectLink:
     """A policy in this process, whose every answer takes `delay` of the simulation's time."""
 
-    def __init__(self, runner: Runner, delay: float) -> None:
-        self._runner, self._delay = runner, delay
+    def __init__(self, runner: Runner, delay: float, capture: Callable[[], Frames] = tuple) -> None:
+        self._runner, self._delay, self._capture = runner, delay, capture
         self._coming: Chunk | None = None
         self.now = 0.0
         self.refusal: str | None = None
@@ -88,8 +92,9 @@ class _DirectLink:
         if message.slot == 0:
             with _blaming_the_policy():
                 self._runner.try_out(TrialCall(message.positions, ()))
-        self._runner.remember(message)
-        self._coming = self._coming or replace(self._answer(), seconds=self._delay)
+        self._runner.remember(replace(message, frames=self._capture()))
+        if self._coming is None and self._runner.is_asked:
+            self._coming = replace(self._answer(), seconds=self._delay)
         return True
 
     def wait(self, until: float) -> bool:
@@ -121,14 +126,15 @@ class LockStep:
         self, world: World, cameras: Cameras, policy: Policy, choice: PolicyChoice, delay_s: float
     ) -> None:
         self._world = world
+        self._scenes: list[Floats] = []
         self._runner = Runner(
             policy,
             choice,
             Config(_SETTINGS, (ArmConfig("", FOLLOWER),)),
             dict.fromkeys(CAMERAS, 0),
-            lambda _, units, __: _SceneObserver(units, world, cameras),
+            lambda _, units, __: _SceneObserver(units, world, cameras, self._scenes),
         )
-        self.link = _DirectLink(self._runner, delay_s)
+        self.link = _DirectLink(self._runner, delay_s, self._capture)
         feeds = {Source.POLICY.value: PolicyFeed(self.link, GRID, [])}
         self.controller = Controller(make_rules(_SETTINGS, FOLLOWER), feeds, State())
 
@@ -140,6 +146,10 @@ class LockStep:
         arm = DirectArm(chain)
         arm.wait(_SETTLE_SECONDS)
         return self._ticks(arm)
+
+    def _capture(self) -> Frames:
+        self._scenes.append(self._world.data.qpos.copy())
+        return (FrameRef(len(self._scenes) - 1, self.link.now),) * len(CAMERAS)
 
     def _ticks(self, arm: DirectArm) -> Iterator[Shot]:
         commands: tuple[Command, ...] = (

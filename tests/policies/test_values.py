@@ -12,6 +12,7 @@ from so101d.core.messages import TrialCall
 from so101d.core.plausibility import doubt_about_motion, doubt_about_pose, doubt_about_range
 from so101d.core.policy import Traits
 from so101d.core.requests import PolicyChoice
+from so101d.core.rig import RigCalibration
 from so101d.core.settings import FollowerSettings, Settings
 from so101d.datasets.commit import commit
 from so101d.datasets.episodes import dataset_units, read_episodes
@@ -137,7 +138,7 @@ def test_every_real_episode_suits_every_real_arm(shared):
         assert not any(doubt_about_pose(row, REST) for row in episode.actions)
         for arm in arms:
             for units in ("degrees", "percent"):
-                assert doubt_about_range(episode.actions, arm, units) is None
+                assert doubt_about_range(episode.actions, RigCalibration.of(arm), units) is None
 
 
 @pytest.mark.parametrize("units", [None, "degrees", "percent"])

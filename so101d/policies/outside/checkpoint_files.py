@@ -1,6 +1,9 @@
 """What a LeRobot checkpoint's files say, checked before torch or LeRobot touches them."""
 
 import json
+import logging
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,15 +13,18 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from so101d.core.errors import InputError
-from so101d.core.joints import GRIPPER, JOINTS
 from so101d.core.policy import Floats, Spec
+from so101d.core.rig import ONE_ARM, Rig
 from so101d.datasets.layout import read_info, stored_units
-from so101d.policies.outside.images import CameraMap
+from so101d.policies.answers import ActionSteps, EnsembleCoefficient
+from so101d.policies.outside.images import CameraMap, Size
 from so101d.policies.outside.suffix import Facts, Options, settle
 
 STATE, ACTION = "observation.state", "action"
 # Of the rest, some need a call on every tick, and some run code from a repository that the checkpoint names.
 TYPES = ("act", "diffusion", "smolvla", "pi0", "pi05")
+# These read the task, fit any frame to their own size, do without a camera, and can continue a chunk.
+FLOW_TYPES = ("smolvla", "pi0", "pi05")
 _STEP_THAT_RUNS_REMOTE_CODE = "action_tokenizer_processor"
 _STATISTICS = {
     "MEAN_STD": ("mean", "std"),
@@ -28,6 +34,8 @@ _STATISTICS = {
 }
 _MAX_JSON_BYTES = 1024 * 1024
 T = TypeVar("T")
+
+log = logging.getLogger(__name__)
 
 
 class _Feature(msgspec.Struct):
@@ -41,6 +49,8 @@ class _Config(msgspec.Struct):
     output_features: dict[str, _Feature]
     normalization_mapping: dict[str, str] = {}
     n_obs_steps: int = 1
+    n_action_steps: ActionSteps | None = None
+    temporal_ensemble_coeff: EnsembleCoefficient | None = None
     use_peft: bool = False
 
 
@@ -69,38 +79,77 @@ class Checkpoint:
     spec: Spec
     cameras: CameraMap
     image_keys: dict[str, str]
+    type: str
+    state_statistics: dict[str, Floats]
 
 
 def read_checkpoint(path: Path, options: Options) -> Checkpoint:
     folder = _find(path)
     config = _read_json(folder / "config.json", _Config)
-    _check_model(folder, config)
+    rig = _check_model(folder, config)
     before, after = (_read_steps(folder / f"policy_{end}processor.json") for end in ("pre", "post"))
     state = _statistics(folder, config, before, "normalizer_processor", STATE, "STATE")
     _statistics(folder, config, after, "unnormalizer_processor", ACTION, "ACTION")
 
-    stated, joints = _training_data(folder, state)
+    trained, joints = _training_data(folder, state)
+    stated = msgspec.structs.replace(
+        trained, action_steps=config.n_action_steps, temporal_ensemble=config.temporal_ensemble_coeff
+    )
     spec = settle(str(path), stated, options)
-    largest = max((np.abs(state[end][:GRIPPER]).max() for end in ("min", "max") if end in state), default=0)
+    ends = (np.delete(state[end], rig.grippers) for end in ("min", "max") if end in state)
+    largest = max((np.abs(values).max() for values in ends), default=0)
     if spec.units == "percent" and largest > 100.001:
         raise InputError(
             f"{path} was trained on the value {largest:.1f}, so it is not in percent. Try units=degrees."
         )
 
+    cameras, keys = _cameras(folder, config, before, options)
+    history = config.n_obs_steps - 1 if config.type == "diffusion" else 0
+    spec = replace(
+        spec,
+        cameras=cameras.needs(),
+        history=history,
+        image_history=history if keys else 0,
+        joints=joints or rig.joints,
+    )
+    return Checkpoint(folder, spec, cameras, keys, config.type, state)
+
+
+def _cameras(
+    folder: Path, config: _Config, steps: list[_Step], options: Options
+) -> tuple[CameraMap, dict[str, str]]:
     # The processors rename the training data's cameras to the model's, so we feed the former.
-    original = {new: old for step in before for old, new in step.config.rename_map.items()}
-    keys, sizes = {}, {}
+    original = {new: old for step in steps for old, new in step.config.rename_map.items()}
+    keys: dict[str, str] = {}
+    sizes: dict[str, Size | None] = {}
     for key, feature in config.input_features.items():
         if feature.type == "VISUAL" and ".empty_camera_" not in key:
             name = original.get(key, key).removeprefix("observation.").removeprefix("images.")
             keys[name], sizes[name] = original.get(key, key), (feature.shape[2], feature.shape[1])
-    cameras = CameraMap(sizes, options.cameras, options.resize)
-    # The other types mask a missing camera, as long as one is left.
-    if config.type in ("act", "diffusion") or not cameras.needs():
+    if config.type not in FLOW_TYPES:
+        cameras = CameraMap(sizes, options.cameras, options.resize)
         cameras.require_all()
-    history = config.n_obs_steps - 1 if config.type == "diffusion" else 0
-    spec = replace(spec, cameras=cameras.needs(), history=history, joints=joints)
-    return Checkpoint(folder, spec, cameras, keys)
+        return cameras, keys
+    # A fine-tune keeps the base model's list of cameras and sizes, whatever it was trained on.
+    if options.resize in ("pad", "stretch"):
+        log.warning("The option `resize` is ignored: this model fits frames itself, as it did in training.")
+    trained = _trained_keys(folder, steps, original)
+    unused = [name for name, key in keys.items() if key not in trained]
+    renames = dict.fromkeys(unused if len(unused) < len(keys) else (), "") | options.cameras
+    cameras = CameraMap(dict.fromkeys(sizes), renames, None)
+    if not cameras.needs():
+        cameras.require_all()
+    return cameras, keys
+
+
+def _trained_keys(folder: Path, steps: list[_Step], original: Mapping[str, str]) -> set[str]:
+    """The features of the training data, as far as they were renamed or have statistics."""
+    stored: list[str] = []
+    for step in steps:
+        if step.registry_name == "normalizer_processor" and step.state_file:
+            with safe_open(folder / step.state_file, framework="numpy") as file:
+                stored += [name.rpartition(".")[0] for name in list(file.keys())]
+    return {*original.values(), *stored}
 
 
 def _find(path: Path) -> Path:
@@ -126,7 +175,7 @@ def _damaged(path: Path, error: Exception) -> InputError:
     return InputError(f"Cannot use {path}: {error}. Give a whole LeRobot checkpoint, or copy it again.")
 
 
-def _check_model(folder: Path, config: _Config) -> None:
+def _check_model(folder: Path, config: _Config) -> Rig:
     if config.type not in TYPES:
         raise InputError(
             f"{folder} holds a `{config.type}` policy; the types that load are {', '.join(TYPES)}. "
@@ -134,11 +183,14 @@ def _check_model(folder: Path, config: _Config) -> None:
         )
     if config.use_peft:
         raise InputError(f"{folder} holds a PEFT adapter. Merge it into its base model, and give that.")
+    action = config.output_features.get(ACTION)
+    rig = Rig.of_width(math.prod(action.shape) if action else 0) or ONE_ARM
     for key, features in ((STATE, config.input_features), (ACTION, config.output_features)):
         shape = features[key].shape if key in features else "none"
-        if shape != [len(JOINTS)]:
+        if shape != [rig.width]:
             raise InputError(
-                f"{folder} has `{key}` of shape {shape}, not [6]. Use a policy trained for one SO-101 arm."
+                f"{folder} has `{key}` of shape {shape}, not [{rig.width}]. Use a policy trained for one "
+                "SO-101 arm or a pair, with six values of state and of action for each arm."
             )
     for key, feature in config.input_features.items():
         if key != STATE and not (feature.type == "VISUAL" and len(feature.shape) == 3):
@@ -150,6 +202,7 @@ def _check_model(folder: Path, config: _Config) -> None:
         )
     # Opening proves that the file is as long as its header says.
     _read_tensors(weights, ())
+    return rig
 
 
 def _read_steps(path: Path) -> list[_Step]:
@@ -187,7 +240,7 @@ def _statistics(
     usable = {
         name.removeprefix(f"{key}."): values
         for name, values in stored.items()
-        if values.shape == (len(JOINTS),) and np.isfinite(values).all()
+        if list(values.shape) == config.output_features[ACTION].shape and np.isfinite(values).all()
     }
     mode = step.config.norm_map.get(feature_type, "IDENTITY")
     trained_with = config.normalization_mapping.get(feature_type, "IDENTITY")
@@ -204,16 +257,16 @@ def _statistics(
     return usable
 
 
-def _training_data(folder: Path, state: dict[str, Floats]) -> tuple[Facts, tuple[str, ...]]:
+def _training_data(folder: Path, state: dict[str, Floats]) -> tuple[Facts, tuple[str, ...] | None]:
     """A checkpoint stores no units, rate or joint names. Its dataset does, if it is still here, unchanged."""
     try:
         root = Path(_read_json(folder / "train_config.json", dict[str, Any])["dataset"]["root"])
         mean = _read_json(root / "meta" / "stats.json", dict[str, Any])[STATE]["mean"]
         if not np.allclose(mean, state["mean"], rtol=0, atol=1e-4):
-            return Facts(), JOINTS
+            return Facts(), None
         info, units = read_info(root), stored_units(root)
         names = info.features[ACTION].names
     except (InputError, KeyError, TypeError, ValueError):
-        return Facts(), JOINTS
-    joints = tuple(str(name).removeprefix("main_") for name in names) if isinstance(names, list) else JOINTS
+        return Facts(), None
+    joints = tuple(str(name).removeprefix("main_") for name in names) if isinstance(names, list) else None
     return Facts(units=units, rate_hz=info.fps), joints

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping
 
-import cv2
 import numpy as np
 
 from so101d.core.errors import InputError
@@ -80,6 +79,8 @@ class CameraMap:
 
 
 def _stretched(frame: Image, size: Size) -> Image:
+    import cv2  # It is large, and most models need no resizing.
+
     return np.asarray(cv2.resize(frame, size, interpolation=cv2.INTER_AREA), dtype=np.uint8)
 
 

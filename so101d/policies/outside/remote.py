@@ -3,14 +3,16 @@
 import dataclasses
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 from msgspec import Meta
 
 from so101d.core.errors import Error, InputError
-from so101d.core.policy import Action, Decline, Observation, Spec, Traits
+from so101d.core.policy import UNSTATED_JOINTS, Action, Decline, Image, Observation, Spec, Traits
+from so101d.core.rig import ONE_ARM, Rig
 from so101d.core.settings import Seconds, Text
 from so101d.policies.answers import checked_spec
 from so101d.policies.outside.images import CameraMap, Size
@@ -25,6 +27,7 @@ from so101d.policies.outside.protocol import (
     encode,
 )
 from so101d.policies.outside.suffix import Facts, Options, parse_options, settle
+from so101d.policies.outside.task_check import TaskCheck
 from so101d.policies.outside.websocket import ServerError, ServerLink
 
 _STOCK_IMAGE_SIZE = (224, 224)
@@ -73,6 +76,7 @@ class RemotePolicy(Traits):
             raise
         if self._cameras:
             self._cameras.announce()
+        self._task_check = TaskCheck(self.needs_task)
 
     def reset(self, rng: np.random.Generator) -> None:
         self._rng, self._needs_reset = rng, True
@@ -80,6 +84,7 @@ class RemotePolicy(Traits):
     def __call__(self, observation: Observation) -> Action:
         if self._clock() < self._retry_at:
             raise Error(self._failure)
+        self._task_check.see(observation.task)
         request = self._request(observation)
         try:
             action, declined = self._ask(request)
@@ -106,40 +111,56 @@ class RemotePolicy(Traits):
                 return None
             if version > VERSION:
                 raise InputError(f"{self._link.name} is served by a newer so101d. Upgrade this one.")
-            return checked_spec(ours.value("spec", Spec))
+            self.needs_task = ours.value("needs_task", bool, False)
+            spec = ours.value("spec", Spec)
+            if spec and ours.value("any_rig", bool):
+                spec = dataclasses.replace(spec, joints=UNSTATED_JOINTS)
+            return checked_spec(spec)
         except ProtocolError as error:
             raise Error(f"The greeting of {self._link.name} {error}. Check the address.") from None
 
     def _spec(self) -> Spec:
         served = self._served or Spec()
-        stated = Facts(served.units, served.rate_hz, served.action_space) if self._served else Facts()
+        stated = msgspec.convert(served, Facts, from_attributes=True) if self._served else Facts()
         # A plain function that we serve uses the configuration's units, as it would here.
         spec = settle(self._link.name, stated, self._options, needs_units=not self._served)
         return dataclasses.replace(
             spec,
             cameras=self._cameras.needs() if self._cameras else None,
             history=served.history,
+            image_history=served.image_history,
             start_pose=served.start_pose,
             joints=served.joints,
         )
 
     def _request(self, observation: Observation) -> dict[str, Any]:
         options = self._options
-        frames = self._cameras.pick(observation.images) if self._cameras else observation.images
+        frames = self._frames(observation.images)
         if self._served:
+            earlier = map(self._frames, observation.image_history)
             return {
                 STATE_KEY: observation.state,
                 TASK_KEY: observation.task,
-                **{f"observation/images/{name}": frame for name, frame in frames.items()},
-                OUR_KEY: {"time": float(observation.time), "history": observation.history},
+                **_image_entries(frames),
+                OUR_KEY: {
+                    "time": float(observation.time),
+                    "history": observation.history,
+                    "image_history": [_image_entries(each) for each in earlier],
+                    "unplayed": observation.unplayed,
+                    "delay": int(observation.delay),
+                },
             }
         state = observation.state.astype(np.float32)
         flat: dict[str, Any] = {options.state_key: state, options.task_key: observation.task}
         if options.gripper_key:
-            flat |= {options.state_key: state[:-1], options.gripper_key: state[-1:]}
+            grippers = list((Rig.of_width(len(state)) or ONE_ARM).grippers)
+            flat |= {options.state_key: np.delete(state, grippers), options.gripper_key: state[grippers]}
         for key, frame in frames.items():
             flat[key] = frame.transpose(2, 0, 1) if options.channels_first else frame
         return _nested(flat)
+
+    def _frames(self, images: Mapping[str, Image]) -> Mapping[str, Image]:
+        return self._cameras.pick(images) if self._cameras else images
 
     def _ask(self, request: dict[str, Any]) -> tuple[Action, str | None]:
         deadline = time.monotonic() + self._timeout_s
@@ -168,6 +189,10 @@ class RemotePolicy(Traits):
         if isinstance(error, ServerError) and not self._served:
             return f"{error}. If it misses a key, set the options state_key, task_key and camera.KEY."
         return str(error)
+
+
+def _image_entries(frames: Mapping[str, Image]) -> dict[str, Image]:
+    return {f"observation/images/{name}": frame for name, frame in frames.items()}
 
 
 def _camera_map(served: Spec | None, options: RemoteOptions) -> CameraMap | None:

@@ -7,21 +7,30 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from http import HTTPStatus
 from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, Raw
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 from websockets.http11 import Request, Response
 from websockets.sync.server import Server, ServerConnection, serve
 
 from so101d.core.errors import Error
-from so101d.core.joints import JOINTS
-from so101d.core.policy import Decline, Floats, Image, Observation, Policy, Spec
-from so101d.policies.answers import ask, describe_exception, reset, spec_of, text_of
+from so101d.core.policy import Decline, Floats, Image, Observation, Policy, Spec, traits_of
+from so101d.core.rig import ONE_ARM, Rig
+from so101d.policies.answers import (
+    MAX_IMAGE_HISTORY,
+    MAX_ROWS,
+    ask,
+    check_rig,
+    describe_exception,
+    reset,
+    spec_of,
+    text_of,
+)
 from so101d.policies.outside.images import CameraMap
 from so101d.policies.outside.protocol import (
     ACTION_KEY,
@@ -77,34 +86,53 @@ class _Client:
         self._spec = spec
         self._started = time.monotonic()
         self._history: Floats | None = None
+        self._image_history: list[Mapping[str, Image]] = []
         cameras = spec.cameras or ()
         self._cameras = CameraMap(cameras if isinstance(cameras, dict) else dict.fromkeys(cameras), {}, None)
 
     def observe(self, request: Message) -> Observation:
         ours = request.section(OUR_KEY)
-        state = _joints(request, STATE_KEY, (len(JOINTS),))
-        if self._history is None:
+        rig = Rig.of_width(request.array(STATE_KEY).size) or self._spec.rig or ONE_ARM
+        check_rig(self._spec, rig)
+        state, images = _joints(request, STATE_KEY, (rig.width,)), self._images(request)
+        if self._history is None or self._history.shape[1] != rig.width:
+            self._image_history = [images] * self._spec.image_history
             self._started, self._history = time.monotonic(), np.tile(state, (self._spec.history, 1))
         history = self._history
         self._history = np.vstack([history, state])[1:]
         if "history" in ours and self._spec.history:
             history = _joints(ours, "history", history.shape)
-        images = _images(request, self._spec.cameras)
+        image_history = self._image_history
+        self._image_history = [*image_history, images][1:]
+        if sent := ours.value("image_history", Annotated[list[Raw], Meta(max_length=MAX_IMAGE_HISTORY)]):
+            image_history = [self._images(Message(each)) for each in sent]
+        unplayed = np.empty(0)
+        if "unplayed" in ours and (count := ours.array("unplayed").size // rig.width):
+            unplayed = _joints(ours, "unplayed", (min(count, MAX_ROWS), rig.width))
         return Observation(
             state,
-            images if self._spec.cameras is None else self._cameras.pick(images),
+            images,
             request.value(TASK_KEY, str, ""),
             ours.value("time", float, time.monotonic() - self._started),
             history,
+            image_history,
+            unplayed,
+            ours.value("delay", Annotated[int, Meta(ge=0)], 0),
         )
+
+    def _images(self, message: Message) -> Mapping[str, Image]:
+        images = _images(message, self._spec.cameras)
+        return images if self._spec.cameras is None else self._cameras.pick(images)
 
 
 class _Service:
     def __init__(self, policy: Policy) -> None:
         self._policy, self._spec = policy, spec_of(policy)
         # `ask` turns deltas into targets, so clients get those.
-        served = dataclasses.replace(self._spec, action_space="absolute")
-        self._greeting = encode({OUR_KEY: {"version": VERSION, "spec": served}})
+        joints = self._spec.rig.joints if self._spec.rig else ONE_ARM.joints
+        served = dataclasses.replace(self._spec, action_space="absolute", joints=joints)
+        notes = {"any_rig": self._spec.rig is None, "needs_task": traits_of(policy).needs_task}
+        self._greeting = encode({OUR_KEY: {"version": VERSION, "spec": served, **notes}})
         self._key = api_key()
         self._seats = threading.Semaphore(MAX_CLIENTS)
         self._turn = threading.Lock()

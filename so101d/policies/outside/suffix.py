@@ -9,10 +9,12 @@ from msgspec import Meta
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.policy import Spec
+from so101d.policies.answers import ActionSteps, EnsembleCoefficient
 
 Threads = Annotated[int, Meta(ge=1, le=256)]
 Resize = Literal["pad", "stretch", "none"]
 _CAMERA = "camera."
+_PLAYBACK = ("action_steps", "temporal_ensemble")
 
 
 class Facts(msgspec.Struct, frozen=True):
@@ -21,6 +23,8 @@ class Facts(msgspec.Struct, frozen=True):
     units: Units | None = None
     rate_hz: Annotated[float, Meta(gt=0, le=1000)] | None = None
     action_space: Literal["absolute", "delta", "end_effector"] | None = None
+    action_steps: ActionSteps | None = None
+    temporal_ensemble: EnsembleCoefficient | None = None
 
 
 class Options(Facts, frozen=True):
@@ -62,13 +66,15 @@ def parse_options(suffix: str, kind: type[AnyOptions]) -> AnyOptions:
 
 
 def settle(name: str, stated: Facts, given: Facts, needs_units: bool = True) -> Spec:
-    """Options fill in what the policy leaves open, and may not contradict it."""
+    """Options fill in what the policy leaves open, and may contradict only how its chunks are played."""
+    if any(getattr(given, key) is not None for key in _PLAYBACK):
+        stated = msgspec.structs.replace(stated, **dict.fromkeys(_PLAYBACK))
     settled: dict[str, Any] = {}
     for key in Facts.__struct_fields__:
         own, option = getattr(stated, key), getattr(given, key)
         if None not in (own, option) and own != option:
             raise InputError(f"{name} has {key}={own}, not {option}. Leave out the option `{key}`.")
-        settled[key] = own or option
+        settled[key] = option if own is None else own
     if needs_units and settled["units"] is None:
         raise InputError(
             f"{name} does not say what units it works in, and a wrong guess moves the arm by the wrong "
