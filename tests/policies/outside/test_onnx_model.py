@@ -2,11 +2,13 @@ import logging
 
 import numpy as np
 import onnx
+import onnxruntime
 import psutil
 import pytest
 from onnx import TensorProto, helper
 
 from so101d import Error, Observation, Spec, load_policy
+from so101d.core.rig import ONE_ARM, TWO_ARMS
 from so101d.policies.answers import ask, spec_of
 
 POSE = np.arange(6.0)
@@ -94,12 +96,53 @@ def test_deltas_are_added_to_the_state(model):
         ("units=degrees&units=percent", "twice"),
         ("rate_hz=nan", "`rate_hz`"),
         ("threads=0", "`threads`"),
+        ("device=gpu", "no device 'gpu'.*cuda"),
+        ("device=azure", "no device 'azure'"),
+        ("device=cpu:1", "no device"),
         ("units=degrees&camera.top=up", "`camera.top` names no camera"),
     ],
 )
 def test_a_wrong_option_is_named(model, options, message):
     with pytest.raises(Error, match=message):
         load_policy(f"{model()}#{options}")
+
+
+def test_a_pair_has_twelve_values(model):
+    inputs = {"state": (FLOAT, [1, 12]), "history": (FLOAT, [1, 2, 12])}
+    policy = load_policy(model(inputs, [helper.make_node("Sum", list(inputs), ["action"])], units="degrees"))
+    seen = Observation(np.arange(12), history=np.ones((2, 12)))
+    assert policy.spec.rig == TWO_ARMS
+    assert np.array_equal(ask(policy, spec_of(policy), seen).rows, [np.arange(1, 13)] * 2)
+    assert load_policy(model(units="degrees")).spec.rig == ONE_ARM
+    assert load_policy(model({"state": (FLOAT, [1, "joints"])}, units="degrees")).spec.rig is None
+
+
+@pytest.mark.parametrize(("device", "provider"), [("CUDA", "CUDA"), ("cuda:1", "CUDA"), ("coreml", "CoreML")])
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_missing_device_is_an_error(model, monkeypatch, device, provider):
+    name, spec = f"{provider}ExecutionProvider", f"{model(units='degrees')}#device={device}"
+    if name in onnxruntime.get_available_providers():
+        pytest.skip("this device is here")
+    with pytest.raises(Error, match=f"has no {name}.*leave out the option `device`"):
+        load_policy(spec)
+    # Listed, as when its libraries are missing. ONNX Runtime itself then goes on with the CPU.
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [name])
+    with pytest.raises(Error, match=f"device={device.lower()}"):
+        load_policy(spec)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"format": 2, "resize": "new"}', "has format 2.*Upgrade"),
+        ('{"format": 1, "resize": "new"}', "no policy.*resize"),
+        ("[" * 5000, "no policy"),
+    ],
+    ids=["newer", "damaged", "nested"],
+)
+def test_metadata_that_would_be_misread_is_refused(model, text, message):
+    with pytest.raises(Error, match=message):
+        load_policy(model(units="degrees", so101d=text))
 
 
 def test_threads_are_capped(model):
@@ -147,6 +190,7 @@ def test_a_frame_is_resized_only_on_request(colour_model):
         ({"state": (FLOAT, [1, 7])}, r"shape \[1, 7\], not \[6\]"),
         ({"state": (FLOAT, [8, 6])}, r"shape \[8, 6\]"),
         ({"state": (TensorProto.INT64, [6])}, "not floats"),
+        ({"history": (FLOAT, [4, 12])}, "`history` has shape|`state` has shape"),
         ({"noise": (FLOAT, [6])}, "`noise` is none of"),
         ({"history": (FLOAT, [1, "n", 6])}, "no fixed number"),
         ({"images.top": (FLOAT, [1, 24, 32, 3])}, r"not \[3, any, any\]"),
