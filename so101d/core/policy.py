@@ -14,6 +14,8 @@ from so101d.core.rig import Rig
 
 Floats = NDArray[np.float64]
 Image = NDArray[np.uint8]
+# One pose or a chunk, by the names of some joints.
+NamedTargets = Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class Observation:
 class Action:
     """One row of targets or a chunk of them, the chance of this choice, and the demonstration it follows."""
 
-    targets: ArrayLike
+    targets: ArrayLike | NamedTargets
     probability: float = 1.0
     source: int | str | None = None
 
@@ -111,7 +113,7 @@ class Spec:
         return None if stated is None else Rig.of_width(len(stated))
 
 
-Policy = Callable[[Observation], ArrayLike | Action]
+Policy = Callable[[Observation], ArrayLike | NamedTargets | Action]
 
 
 class Traits:

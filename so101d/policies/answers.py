@@ -19,9 +19,9 @@ from so101d.core.kinematics import UnreachableError, joints_after
 from so101d.core.messages import Decision
 from so101d.core.plausibility import doubt_about_pose
 from so101d.core.policy import UNSTATED_JOINTS, Action, Decline, Floats, Observation, Policy, Retrieved, Spec
+from so101d.core.poses import MAX_ROWS, has_names, rows_of
 from so101d.core.rig import ONE_ARM, TWO_ARMS, Rig, split
 
-MAX_ROWS = 1000
 MAX_HISTORY = 1000
 # Half of what a camera's ring holds.
 MAX_IMAGE_HISTORY = 8
@@ -51,6 +51,8 @@ class CheckedAnswer:
     probability: float
     source: str | None
     decision: Decision | None = None
+    # The joints that a dict has left out. Their rows hold the observed state.
+    unnamed: tuple[int, ...] = ()
 
 
 class _CheckedSpec(msgspec.Struct, forbid_unknown_fields=True):
@@ -132,6 +134,10 @@ def ask(policy: Policy, spec: Spec, observation: Observation) -> CheckedAnswer:
     check_rig(spec, rig)
     result = policy(observation)
     action = result if isinstance(result, Action) else Action(result)
+    unnamed: tuple[int, ...] = ()
+    if has_names(action.targets):
+        filled, unnamed = _filled(action.targets, spec, rig, origin)
+        action = dataclasses.replace(action, targets=filled)
     try:
         rows = np.empty(0) if action.targets is None else _real_numbers(action.targets)
         probability = float(_real_numbers(action.probability).item())
@@ -155,7 +161,21 @@ def ask(policy: Policy, spec: Spec, observation: Observation) -> CheckedAnswer:
         arms = zip(rig.arms, np.hsplit(rows, len(rig.arms)), split(origin.tolist()), strict=True)
         rows = np.hstack([_solved(*arm) for arm in arms])
     decision = action.decision if isinstance(action, Retrieved) else None
-    return CheckedAnswer(rows + origin * (spec.action_space == "delta"), probability, source, decision)
+    absolute = rows + origin * (spec.action_space == "delta")
+    return CheckedAnswer(absolute, probability, source, decision, unnamed)
+
+
+def _filled(poses: object, spec: Spec, rig: Rig, origin: Floats) -> tuple[Floats, tuple[int, ...]]:
+    """The rows of an answer by joint name, and the joints that it never names."""
+    if spec.action_space == "end_effector":
+        raise BadAnswerError("it answered a dict of joints, but its action space is `end_effector`")
+    try:
+        rows = np.array(rows_of(poses, rig.joints), dtype=np.float64)
+    except InputError as error:
+        raise BadAnswerError(f"it answered a dict that is no pose. {str(error).rstrip('.')}") from None
+    missing = np.isnan(rows)
+    staying = origin * (spec.action_space == "absolute")
+    return np.where(missing, staying, rows), tuple(np.flatnonzero(missing.all(axis=0)).tolist())
 
 
 def _real_numbers(given: object, depth: int = 0) -> Floats:

@@ -16,10 +16,11 @@ from so101d.core.launch import Config
 from so101d.core.messages import Chunk, ChunkRequest, Sample, TrialCall
 from so101d.core.plausibility import doubt_about_motion, doubt_about_pose, doubt_about_range
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy, Traits, traits_of
+from so101d.core.poses import MAX_ROWS
 from so101d.core.requests import PolicyChoice, next_seed
 from so101d.core.rig import RigCalibration
 from so101d.ipc.observer import Observer
-from so101d.policies.answers import MAX_ROWS, CheckedAnswer, WrongRigError, ask, check_rig, reset, spec_of
+from so101d.policies.answers import CheckedAnswer, WrongRigError, ask, check_rig, reset, spec_of
 from so101d.policies.ensemble import Ensemble
 from so101d.policies.staying import Staying
 
@@ -165,7 +166,7 @@ class Runner:
         rows = self._in_counts(self._slowed(self._last_rows))
         # Demonstrated actions are goals already, even where one meets the position.
         if self.traits.demonstrated is None:
-            self._staying.keep_goals(rows, sample)
+            self._staying.keep_goals(rows, sample, answer.unnamed)
         return replace(
             self.no_answer(),
             rows=rows.tolist(),

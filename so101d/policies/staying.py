@@ -1,5 +1,7 @@
 """A loaded joint lies below its goal by the sag, so it would sink if its position became its goal."""
 
+from collections.abc import Container
+
 import numpy as np
 
 from so101d.core.effort import HOLDING_ERROR
@@ -17,14 +19,17 @@ class Staying:
     def __init__(self) -> None:
         self._kept: dict[tuple[int, int], int] = {}
 
-    def keep_goals(self, rows: Floats, sample: Sample) -> None:
-        """Changes the first rows, as far as they round to the measured count."""
+    def keep_goals(self, rows: Floats, sample: Sample, unnamed: Container[int] = ()) -> None:
+        """Changes the first rows, while they round to the measured count, and all of an `unnamed` joint."""
         stays = np.logical_and.accumulate(np.abs(rows - sample.positions) < 0.5)
         before, self._kept = self._kept, {}
         for joint, present in enumerate(sample.goals):
-            if JOINTS[joint % len(JOINTS)] not in HEAVY_JOINTS:
-                continue
             key = sample.engagement, joint
             goal = before.get(key, present)
-            if goal is not None and stays[0, joint] and abs(goal - sample.positions[joint]) <= HOLDING_ERROR:
+            heavy = JOINTS[joint % len(JOINTS)] in HEAVY_JOINTS
+            if goal is None:
+                continue
+            if joint in unnamed:
+                rows[:, joint] = self._kept[key] = goal
+            elif heavy and stays[0, joint] and abs(goal - sample.positions[joint]) <= HOLDING_ERROR:
                 rows[stays[:, joint], joint] = self._kept[key] = goal

@@ -72,3 +72,21 @@ def test_real_numbers_of_any_type_are_targets(answer):
 def test_a_start_pose_must_be_numbers_too(pose):
     with pytest.raises(Error, match="`spec` is wrong"):
         spec_of(SimpleNamespace(spec=Spec(start_pose=pose)))
+
+
+@pytest.mark.parametrize(
+    ("space", "answer", "rows"),
+    [
+        ("absolute", {"gripper.pos": np.float32(50)}, [[1, 2, 3, 4, 5, 50]]),
+        ("delta", Action({"shoulder_pan": 10}), [[11, 2, 3, 4, 5, 6]]),
+        ("absolute", {"gripper": np.array([7, 8])}, [[1, 2, 3, 4, 5, 7], [1, 2, 3, 4, 5, 8]]),
+    ],
+)
+def test_a_policy_may_answer_a_dict_of_some_joints(space, answer, rows):
+    seen = Observation([1, 2, 3, 4, 5, 6])
+    assert ask(lambda obs: answer, Spec(action_space=space), seen).rows.tolist() == rows
+
+
+def test_a_dict_with_an_unknown_joint_is_a_bad_answer():
+    with pytest.raises(BadAnswerError, match=r"no joint 'gripper'\. The joints are left_shoulder_pan"):
+        ask(lambda obs: {"gripper": 1}, Spec(), Observation(np.zeros(12)))

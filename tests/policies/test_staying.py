@@ -50,3 +50,10 @@ def test_a_chunk_that_passes_the_measured_pose_later_gets_no_kink():
 
 def test_a_goal_that_is_too_far_to_be_sag_is_given_up():
     assert lift_rows(runner_of(lambda obs: obs.state), 1500) == [POSE[LIFT]]
+
+
+def test_a_joint_that_a_dict_leaves_out_keeps_its_goal_and_so_its_grip():
+    runner = runner_of(lambda obs: {"shoulder_pan.pos": obs.state[0]})
+    goals = (POSE[0], 1950, *POSE[2:5], 2150)
+    runner.remember(Sample(0, 1, 0, POSE, (), goals))
+    assert runner.answer().rows == [pytest.approx(goals)]

@@ -12,7 +12,7 @@ from msgspec import Meta, Raw
 from numpy.typing import NDArray
 
 from so101d.core.errors import Error, InputError
-from so101d.policies.answers import MAX_ROWS
+from so101d.core.poses import MAX_ROWS
 
 STATE_KEY, TASK_KEY, ACTION_KEY = "observation/state", "prompt", "actions"
 # What the protocol has no place for travels under this key, which stock peers ignore.

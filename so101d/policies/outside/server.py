@@ -20,10 +20,10 @@ from websockets.sync.server import Server, ServerConnection, serve
 
 from so101d.core.errors import Error
 from so101d.core.policy import Decline, Floats, Image, Observation, Policy, Spec, traits_of
+from so101d.core.poses import MAX_ROWS
 from so101d.core.rig import ONE_ARM, Rig
 from so101d.policies.answers import (
     MAX_IMAGE_HISTORY,
-    MAX_ROWS,
     ask,
     check_rig,
     describe_exception,
