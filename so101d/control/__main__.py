@@ -3,8 +3,7 @@ import signal
 from contextlib import closing
 
 from so101d.control.loop import Loop
-from so101d.core.launch import ControlLaunch
-from so101d.core.messages import Privileges
+from so101d.core.messages import ControlLaunch, Privileges
 from so101d.ipc.child import read_launch
 from so101d.ipc.realtime import CONTROL_PRIORITY, lock_memory, take_priority
 

@@ -39,14 +39,13 @@ _RECONNECT_SECONDS = 0.2
 class Arm:
     """Nothing here raises: `trouble` says why the arm is not connected."""
 
-    def __init__(self, role: Role, config: Config) -> None:
-        settings = config.settings.follower if role == "follower" else config.settings.leader
-        own, other = (
-            (config.follower, config.leader) if role == "follower" else (config.leader, config.follower)
-        )
-        assert settings and own
-        self.role, self._path, self._other = role, settings.port, other
-        self.calibration, self._ids = own, own.ids
+    def __init__(self, role: Role, config: Config, name: str = "") -> None:
+        station = config.settings.stations[name]
+        settings = station.follower if role == "follower" else station.leader
+        assert settings
+        self.role, self.name, self._path, self._known = role, name, settings.port, config.calibrations
+        self.calibration = self._known[name, role]
+        self._ids = self.calibration.ids
         self.trouble = "It has not answered yet."
         self.is_wrong_arm = False
         self.volt_limits = Inputs().volt_limits
@@ -72,9 +71,11 @@ class Arm:
 
     def findings(self) -> tuple[Finding, ...]:
         if not self.connected:
-            return (Finding(Condition.FOLLOWER_LOST, detail=self.trouble),)
+            return (Finding(Condition.FOLLOWER_LOST, (), self.trouble, self.name),)
         if self._absent:
-            return (Finding(Condition.SILENT, self._absent, describe_silence(self._absent, self._ids)),)
+            return (
+                Finding(Condition.SILENT, self._absent, describe_silence(self._absent, self._ids), self.name),
+            )
         return ()
 
     def identify(self, budget: float) -> bool:
@@ -85,7 +86,7 @@ class Arm:
         try:
             self._bus = self._bus or Bus(self._path)
             self._memories = self._read_memories(self._bus, budget)
-            check_identity(self._path, self.role, self._memories, self.calibration, self._other)
+            self._check_identity()
         except Error as error:
             # The servos that were identified stay in hand, whatever is wrong with one that comes back.
             if isinstance(error, PortError) or not self.connected:
@@ -118,7 +119,7 @@ class Arm:
         bus = self._bus = self._bus or Bus(self._path)
         for _ in range(WRITE_ATTEMPTS):
             self._memories = yield from self._await_memories(bus)
-            check_identity(self._path, self.role, self._memories, self.calibration, self._other)
+            self._check_identity()
             self.is_wrong_arm = False
             if not (fixes := self._fixes(bus)):
                 self._start_polling(bus)
@@ -190,6 +191,10 @@ class Arm:
             self._bus.close()
         self._bus = self._poller = None
 
+    def _check_identity(self) -> None:
+        other = self._known.get((self.name, "leader" if self.role == "follower" else "follower"))
+        check_identity(self._path, self.role, self._memories, self.calibration, other)
+
     def _read_memories(self, bus: Bus, budget: float) -> list[bytes]:
         """Makes do with some servos if they are under torque, for they must be held, parked or released."""
         missed_before, self._missed_before = self._missed_before, ()
@@ -249,8 +254,8 @@ def _silent(memories: list[bytes]) -> tuple[int, ...]:
 class DryArm(Arm):
     """Reads the real arm and writes nothing. It reports the pose that its goals would have led to."""
 
-    def __init__(self, role: Role, config: Config) -> None:
-        super().__init__(role, config)
+    def __init__(self, role: Role, config: Config, name: str = "") -> None:
+        super().__init__(role, config, name)
         self._goals: dict[int, int] = {}
         self._holding = False
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from so101d.core import coordinator
 from so101d.core.conditions import Finding, Severity
-from so101d.core.joints import JOINTS, Pose
+from so101d.core.joints import Pose
 from so101d.core.messages import Frames, PolicyUse
-from so101d.core.modes import new_stop, step
 from so101d.core.rules import Rules
 from so101d.core.state import ENERGISING, Command, Goals, Inputs, Output, State, Verb
 
@@ -35,8 +35,11 @@ class Feed(Protocol):
 
 
 class Controller:
-    def __init__(self, rules: Rules, feeds: Mapping[str, Feed], state: State) -> None:
-        self.state, self._rules, self._feeds = state, rules, feeds
+    """`rules` and `states` have one entry for each arm."""
+
+    def __init__(self, rules: Sequence[Rules], feeds: Mapping[str, Feed], states: Sequence[State]) -> None:
+        self.states, self._rules, self._feeds = tuple(states), rules, feeds
+        self.state = state = coordinator.joined(self.states)
         self._moment: Moment
         self.feed: str | None = state.source if state.source in feeds else None
         # In a dry run the arm is not engaged, so this stands in for the engagement.
@@ -49,7 +52,7 @@ class Controller:
         """Takes the commands that are not void, and the target and findings of the feed in use."""
         state, commands, name = self.state, sensed.commands, self.feed
         positions = tuple([each.position for each in sensed.readings if each])
-        if len(positions) < len(JOINTS):
+        if len(positions) < len(sensed.readings):
             known = zip(sensed.readings, state.positions, strict=False)
             positions = tuple([reading.position if reading else last for reading, last in known])
         self._moment = moment = Moment(
@@ -77,11 +80,10 @@ class Controller:
         }
 
     def step(self, slot: int, inputs: Inputs) -> Output:
-        before = self.state
-        self.state, output = step(self._rules, before, inputs)
-        if (self.state.findings or self.state.stopped_by or self.state.fault) and new_stop(
-            before, self.state
-        ):
+        before = self.states
+        self.states, output = coordinator.step(self._rules, before, inputs)
+        self.state = state = coordinator.joined(self.states)
+        if (state.findings or state.stopped_by or state.fault) and coordinator.new_stop(before, self.states):
             self._stopped_in, self._rehearsal = slot, None
         for command in inputs.commands:
             if command.verb != Verb.CLEAR and not (command.verb == Verb.DRIVE and output.refused):

@@ -61,7 +61,7 @@ class Condition(StrEnum):
 TABLE: dict[Condition, tuple[Severity, str]] = {
     Condition.BAD_TARGET: (
         Severity.WARN,
-        "The target is not six finite numbers, so the arm holds. Fix the policy.",
+        "The target is not one finite number for each joint, so the arm holds. Fix the policy.",
     ),
     Condition.POLICY_LATE: (
         Severity.WARN,
@@ -164,10 +164,18 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
 }
 
 
+_OF_A_PAIR = {
+    Condition.BLOCKED: "{joints} is blocked, so both arms hold. Clear the way or move back, and then resume.",
+}
+
+
 class Finding(Struct, frozen=True, array_like=True):
+    """In a pair, `joints` are those of `arm`. With no arm, it concerns the whole rig."""
+
     condition: Condition
     joints: tuple[int, ...] = ()
     detail: str = ""
+    arm: str = ""
 
     @property
     def severity(self) -> Severity:
@@ -175,7 +183,10 @@ class Finding(Struct, frozen=True, array_like=True):
 
     @property
     def message(self) -> str:
-        return TABLE[self.condition][1].format(joints=names(self.joints), detail=self.detail)
+        text = TABLE[self.condition][1]
+        if self.arm:
+            text = f"{self.arm.title()} arm: {_OF_A_PAIR.get(self.condition, text)}"
+        return text.format(joints=names(self.joints), detail=self.detail)
 
 
 def describe_silence(silent: Sequence[int], ids: Sequence[int]) -> str:

@@ -16,6 +16,7 @@ COUNTS_PER_DEGREE = MAX_COUNT / 360
 
 Units = Literal["degrees", "percent"]
 Role = Literal["follower", "leader"]
+ROLES: tuple[Role, Role] = ("follower", "leader")
 Pose = tuple[int, ...]
 
 

@@ -3,12 +3,10 @@
 from msgspec import Struct
 
 from so101d.core.calibration import Calibration
-from so101d.core.joints import Pose
+from so101d.core.joints import ROLES, Pose, Role
 from so101d.core.requests import PolicyChoice
 from so101d.core.rig import Rig, RigCalibration
-from so101d.core.schedule import Grid
 from so101d.core.settings import CameraSettings, Settings
-from so101d.core.state import State
 
 
 class ArmConfig(Struct, frozen=True):
@@ -36,6 +34,20 @@ class Config(Struct, frozen=True):
         return RigCalibration(tuple([arm.follower for arm in self.arms]))
 
     @property
+    def calibrations(self) -> dict[tuple[str, Role], Calibration]:
+        """Every follower's and leader's, by the arm's name and the role."""
+        return {
+            (arm.name, role): calibration
+            for arm in self.arms
+            for role, calibration in zip(ROLES, (arm.follower, arm.leader), strict=True)
+            if calibration
+        }
+
+    @property
+    def has_leader(self) -> bool:
+        return self.arms[0].leader is not None
+
+    @property
     def follower(self) -> Calibration:
         return self.arms[0].follower
 
@@ -46,18 +58,6 @@ class Config(Struct, frozen=True):
     @property
     def rest(self) -> Pose | None:
         return self.arms[0].rest
-
-
-class ControlLaunch(Struct, frozen=True):
-    config: Config
-    grid: Grid
-    dry_run: bool
-    # The last state of an earlier control process, for its source, its fault and the limp pose.
-    state: State
-    main: int
-    policies: dict[str, int]
-    recorder: int
-    rings: dict[str, int]
 
 
 class CameraLaunch(Struct, frozen=True):

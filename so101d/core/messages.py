@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from so101d.core.conditions import Finding
 from so101d.core.joints import Pose, Role
+from so101d.core.launch import Config
+from so101d.core.schedule import Grid
 from so101d.core.state import NO_GOALS, Command, Goals, Inputs, Output, State
 
 Row = tuple[float, ...]
@@ -145,10 +147,29 @@ class Tick(Struct, frozen=True, tag=True):
     feed: str | None = None
     # By feed: why it could not drive now.
     obstacles: dict[str, Finding] = {}
+    # In a pair, `state` joins these two.
+    pair: tuple[State, ...] = ()
+
+    @property
+    def states(self) -> tuple[State, ...]:
+        """Each arm's own."""
+        return self.pair or (self.state,)
 
     def age_of(self, frame: FrameRef | None) -> float | None:
         """In seconds, when this tick named its frames."""
         return self.time + self.stages.read - frame.captured if frame else None
+
+
+class ControlLaunch(Struct, frozen=True):
+    config: Config
+    grid: Grid
+    dry_run: bool
+    # Each arm's last state in an earlier control process, for its source, its fault and the limp pose.
+    states: tuple[State, ...]
+    main: int
+    policies: dict[str, int]
+    recorder: int
+    rings: dict[str, int]
 
 
 class Privileges(Struct, frozen=True, tag=True):

@@ -38,19 +38,24 @@ _FALL_SECONDS = 2.0
 
 
 def step(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
-    state = _observe(rules, state, inputs)
-    for finding in state.findings:
-        if finding.severity != Severity.PARK:
-            state = _react(rules, state, finding)
-    refused = None
+    """One arm. `coordinator.step` takes a pair through the same stages."""
+    state, refused = sense(rules, state, inputs), None
     for command in inputs.commands:
         if command.verb in ENERGISING and (obstacle := obstacle_to(command.verb, state)):
             refused = obstacle
         else:
-            state = _obey(rules, state, command)
-    state = _park_if_hot(rules, state)
-    state, output = motion.move(rules.slowed(state.speed) if state.mode in DRIVEN else rules, state, inputs)
-    return state, replace(output, refused=refused, done=_is_done(rules, state))
+            state = obey(rules, state, command)
+    state, end = motion.aim(rules, park_if_hot(rules, state), inputs)
+    state, output = motion.advance(rules, state, inputs, end)
+    return state, replace(output, refused=refused, done=is_done(rules, state))
+
+
+def sense(rules: Rules, state: State, inputs: Inputs) -> State:
+    state = _observe(rules, state, inputs)
+    for finding in state.findings:
+        if finding.severity != Severity.PARK:
+            state = _react(rules, state, finding)
+    return state
 
 
 def obstacle_to(verb: Verb, state: State) -> Finding | None:
@@ -89,7 +94,7 @@ def _observe(rules: Rules, state: State, inputs: Inputs) -> State:
         lost = next((each for each in inputs.findings if each.condition == Condition.FOLLOWER_LOST), None)
         stopped_by = lost if state.mode in DRIVEN else state.stopped_by
         return replace(disconnect(state), findings=inputs.findings, stopped_by=stopped_by)
-    state, limp = _adopt(state, inputs) if not state.positions else (state, ())
+    state, limp = _adopt(rules, state, inputs) if not state.positions else (state, ())
     watches = tuple(
         map(partial(protection.observe, rules), count(), state.watches, inputs.readings, state.goals)
     )
@@ -97,7 +102,7 @@ def _observe(rules: Rules, state: State, inputs: Inputs) -> State:
     return replace(state, watches=watches, findings=tuple(dict.fromkeys(findings)))
 
 
-def _adopt(state: State, inputs: Inputs) -> tuple[State, tuple[Finding, ...]]:
+def _adopt(rules: Rules, state: State, inputs: Inputs) -> tuple[State, tuple[Finding, ...]]:
     """Takes over each servo that is heard for the first time, as it is."""
     seen = zip(state.goals, state.watches, inputs.readings, strict=True)
     goals = tuple(
@@ -108,7 +113,8 @@ def _adopt(state: State, inputs: Inputs) -> tuple[State, tuple[Finding, ...]]:
     live = goals != NO_GOALS
     limp = tuple(joint for joint, each in enumerate(inputs.readings) if live and each and not each.torque)
     mode = Mode.FAULT if state.fault else Mode.HOLD if live else Mode.IDLE
-    return replace(state, goals=goals, mode=mode), (Finding(Condition.FOUND_LIMP, limp),) if limp else ()
+    found = (Finding(Condition.FOUND_LIMP, limp, arm=rules.arm),) if limp else ()
+    return replace(state, goals=goals, mode=mode), found
 
 
 def _held_goal(reading: Reading) -> int | None:
@@ -118,7 +124,7 @@ def _held_goal(reading: Reading) -> int | None:
     return reading.goal if abs(reading.goal - reading.position) <= HOLDING_ERROR else reading.position
 
 
-def _enter(rules: Rules, state: State, event: Severity | Verb) -> State:
+def enter(rules: Rules, state: State, event: Severity | Verb) -> State:
     modes, mode = TRANSITIONS.get(event, ((), state.mode))
     if state.mode not in modes:
         return state
@@ -138,11 +144,11 @@ def _react(rules: Rules, state: State, finding: Finding) -> State:
             fault=state.fault or finding,
             released=state.released.union(off),
         )
-    after = _enter(rules, state, finding.severity)
+    after = enter(rules, state, finding.severity)
     return after if after.mode == state.mode else replace(after, stopped_by=finding)
 
 
-def _park_if_hot(rules: Rules, state: State) -> State:
+def park_if_hot(rules: Rules, state: State) -> State:
     """Decided anew in every tick, so that nothing which interrupts this park can end it."""
     hot = next((finding for finding in state.findings if finding.severity == Severity.PARK), None)
     if state.mode == Mode.DISCONNECTED:
@@ -156,11 +162,11 @@ def _park_if_hot(rules: Rules, state: State) -> State:
     loaded = any(reading and reading.torque for reading in readings)
     if loaded and motion.home(rules, state) is None:
         state = replace(state, limp_pose=motion.folded(rules, state))
-    after = _enter(rules, state, Verb.PARK if loaded else Severity.PARK)
+    after = enter(rules, state, Verb.PARK if loaded else Severity.PARK)
     return after if after.mode == state.mode else replace(after, stopped_by=hot)
 
 
-def _obey(rules: Rules, state: State, command: Command) -> State:
+def obey(rules: Rules, state: State, command: Command) -> State:
     if command.verb == Verb.DRIVE:
         return _drive(rules, state, command)
     if command.verb in (Verb.HOLD, Verb.LEAVE):
@@ -176,11 +182,11 @@ def _obey(rules: Rules, state: State, command: Command) -> State:
             return motion.release(state, range(len(JOINTS)))
     if command.verb == Verb.CLEAR and state.mode == Mode.FAULT:
         state = replace(state, fault=None, stopped_by=None, released=frozenset(), regripping=True)
-        if state.goals == NO_GOALS:
+        if state.is_limp:
             return replace(state, mode=Mode.IDLE)
     if command.verb == Verb.RELEASE and state.mode != Mode.DISCONNECTED:
         state = replace(motion.release(state, range(len(JOINTS))), fault=None)
-    return _enter(rules, state, command.verb)
+    return enter(rules, state, command.verb)
 
 
 def _drive(rules: Rules, state: State, command: Command) -> State:
@@ -193,7 +199,7 @@ def _drive(rules: Rules, state: State, command: Command) -> State:
     # Just after a release the arm may still be falling, and that is no place to let go of it again.
     lying = state.mode == Mode.IDLE and (not state.released or state.steady_for > rules.ticks(_FALL_SECONDS))
     return replace(
-        _enter(rules, state, Verb.DRIVE),
+        enter(rules, state, Verb.DRIVE),
         source=source,
         engagement=state.engagement + 1,
         speed=command.speed if command.source else state.speed,
@@ -205,7 +211,7 @@ def _drive(rules: Rules, state: State, command: Command) -> State:
     )
 
 
-def _is_done(rules: Rules, state: State) -> bool:
+def is_done(rules: Rules, state: State) -> bool:
     if not state.finishing or state.mode == Mode.PARKING:
         return False
     readings = (state.watches[joint].last for joint in state.released)

@@ -25,17 +25,31 @@ _FOLDED = {"shoulder_lift": 0.0, "elbow_flex": 1.0, "wrist_flex": 0.8}
 NO_WAY_HOME = (Condition.PARK_BLOCKED, Condition.REST_OUT_OF_RANGE)
 
 
-def move(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
+def aim(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Sequence[float] | None]:
+    """Gives where the arm is to go, or None to hold."""
     if state.regripping and (state.mode != Mode.HOLD or None not in state.goals):
         state = replace(state, regripping=False)
     if state.mode == Mode.DISCONNECTED:
-        return state, Output()
+        return state, None
     if state.mode == Mode.PARKING:
         state = _check_parking(rules, state)
     if state.wants_targets and inputs.target is not None and not limiter.usable(inputs.target):
         state = replace(state, findings=(*state.findings, Finding(Condition.BAD_TARGET)))
-    target = _target(rules, state, inputs)
-    blocked = [watch for watch in state.watches[:GRIPPER] if watch.effort and watch.effort.blocked]
+    return state, _end(rules, state, inputs)
+
+
+def advance(
+    rules: Rules, state: State, inputs: Inputs, end: Sequence[float] | None, pace: float = 1.0
+) -> tuple[State, Output]:
+    """One tick's goals on the way to `end`. With a `pace`, the arm makes at most that share of the way."""
+    if state.mode == Mode.DISCONNECTED:
+        return state, Output()
+    rules = rules.slowed(state.speed) if state.mode in DRIVEN else rules
+    if state.mode != Mode.PARKING and state.mode not in DRIVEN:
+        end = None
+    straight = state.mode == Mode.PARKING or state.approach is not None or pace < 1
+    target = _straight_towards(rules, state, end, pace) if straight and end is not None else end
+    blocked = is_blocked(state)
     if state.mode == Mode.ACTIVE and (target is None or blocked):
         state = replace(state, mode=Mode.ENGAGING, caught_up=frozenset())
 
@@ -47,15 +61,19 @@ def move(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Output]:
     if target is not None and [each for each in state.watches if each.effort and each.effort.recovering_for]:
         state = replace(state, watches=tuple(map(_update_resume, state.watches, after, target)))
 
-    if state.mode == Mode.ENGAGING and target is not None:
+    if state.mode == Mode.ENGAGING and end is not None:
         if state.approach is None and not blocked:
-            state = _catch_up(rules, state, target, [at for at in goals if not limited[at] & limiter.SPEED])
+            state = _catch_up(rules, state, end, [at for at in goals if not limited[at] & limiter.SPEED])
         elif state.approach is not None and state.steady_for >= rules.ticks(_SETTLE_SECONDS):
             state = replace(state, approach=None)
 
     stopping = [joint for joint in sorted(state.released) if _may_be_on(inputs, joint)]
     torque = dict.fromkeys(starting, 1) | dict.fromkeys(stopping, 0)
     return state, Output(_speed_caps(rules, state, inputs, goals), goals, torque, limited)
+
+
+def is_blocked(state: State) -> bool:
+    return any(watch.effort and watch.effort.blocked for watch in state.watches[:GRIPPER])
 
 
 def home(rules: Rules, state: State) -> Pose | None:
@@ -121,19 +139,18 @@ def _update_resume(watch: Watch, goal: int | None, target: float) -> Watch:
     return replace(watch, effort=replace(watch.effort, resume=None if resume == goal else resume))
 
 
-def _target(rules: Rules, state: State, inputs: Inputs) -> Sequence[float] | None:
+def _end(rules: Rules, state: State, inputs: Inputs) -> Sequence[float] | None:
     on_probation = {joint for joint, watch in enumerate(state.watches) if watch.probation}
     if on_probation and on_probation - unknown_joints(state):
         return None
     if state.mode == Mode.PARKING and (pose := home(rules, state)):
-        pose = (*pose[:GRIPPER], _parked_grip(state, pose[GRIPPER]))
-        return _straight_towards(rules, state, limiter.within_range(rules, pose))
+        return (*pose[:GRIPPER], _parked_grip(state, pose[GRIPPER]))
     if state.mode not in DRIVEN or None in state.goals:
         return None
     if max([watch.silent_for for watch in state.watches]) > rules.ticks(_STALE_SECONDS):
         return None
     if state.approach is not None:
-        return _straight_towards(rules, state, limiter.within_range(rules, state.approach))
+        return state.approach
     return inputs.target if limiter.usable(inputs.target) else None
 
 
@@ -146,15 +163,15 @@ def _parked_grip(state: State, rest: int) -> int:
     return goal if abs(squeeze) > _TOUCH and squeeze * (rest - goal) > 0 else rest
 
 
-def _straight_towards(rules: Rules, state: State, pose: Pose) -> list[float]:
+def _straight_towards(rules: Rules, state: State, pose: Sequence[float], pace: float) -> list[float]:
     """One step on the line to `pose`, so that all joints arrive together."""
     unknown = unknown_joints(state)
     pairs = [
         (end if goal is None or joint in unknown else goal, end)
-        for joint, (goal, end) in enumerate(zip(state.goals, pose, strict=True))
+        for joint, (goal, end) in enumerate(zip(state.goals, limiter.within_range(rules, pose), strict=True))
     ]
     share = rules.engage_step / max(rules.engage_step, *(abs(end - start) for start, end in pairs))
-    return [start + (end - start) * share for start, end in pairs]
+    return [start + (end - start) * min(share, pace) for start, end in pairs]
 
 
 def _limited_goals(
@@ -246,12 +263,13 @@ def _check_parking(rules: Rules, state: State) -> State:
         mode = Mode.FAULT if state.fault else Mode.HOLD if unknown else Mode.IDLE
         return replace(release(state, [*known, *hot_joints(state)]), mode=mode)
     out_of_patience = state.steady_for >= rules.ticks(_PARK_PATIENCE_SECONDS)
-    stuck = [joint for joint in away if out_of_patience or _is_blocked(rules, state, joint, pose[joint])]
+    stuck = [joint for joint in away if out_of_patience or _is_short_of(rules, state, joint, pose[joint])]
     if not stuck:
         return state
     reachable = limiter.within_range(rules, pose)
     beyond = tuple(joint for joint in stuck if not _away(rules, state, reachable, [joint]))
-    cause = Finding(Condition.REST_OUT_OF_RANGE if beyond else Condition.PARK_BLOCKED, beyond or tuple(stuck))
+    condition = Condition.REST_OUT_OF_RANGE if beyond else Condition.PARK_BLOCKED
+    cause = Finding(condition, beyond or tuple(stuck), arm=rules.arm)
     fault, findings = state.fault or cause, (*state.findings, cause)
     if harmless := [joint for joint in hot_joints(state) if JOINTS[joint] not in HEAVY_JOINTS]:
         state = release(state, harmless)
@@ -261,6 +279,6 @@ def _check_parking(rules: Rules, state: State) -> State:
     )
 
 
-def _is_blocked(rules: Rules, state: State, joint: int, end: int) -> bool:
+def _is_short_of(rules: Rules, state: State, joint: int, end: int) -> bool:
     pushing = state.watches[joint].effort
     return pushing is not None and effort.short_of_block(rules, joint, pushing, end) != end

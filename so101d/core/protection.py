@@ -107,7 +107,7 @@ def findings(rules: Rules, watches: Sequence[Watch], volt_limits: Sequence[tuple
             return f"{max(reading.celsius for reading in readings)} °C" if readings else "not answering"
         return ""
 
-    return [Finding(each, tuple(joints[each]), detail(each, joints[each])) for each in joints]
+    return [Finding(each, tuple(joints[each]), detail(each, joints[each]), rules.arm) for each in joints]
 
 
 def _lasts(rules: Rules, watch: Watch, condition: Condition) -> bool:

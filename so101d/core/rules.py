@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from so101d.core.calibration import FULL_TURN_SPAN, Calibration
 from so101d.core.joints import COUNTS_PER_DEGREE, MAX_COUNT, WRIST_ROLL, Pose
+from so101d.core.launch import Config
 from so101d.core.settings import Settings
 
 # Slow enough for a servo that unwinds to be seen, and switched off, within 10 degrees.
@@ -30,6 +31,8 @@ class Rules(Struct, frozen=True):
     park_tolerance: int
     # Per second, while a servo is checked for a hidden turn. Logs from before that check have 0.
     probation_speed: int
+    # Its name in a pair.
+    arm: str = ""
 
     def ticks(self, seconds: float) -> int:
         return max(round(seconds * self.rate_hz), 1)
@@ -42,7 +45,13 @@ class Rules(Struct, frozen=True):
         return replace(self, step=step, engage_step=min(self.engage_step, step))
 
 
-def make_rules(settings: Settings, calibration: Calibration, rest: Pose | None = None) -> Rules:
+def rules_of(config: Config) -> tuple[Rules, ...]:
+    return tuple(make_rules(config.settings, arm.follower, arm.rest, arm.name) for arm in config.arms)
+
+
+def make_rules(
+    settings: Settings, calibration: Calibration, rest: Pose | None = None, arm: str = ""
+) -> Rules:
     limits = settings.limits
     low = [joint.range_min for joint in calibration.joints]
     high = [min(joint.range_max, MAX_COUNT) for joint in calibration.joints]
@@ -67,4 +76,5 @@ def make_rules(settings: Settings, calibration: Calibration, rest: Pose | None =
         probation_speed=int(min(engage_speed, _PROBATION_SPEED, _PROBATION_STEP * settings.rate_hz)),
         blocked_error=round(limits.blocked_deg * COUNTS_PER_DEGREE),
         park_tolerance=round(limits.park_tolerance_deg * COUNTS_PER_DEGREE),
+        arm=arm,
     )

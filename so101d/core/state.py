@@ -115,7 +115,11 @@ class State(Struct, frozen=True, array_like=True):
     def positions(self) -> Pose:
         """The last known position of each joint. Empty until all have answered."""
         known = tuple([watch.last.position for watch in self.watches if watch.last])
-        return known if len(known) == len(JOINTS) else ()
+        return known if len(known) == len(self.watches) else ()
+
+    @property
+    def is_limp(self) -> bool:
+        return all(goal is None for goal in self.goals)
 
 
 class Output(Struct, frozen=True, array_like=True):

@@ -5,8 +5,7 @@ import subprocess
 from collections.abc import Iterator
 
 from so101d.core.errors import Error
-from so101d.core.launch import ControlLaunch
-from so101d.core.messages import FromControl, Heartbeat, Tick, ToControl
+from so101d.core.messages import ControlLaunch, FromControl, Heartbeat, Tick, ToControl
 from so101d.core.state import POLICY_FEEDS, Mode, State
 from so101d.core.supervisor.model import ControlLost
 from so101d.daemon.host import Context
@@ -27,6 +26,7 @@ class ControlHost:
         self._pairs = {name: socket_pair() for name in (*POLICY_FEEDS, "recorder")}
         self.ends = {name: pair[1].fileno() for name, pair in self._pairs.items()}
         self.state, self.done = State(), False
+        self._states = (State(),) * len(context.config.arms)
         self._beat_at, self._failed_starts = 0.0, 0
         self.worker: Worker[FromControl] = Worker(CONTROL, self._launch, FromControl)
 
@@ -38,6 +38,7 @@ class ControlHost:
         for message in self.worker.receive(now):
             if isinstance(message, Tick):
                 self.state, self.done, self._failed_starts = message.state, message.output.done, 0
+                self._states = message.states
                 patience = (
                     CONTROL.start_seconds if self.state.mode == Mode.DISCONNECTED else CONTROL.silence_seconds
                 )
@@ -73,6 +74,6 @@ class ControlHost:
         context, policies = self._context, {name: pair[0].fileno() for name, pair in self._pairs.items()}
         recorder = policies.pop("recorder")
         launch = ControlLaunch(
-            context.config, context.grid, self._dry_run, self.state, main, policies, recorder, context.rings
+            context.config, context.grid, self._dry_run, self._states, main, policies, recorder, context.rings
         )
         return launch, [*policies.values(), recorder, *context.rings.values()]

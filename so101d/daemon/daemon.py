@@ -57,10 +57,9 @@ Replier = Callable[[Error | None], None]
 class Daemon:
     def __init__(self, command: str, config: Config, dry_run: bool = False, log_json: bool = False) -> None:
         self.command, self.config = command, config
-        self.supervision = m.Supervision(
-            config.leader is not None, config.rest is not None, config.settings.rate_hz, dry_run
-        )
-        self.figures, self.ranges, self.text_log = Figures(), Ranges(config), TextLog(log_json)
+        has_rest_pose = all(arm.rest for arm in config.arms)
+        self.supervision = m.Supervision(config.has_leader, has_rest_pose, config.settings.rate_hz, dry_run)
+        self.figures, self.ranges, self.text_log = Figures(config.rig), Ranges(config), TextLog(log_json)
         self._signals: deque[int] = deque()
         for number in _SIGNALS:
             # As under nohup.
@@ -129,7 +128,7 @@ class Daemon:
                 while not self.control.done:
                     self._turn()
                 self.context.narrator.flush(everything=True)
-                conclude(self.supervision, self.ranges)
+                conclude(self.config, self.supervision, self.ranges)
             except Error as error:
                 failures.append(error)
             finally:

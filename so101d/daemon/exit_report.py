@@ -5,6 +5,7 @@ import logging
 from so101d.core.conditions import Finding, Severity
 from so101d.core.errors import Error
 from so101d.core.joints import JOINTS, names
+from so101d.core.launch import Config
 from so101d.core.motion import NO_WAY_HOME, unknown_joints
 from so101d.core.state import Mode, State, Verb
 from so101d.core.supervisor.model import FIRST, Supervision
@@ -15,29 +16,36 @@ log = logging.getLogger("so101d")
 _HOW_TO_RELEASE = "To release it, support it and cut the power."
 
 
-def conclude(s: Supervision, ranges: Ranges) -> None:
+def conclude(config: Config, s: Supervision, ranges: Ranges) -> None:
     """Says how the arm was left. Raises if that is not how a job that went well leaves it."""
     if s.finishing == Verb.LEAVE:
         log.info("Ending for a restart. The servos stay as they are.")
         return
-    if s.arm.source or s.arm.mode != Mode.DISCONNECTED:
-        judge_the_arm(s.arm, s.has_rest_pose or s.arm.limp_pose is not None)
+    failures = []
+    for arm, state in zip(config.arms, s.arms, strict=False):
+        try:
+            if state.source or state.mode != Mode.DISCONNECTED:
+                judge_the_arm(state, bool(arm.rest or state.limp_pose), arm.name)
+        except Error as error:
+            failures.append(str(error))
+    if failures:
+        raise Error("\n".join(failures))
     if s.job.policy and s.job.policy.id == FIRST and ranges.asked and not ranges.by_joint():
         raise Error("The policy never gave a target, so the arm only held. The log above says why.")
 
 
-def judge_the_arm(state: State, can_park: bool) -> None:
+def judge_the_arm(state: State, can_park: bool, name: str = "") -> None:
     if state.mode == Mode.DISCONNECTED:
         cause = " ".join(finding.message for finding in state.findings if finding.severity > Severity.WARN)
         raise Error(
             f"{cause} The state of {names(range(len(JOINTS)))} is unknown: they may still be holding."
         )
-    unknown = unknown_joints(state)
+    unknown, title = unknown_joints(state), f"{name} arm".strip()
     said = [finding.message for finding in _unresolved(state, unknown)]
     holding = [
         at for at, watch in enumerate(state.watches) if at not in unknown and watch.last and watch.last.torque
     ]
-    still_holding = f"The arm is still holding, with torque on in {names(holding)}. {_HOW_TO_RELEASE}"
+    still_holding = f"The {title} is still holding, with torque on in {names(holding)}. {_HOW_TO_RELEASE}"
     if said:
         raise Error(" ".join([*said, still_holding] if holding else said))
     if holding and can_park:

@@ -77,8 +77,10 @@ class RecordingHost(Host):
                 int(rate),
                 config.settings.units,
                 sizes,
-                calibration=config.follower,
-                leader_calibration=config.leader,
+                calibration=config.arms[0].follower,
+                leader_calibration=config.arms[0].leader,
+                right_calibration=config.calibrations.get(("right", "follower")),
+                right_leader_calibration=config.calibrations.get(("right", "leader")),
                 policy=shown_spec(policy.spec) if policy else None,
             )
             self.writers = self._join(self._setup)

@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from so101d.core.joints import JOINTS
 from so101d.datasets import layout, sidecar, stats
 from so101d.datasets.health import Health
 from so101d.datasets.journal import End, Mark, Row, Setup, Slot, TrialOutcome, read_journal, read_slots
@@ -153,8 +152,8 @@ def _stage_sidecar(
     if not (root / SIDECAR).exists():
         layout.write_json(draft / SIDECAR, {"version": layout.SIDECAR_VERSION, "units": setup.units})
     columns = {"action": actions, "observation.state": states}
-    return {name: np.array(values).reshape(-1, len(JOINTS)) for name, values in columns.items()}, salvaged
+    return {name: np.array(values).reshape(-1, setup.rig.width) for name, values in columns.items()}, salvaged
 
 
 def _arrow(column: Any) -> Any:
-    return pa.FixedSizeListArray.from_arrays(column.ravel(), len(JOINTS)) if column.ndim == 2 else column
+    return pa.FixedSizeListArray.from_arrays(column.ravel(), column.shape[1]) if column.ndim == 2 else column

@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from so101d.core.joints import JOINTS
 from so101d.datasets.journal import Row, Setup
 
 # A camera's clock drifts past the daemon's, so a healthy one still repeats a frame now and then.
@@ -31,7 +30,7 @@ class Health:
         self._first = self._first or row.state
         self._moved |= any(abs(a - b) > _LEAST_TRAVEL for a, b in zip(row.state, self._first, strict=True))
         gaps = {"the control loop missed its slot": _TOLERATED_FAULTY_ROWS} if row.repeated else {}
-        gaps |= {f"{joint} gave no reading": _TOLERATED_FAULTY_ROWS for joint in JOINTS if joint in row.stale}
+        gaps |= {f"{joint} gave no reading": _TOLERATED_FAULTY_ROWS for joint in row.stale}
         for camera, repeated in zip(self._setup.cameras, row.frame_repeated, strict=False):
             if repeated and not row.repeated:
                 gaps[f"camera {camera} repeated its frame"] = _TOLERATED_REPEATED_FRAMES

@@ -1,6 +1,6 @@
 """An episode as it is being recorded: one append-only file, of which every whole record is usable.
 
-The file is `so101d journal 1\\n` and then records: a length, a CRC-32 and that many bytes of MessagePack.
+The file is `so101d journal N\\n` and then records: a length, a CRC-32 and that many bytes of MessagePack.
 """
 
 import mmap
@@ -21,9 +21,11 @@ from so101d.core.calibration import Calibration
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.messages import Decision
+from so101d.core.rig import ONE_ARM, TWO_ARMS, Rig, RigCalibration
 from so101d.files.disk import sync_folder
 
-VERSION = 1
+# Version 2 adds pairs. An episode of one arm is still written as version 1, which every release reads.
+VERSION = 2
 WORK_FOLDER = ".so101d"
 _MAGIC = b"so101d journal "
 _PREFIX = struct.Struct("<II")
@@ -35,7 +37,10 @@ TrialOutcome = Literal["success", "failure"]
 
 
 class Setup(msgspec.Struct, frozen=True, tag=True):
-    """The first record. `cameras` maps names to (width, height), in the order of each row's lists."""
+    """The first record. `cameras` maps names to (width, height), in the order of each row's lists.
+
+    In a pair, the first two calibrations are the left arm's.
+    """
 
     task: str
     fps: int
@@ -47,6 +52,20 @@ class Setup(msgspec.Struct, frozen=True, tag=True):
     policy: str | None = None
     seed: int | None = None
     started: str = ""
+    right_calibration: Calibration | None = None
+    right_leader_calibration: Calibration | None = None
+
+    @property
+    def rig(self) -> Rig:
+        return TWO_ARMS if self.right_calibration else ONE_ARM
+
+    @property
+    def followers(self) -> RigCalibration:
+        return RigCalibration(tuple(filter(None, (self.calibration, self.right_calibration))))
+
+    @property
+    def leaders(self) -> RigCalibration:
+        return RigCalibration(tuple(filter(None, (self.leader_calibration, self.right_leader_calibration))))
 
 
 class Row(msgspec.Struct, frozen=True, kw_only=True):
@@ -110,7 +129,7 @@ class JournalWriter:
         self.path = path
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = path.open("xb")
-        self._file.write(b"%s%d\n" % (_MAGIC, VERSION))
+        self._file.write(b"%s%d\n" % (_MAGIC, 1 if setup.rig == ONE_ARM else VERSION))
         self.append(msgspec.structs.replace(setup, policy=setup.policy and without_secrets(setup.policy)))
         for folder in path.absolute().parents[:3]:
             sync_folder(folder)
@@ -169,7 +188,7 @@ def _read_opening(file: BinaryIO) -> bool:
     opening = file.readline(64)
     if not (opening.startswith(_MAGIC) and opening.endswith(b"\n")):
         return False
-    if opening.removeprefix(_MAGIC) != b"%d\n" % VERSION:
+    if opening.removeprefix(_MAGIC) not in [b"%d\n" % version for version in range(1, VERSION + 1)]:
         raise InputError(f"{file.name} was written by a newer so101d. Upgrade so101d to recover it.")
     return True
 

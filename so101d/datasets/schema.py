@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 
 from so101d.core.errors import InputError
-from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS, Units
+from so101d.core.joints import COUNTS_PER_DEGREE, Units
+from so101d.core.rig import ONE_ARM, Rig
 from so101d.datasets import layout, sidecar
 from so101d.datasets.episodes import Episode, beyond_percent, check_values, dataset_units, read_episodes
 from so101d.datasets.journal import WORK_FOLDER, Codec, Setup, journals, read_setup
@@ -21,7 +22,8 @@ _SMALLEST_SIDE = {"h264": 16, "av1": 64}
 
 
 def new_info(setup: Setup) -> dict[str, Any]:
-    joints = {"dtype": "float32", "shape": [len(JOINTS)], "names": [f"{joint}.pos" for joint in JOINTS]}
+    names = [f"{joint}.pos" for joint in setup.rig.joints]
+    joints = {"dtype": "float32", "shape": [len(names)], "names": names}
     features: dict[str, Any] = {"action": joints, "observation.state": joints}
     for camera, (width, height) in setup.cameras.items():
         features[CAMERA_PREFIX + camera] = {
@@ -46,7 +48,7 @@ def new_info(setup: Setup) -> dict[str, Any]:
         "video_path": "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
         if setup.cameras
         else None,
-        "robot_type": "so_follower",
+        "robot_type": "so_follower" if setup.rig == ONE_ARM else "bi_so_follower",
         "splits": {},
     }
 
@@ -69,7 +71,7 @@ def admit(root: Path, setup: Setup, codec: Codec | None, units: Units | None) ->
         check_whole(root, info)
         if info.total_episodes:
             layout.count_rows(root / layout.TASKS)
-        _check_units(root, info, setup.units, units)
+        _check_units(root, info, setup, units)
         codec = existing_codec(root, info, codec)
     elif any(not path.name.startswith((".", "lost+found")) for path in root.iterdir()):
         raise InputError(f"{root} holds other files and no {INFO}. Give a dataset, {_ELSEWHERE}")
@@ -129,8 +131,8 @@ def check_match(root: Path, info: Info, setup: Setup) -> None:
     different += [key for key in ("action", "observation.state") if theirs.get(key) != ours[key]["names"]]
     if different:
         raise InputError(
-            f"{root} differs from a stock SO-101 recording in the features {', '.join(different)}. "
-            "Record to a new folder."
+            f"{root} differs from a recording of {setup.rig.in_words} in the features "
+            f"{', '.join(different)}. Record to a new folder."
         )
     _require_units(root, stored_units(root) or setup.units, setup.units)
 
@@ -174,12 +176,13 @@ def existing_codec(root: Path, info: Info, wanted: Codec | None) -> Codec | None
     return wanted
 
 
-def _check_units(root: Path, info: Info, ours: Units, given: Units | None) -> None:
+def _check_units(root: Path, info: Info, setup: Setup, given: Units | None) -> None:
+    ours = setup.units
     if info.total_frames == 0 or ((root / SIDECAR).exists() and given is None):
         return
     episodes = read_episodes(root)
     check_values(root, episodes)
-    if given is None and (apparent := _apparent_units(episodes)):
+    if given is None and (apparent := _apparent_units(episodes, setup.rig)):
         if apparent != ours:
             raise InputError(
                 f"{root} does not state its units, but its values look like {apparent}, not {ours}. Set "
@@ -189,9 +192,9 @@ def _check_units(root: Path, info: Info, ours: Units, given: Units | None) -> No
     _require_units(root, dataset_units(root, episodes, given), ours)
 
 
-def _apparent_units(episodes: list[Episode]) -> Units | None:
+def _apparent_units(episodes: list[Episode], rig: Rig) -> Units | None:
     """Measured degrees are whole encoder counts from a middle that may lie between two. Percent is not."""
-    angles = np.concatenate([episode.states[:, :GRIPPER] for episode in episodes])
+    angles = np.delete(np.concatenate([episode.states for episode in episodes]), rig.grippers, axis=1)
     half_counts = angles * 2 * COUNTS_PER_DEGREE
     if np.abs(half_counts - half_counts.round()).max() < 0.01:
         return "degrees"

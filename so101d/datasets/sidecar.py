@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from so101d.core.addresses import without_secrets
-from so101d.core.calibration import Calibration
-from so101d.core.joints import JOINTS
+from so101d.core.rig import RigCalibration
 from so101d.datasets.journal import Row, Setup, TrialOutcome
 from so101d.datasets.layout import read_json, reading, write_json
 
@@ -96,8 +95,8 @@ def write_notes(
         outcome=outcome,
         policy=setup.policy,
         seed=setup.seed,
-        calibration=_by_joint(setup.calibration),
-        leader_calibration=_by_joint(setup.leader_calibration),
+        calibration=_by_joint(setup.followers),
+        leader_calibration=_by_joint(setup.leaders),
     )
     write_json(notes_file(root, episode), msgspec.to_builtins(notes))
 
@@ -110,5 +109,5 @@ def write_rows(root: Path, episode: int, rows: Iterable[Row]) -> None:
             writer.write_table(pa.Table.from_pylist(batch, _SCHEMA))
 
 
-def _by_joint(calibration: Calibration | None) -> dict[str, Any] | None:
-    return dict(zip(JOINTS, calibration.joints, strict=True)) if calibration else None
+def _by_joint(calibration: RigCalibration) -> dict[str, Any] | None:
+    return dict(zip(calibration.rig.joints, calibration.joints, strict=True)) if calibration.arms else None

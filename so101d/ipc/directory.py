@@ -24,6 +24,8 @@ class Owner(msgspec.Struct, frozen=True):
     command: str
     port: str
     socket: str
+    # In a pair, the second follower's.
+    other_ports: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"`so101d {self.command}` (process {self.pid})"
@@ -33,9 +35,11 @@ class Listing:
     """This daemon's entry. Raises if another daemon has the arm."""
 
     def __init__(self, command: str, settings: Settings) -> None:
-        folder, port = _own_folder(), settings.port
+        folder, ports = _own_folder(), [station.follower.port for station in settings.stations.values()]
         self._file = folder / f"{os.getpid()}.json"
-        self.owner = Owner(os.getpid(), command, port, str(self._file.with_suffix(".sock")))
+        self.owner = Owner(
+            os.getpid(), command, ports[0], str(self._file.with_suffix(".sock")), tuple(ports[1:])
+        )
         self.socket = socket.socket(socket.AF_UNIX)
         try:
             folder.mkdir(mode=0o700, exist_ok=True)
@@ -52,11 +56,12 @@ class Listing:
         except OSError as error:
             raise Error(f"Cannot make the control socket in {folder}: {error}. Check that folder.") from None
         # Listed first and looked up second, so that of two that start together neither is missed.
-        if other := next((each for each in owners(port) if each != self.owner), None):
-            self.close()
-            raise Error(
-                f"{other} has the arm on {other.port}. Give it commands with `so101d ctl`, or stop it first."
-            )
+        for port in ports:
+            if other := next((each for each in owners(port) if each != self.owner), None):
+                self.close()
+                raise Error(
+                    f"{other} has the arm on {port}. Give it commands with `so101d ctl`, or stop it first."
+                )
 
     def close(self) -> None:
         self.socket.close()
@@ -71,7 +76,8 @@ def owners(port: str | None = None) -> Iterator[Owner]:
         for file in sorted(folder.glob("*.json")) if trusted else ():
             with suppress(OSError, msgspec.DecodeError):
                 owner = msgspec.json.decode(file.read_bytes(), type=Owner)
-                wanted = port is None or os.path.realpath(port) == os.path.realpath(owner.port)
+                devices = map(os.path.realpath, (owner.port, *owner.other_ports))
+                wanted = port is None or os.path.realpath(port) in devices
                 if wanted and _listens(owner, file):
                     yield owner
 

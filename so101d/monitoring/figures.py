@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from so101d.core import limiter
-from so101d.core.joints import JOINTS
 from so101d.core.messages import Privileges, Stages, Tick
+from so101d.core.rig import ONE_ARM, Rig
 from so101d.core.schedule import Grid
 from so101d.core.state import Mode
 
@@ -52,7 +52,8 @@ def is_limited(mode: str, limited: Iterable[int]) -> bool:
 class Timing:
     """How one daemon kept its deadlines, live or from its log. Time without an arm is not counted."""
 
-    def __init__(self) -> None:
+    def __init__(self, rig: Rig) -> None:
+        self.joints = rig.joints
         self.stages = {stage: Durations() for stage in STAGES}
         self.whole, self.policy = Durations(), Durations()
         self.overruns = self.skipped_slots = self.policy_misses = 0
@@ -92,17 +93,17 @@ class Timing:
 
     def _count_supply(self, decivolts: Sequence[int]) -> None:
         """One value for each servo that answered."""
-        self.stale_readings += len(JOINTS) - len(decivolts)
+        self.stale_readings += len(self.joints) - len(decivolts)
         self.lowest_volts = min([self.lowest_volts, *(each / 10 for each in decivolts)])
 
 
 class Figures(Timing):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, rig: Rig = ONE_ARM) -> None:
+        super().__init__(rig)
         self.privileges = Privileges(realtime=False, locked_memory=False)
         self.answers_with_source = 0
         self.counts_hits = False
-        self.lost, self.corrupt = [0] * len(JOINTS), [0] * len(JOINTS)
+        self.lost, self.corrupt = [0] * rig.width, [0] * rig.width
         self._previous: Tick | None = None
 
     def add(self, tick: Tick) -> None:
@@ -146,7 +147,7 @@ class Figures(Timing):
         return "\n".join(lines)
 
     def _bus_errors(self) -> str:
-        counts = zip(JOINTS, self.lost, self.corrupt, strict=True)
+        counts = zip(self.joints, self.lost, self.corrupt, strict=True)
         return ", ".join(
             f"{name} {lost} lost {corrupt} corrupt" for name, lost, corrupt in counts if lost or corrupt
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from so101d.core.conditions import Condition, Finding, Severity
 from so101d.core.joints import COUNTS_PER_DEGREE, Pose
 from so101d.core.messages import Choice, Note, PolicyUse, Tick
+from so101d.core.rig import qualified
 from so101d.core.schedule import Grid
 from so101d.core.state import DRIVEN, Mode, Source, State
 from so101d.monitoring.figures import stage_at_fault
@@ -18,7 +19,6 @@ _LINES_PER_WINDOW = 10
 # `nearest` chooses twice a second by default, and each choice gets its line. More share one.
 _CHOICES_PER_WINDOW = 20
 _CHOICES = "choices of the policy"
-_FOLLOWER_LOST = (Condition.FOLLOWER_LOST, ())
 _BY_DETAIL = {each for each in Condition if each.startswith("policy") and each != Condition.POLICY_LATE}
 _BY_DETAIL |= {Condition.CAMERA_LOST, Condition.UNSAVED_EPISODES}
 _COUNTDOWN_SECONDS = 3
@@ -114,15 +114,22 @@ class Narrator:
     def _tell_findings(self, state: State) -> None:
         before, after = self._findings, _by_identity(state.findings)
         # The finding goes when the follower is identified, which can be some ticks before it is read.
-        if state.mode == Mode.DISCONNECTED and _FOLLOWER_LOST in before:
-            after[_FOLLOWER_LOST] = before[_FOLLOWER_LOST]
+        if state.mode == Mode.DISCONNECTED:
+            after |= {key: each for key, each in before.items() if each.condition == Condition.FOLLOWER_LOST}
         self._findings = after
         for key in after.keys() - before.keys():
             finding = after[key]
             level = logging.WARNING if finding.severity < Severity.DISENGAGE else logging.ERROR
-            waiting = " Waiting for it." if key == _FOLLOWER_LOST else ""
-            self.say(Note(level, finding.message + waiting, f"reports of {finding.condition}"), 2)
-        for condition, _ in before.keys() - after.keys():
+            waiting = " Waiting for it." if finding.condition == Condition.FOLLOWER_LOST else ""
+            self.say(
+                Note(
+                    level,
+                    finding.message + waiting,
+                    f"reports of {qualified(finding.arm, finding.condition)}",
+                ),
+                2,
+            )
+        for condition in {condition for condition, _ in before.keys() - after.keys()}:
             cleared = all(condition != still for still, _ in after)
             # The leader's absence shows only while it drives, or is asked to.
             cleared &= condition != Condition.LEADER_LOST or state.source == Source.LEADER
@@ -171,6 +178,6 @@ _ALL_CLEAR = {
 def _by_identity(findings: tuple[Finding, ...]) -> dict[tuple[Condition, object], Finding]:
     """A temperature or a delay that changes is not news. Another cause or another camera is."""
     return {
-        (each.condition, each.detail if each.condition in _BY_DETAIL else each.joints): each
+        (each.condition, each.detail if each.condition in _BY_DETAIL else (each.arm, each.joints)): each
         for each in findings
     }

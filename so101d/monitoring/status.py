@@ -43,7 +43,7 @@ def describe(
         ]
     if s.ended and s.ended.cause == "recording_failed":
         findings = [*findings, Finding(Condition.RECORDING_FAILED, detail=s.ended.message)]
-    known = state if ticking else State()
+    known = s.arms if ticking else [State()] * len(config.arms)
     ages = frame_ages(tick) if tick else [None] * len(config.settings.cameras)
     doing = msgspec.to_builtins(activity.describe(s))
     return {
@@ -75,7 +75,8 @@ def describe(
             name: {"frame_age_ms": age and age * 1e3, "live": age is not None and age < LOST_CAMERA_SECONDS}
             for name, age in zip(config.settings.cameras, ages, strict=True)
         },
-        "joints": {name: _joint(config, known, figures, joint) for joint, name in enumerate(JOINTS)},
+        "joints": {name: _joint(config, known, figures, at) for at, name in enumerate(config.rig.joints)},
+        **({"arms": _arms(config, known)} if len(known) > 1 else {}),
     }
 
 
@@ -114,6 +115,14 @@ def _finding(finding: Finding) -> dict[str, str]:
         "condition": finding.condition.value,
         "severity": finding.severity.name.lower(),
         "message": finding.message,
+        **({"arm": finding.arm} if finding.arm else {}),
+    }
+
+
+def _arms(config: Config, states: Sequence[State]) -> dict[str, Any]:
+    return {
+        name: {"mode": state.mode.value, "fault": state.fault and _finding(state.fault)}
+        for name, state in zip(config.rig.arms, states, strict=True)
     }
 
 
@@ -122,12 +131,14 @@ def _spread(durations: Durations) -> dict[str, float]:
     return {name: durations.quantile(share) * 1e3 for name, share in shares.items()}
 
 
-def _joint(config: Config, state: State, figures: Figures, joint: int) -> dict[str, Any]:
+def _joint(config: Config, states: Sequence[State], figures: Figures, at: int) -> dict[str, Any]:
+    arm, joint = divmod(at, len(JOINTS))
+    state = states[arm]
     unknown = joint in unknown_joints(state)
     reading, goal = (None, None) if unknown else (state.watches[joint].last, state.goals[joint])
 
     def value(position: int) -> float:
-        return config.follower.to_value(joint, position, config.settings.units)
+        return config.arms[arm].follower.to_value(joint, position, config.settings.units)
 
     return {
         "position": reading and value(reading.position),
@@ -136,6 +147,6 @@ def _joint(config: Config, state: State, figures: Figures, joint: int) -> dict[s
         "load_percent": reading and reading.load / 10,
         "volts": reading and reading.decivolts / 10,
         "celsius": reading and reading.celsius,
-        "lost_replies": figures.lost[joint],
-        "corrupt_replies": figures.corrupt[joint],
+        "lost_replies": figures.lost[at],
+        "corrupt_replies": figures.corrupt[at],
     }

@@ -35,6 +35,7 @@ def as_text(status: dict[str, Any]) -> str:
             for name, camera in status["cameras"].items()
         ),
     }
+    width = max(map(len, status["joints"])) + 1
     times = {**status["stages_ms"], "whole tick": status["tick_ms"], "policy call": status["policy_ms"]}
     return "\n".join(
         [
@@ -44,8 +45,8 @@ def as_text(status: dict[str, Any]) -> str:
             _row("stage (ms)", ["p50", "p99", "worst"]),
             *(_row(name, [f"{ms:.2f}" for ms in each.values()]) for name, each in times.items() if each),
             "",
-            _row("joint", list(_JOINT_COLUMNS)),
-            *(_row(name, _joint_cells(joint)) for name, joint in status["joints"].items()),
+            _row("joint", list(_JOINT_COLUMNS), width),
+            *(_row(name, _joint_cells(joint), width) for name, joint in status["joints"].items()),
             *(["", *targets_as_text(status["targets"], status["units"])] if status["dry_run"] else []),
         ]
     )
@@ -54,11 +55,15 @@ def as_text(status: dict[str, Any]) -> str:
 def targets_as_text(targets: dict[str, dict[str, list[float]]], units: str) -> list[str]:
     if not targets:
         return ["Targets: the policy gave none"]
-    lines = [f"Targets, in {units} (the gripper from 0 to 100)", f"{'requested':>35}{'allowed':>20}"]
+    width = max(map(len, targets))
+    lines = [
+        f"Targets, in {units} (the gripper from 0 to 100)",
+        f"{'requested':>{width + 22}}{'allowed':>20}",
+    ]
     for name, spans in targets.items():
         (low, high), (least, most) = spans.values()
         cells = "".join(f" {f'{start:z.1f} to {end:z.1f}':>19}" for start, end in spans.values())
-        lines.append(f"  {name:<13}{cells}{'  OUTSIDE' if low < least or high > most else ''}")
+        lines.append(f"  {name:<{width}}{cells}{'  OUTSIDE' if low < least or high > most else ''}")
     return lines
 
 
@@ -66,5 +71,5 @@ def _joint_cells(joint: dict[str, Any]) -> list[str]:
     return ["-" if joint[key] is None else format(joint[key], form) for key, form in _JOINT_COLUMNS.values()]
 
 
-def _row(name: str, cells: list[str]) -> str:
-    return f"{name:<14}" + "".join(f"{cell:>9}" for cell in cells)
+def _row(name: str, cells: list[str], width: int = 14) -> str:
+    return name.ljust(width) + "".join(f"{cell:>9}" for cell in cells)

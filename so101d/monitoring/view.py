@@ -8,14 +8,14 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
-from so101d.core.joints import GRIPPER, clamp
+from so101d.core.joints import clamp
 from so101d.core.launch import Config
 from so101d.core.messages import Tick
 from so101d.core.state import Mode
 from so101d.monitoring.figures import STAGES
 
-_INDENT, _WIDTH = 16, 34
-_ROW = "{:<16}{}{:>9}{:>9}{:>5}\n"
+_INDENT, _WIDTH = 20, 34
+_ROW = "{:<20}{}{:>9}{:>9}{:>5}\n"
 _STAGE_COLOURS = dict(zip(STAGES, ("red", "cyan", "magenta", "yellow", "green"), strict=True))
 _MODE_COLOURS = {Mode.ACTIVE: "green", Mode.FAULT: "red", Mode.DISCONNECTED: "red"}
 
@@ -67,16 +67,17 @@ def _headline(status: dict[str, Any]) -> Iterator[Segment]:
 
 def _joints(config: Config, status: dict[str, Any]) -> Iterator[Segment]:
     yield _styled(_ROW.format("joint", "● measured  │ goal".ljust(_WIDTH), "value", "goal", "°C"), "dim")
+    calibration, grippers = config.calibration, config.rig.grippers
+    entries = calibration.joints
     for joint, (name, known) in enumerate(status["joints"].items()):
-        entry, cells, values = config.follower.joints[joint], ["·"] * _WIDTH, {}
+        entry, cells, values = entries[joint], ["·"] * _WIDTH, {}
         for key, mark in (("goal", "│"), ("position", "●")):
             values[key] = "unknown" if known["torque"] is None else "on" if known["torque"] else "off"
             if known[key] is not None:
-                count = config.follower.to_count(joint, known[key], status["units"])
+                count = calibration.to_count(joint, known[key], status["units"])
                 cells[clamp(int((count - entry.range_min) / entry.span * _WIDTH), 0, _WIDTH - 1)] = mark
-                values[key] = (
-                    f"{known[key]:.1f}{'°' if status['units'] == 'degrees' and joint != GRIPPER else '%'}"
-                )
+                sign = "°" if status["units"] == "degrees" and joint not in grippers else "%"
+                values[key] = f"{known[key]:.1f}{sign}"
         yield Segment(
             _ROW.format(name, "".join(cells), values["position"], values["goal"], known["celsius"] or "-")
         )

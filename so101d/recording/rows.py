@@ -4,10 +4,8 @@ import cv2
 from msgspec.structs import replace
 
 from so101d.core import limiter
-from so101d.core.joints import JOINTS
 from so101d.core.messages import Decision, FrameRef, Tick
 from so101d.core.policy import Image
-from so101d.core.rig import RigCalibration
 from so101d.core.state import Source
 from so101d.datasets.journal import Row, Slot
 from so101d.ipc.observer import Observer
@@ -23,9 +21,9 @@ class Rows:
 
     def __init__(self, assignment: Assignment) -> None:
         setup = assignment.setup
-        assert setup.calibration
-        self._calibration, self._units, self._cameras = setup.calibration, setup.units, list(setup.cameras)
-        self._observer = Observer(RigCalibration.of(setup.calibration), setup.units, assignment.rings)
+        self._calibration, self._units, self._cameras = setup.followers, setup.units, list(setup.cameras)
+        self._observer = Observer(setup.followers, setup.units, assignment.rings)
+        self._joints = setup.rig.joints
         self._other_driver = "replay" if assignment.subject == "replay" else "policy"
         self._period = assignment.grid.period
         self._last: Row
@@ -67,11 +65,13 @@ class Rows:
             after_pause=after_pause,
             clamps=tuple(
                 f"{joint}:{name}"
-                for joint, bits in zip(JOINTS, tick.output.limited, strict=True)
+                for joint, bits in zip(self._joints, tick.output.limited, strict=True)
                 for bit, name in _LIMITS.items()
                 if bits & bit
             ),
-            stale=tuple(joint for joint, read in zip(JOINTS, tick.inputs.readings, strict=True) if not read),
+            stale=tuple(
+                joint for joint, read in zip(self._joints, tick.inputs.readings, strict=True) if not read
+            ),
             frame_age_s=tuple(map(tick.age_of, self._stored.values())),
             frame_repeated=tuple(camera not in seen.images for camera in named),
             frame_lost=tuple(camera in new and camera not in seen.images for camera in named),

@@ -136,7 +136,7 @@ class LockStep:
         )
         self.link = _DirectLink(self._runner, delay_s, self._capture)
         feeds = {Source.POLICY.value: PolicyFeed(self.link, GRID, [])}
-        self.controller = Controller(make_rules(_SETTINGS, FOLLOWER), feeds, State())
+        self.controller = Controller([make_rules(_SETTINGS, FOLLOWER)], feeds, [State()])
 
     def start(self, rng: np.random.Generator) -> Iterator[Shot]:
         """Lays out the scene. The ticks follow the ramp to the policy's start, and end at a stop."""

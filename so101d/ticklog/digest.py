@@ -10,6 +10,7 @@ from msgspec.structs import astuple
 
 from so101d.core.joints import JOINTS
 from so101d.core.messages import Stages
+from so101d.core.rig import ONE_ARM, TWO_ARMS, qualified
 from so101d.core.schedule import Grid
 from so101d.core.state import Mode
 from so101d.monitoring.figures import Timing, is_limited, stage_at_fault
@@ -74,7 +75,7 @@ class Digest(Timing):
     """One daemon's life, from its first logged tick on. `blame` counts an overrun without a tick as `gap`."""
 
     def __init__(self, run: stored.Run, time: float, tick: stored.Tick) -> None:
-        super().__init__()
+        super().__init__(TWO_ARMS if run.right_rules else ONE_ARM)
         self.run, self.period = run, 1 / run.rules.rate_hz
         # Slots count from the daemon's start, so that is known even when its first files are gone.
         self.start, self.first, self.last = time - tick.slot * self.period, time, time
@@ -92,7 +93,7 @@ class Digest(Timing):
         self.worst: list[Slow] = []
         self.events: deque[tuple[float, str]] = deque(maxlen=_MAX_EVENTS)
         self._span_ticks = 1
-        self._found: set[tuple[str, tuple[int, ...]]] = set()
+        self._found: set[tuple[str, str]] = set()
         self._tick = tick
 
     def continues(self, run: stored.Run, time: float, tick: stored.Tick) -> bool:
@@ -102,7 +103,7 @@ class Digest(Timing):
         """
         slots = tick.slot - self._tick.slot
         same_start = abs(time - self.last - slots * self.period) < self._tick.slot * self.period / 2
-        same_job = (run.command, run.port, run.rules) == (self.run.command, self.run.port, self.run.rules)
+        same_job = (run.command, run.port, run.arms) == (self.run.command, self.run.port, self.run.arms)
         return slots > 0 and same_job and (same_start or (run == self.run and not tick.after_gap))
 
     def add(self, run: stored.Run, time: float, tick: stored.Tick) -> None:
@@ -170,7 +171,7 @@ class Digest(Timing):
     def _add_health(self, tick: stored.Tick) -> None:
         self._count_supply([joint.reading.decivolts for joint in tick.joints if joint.reading])
         self.limited_ticks += is_limited(tick.mode, (joint.limited for joint in tick.joints))
-        for name, joint in zip(JOINTS, tick.joints, strict=True):
+        for name, joint in zip(self.joints, tick.joints, strict=False):
             self.bus_errors[name] += joint.lost + joint.corrupt
         if tick.policy:
             self.policy_ticks += 1
@@ -180,18 +181,22 @@ class Digest(Timing):
 
     def _add_findings(self, time: float, tick: stored.Tick, seconds: float) -> None:
         findings = (*tick.input_findings, *tick.findings, *filter(None, [tick.fault]))
-        found = {(each.condition, each.joints): each.detail for each in findings}
+        found = {(each.condition, _concerned(each)): each.detail for each in findings}
         before = {condition for condition, _ in self._found}
-        for (condition, joints), text in found.items():
-            names = ", ".join(name for joint, name in enumerate(JOINTS) if joint in joints)
+        for (condition, names), text in found.items():
             detail = ": ".join(filter(None, (names, text[:_MAX_DETAIL_LENGTH])))
             details = self.findings[condition].details
             if detail and detail not in details:
                 details.append(detail)
-            if (condition, joints) not in self._found:
+            if (condition, names) not in self._found:
                 self.events.append((time, ": ".join(filter(None, (condition, detail)))))
         for condition in {condition for condition, _ in found}:
             self.findings[condition].add(
                 seconds if condition in before else self.period, condition not in before
             )
         self._found = set(found)
+
+
+def _concerned(finding: stored.Finding) -> str:
+    names = [qualified(finding.arm, name) for joint, name in enumerate(JOINTS) if joint in finding.joints]
+    return ", ".join(names) or (finding.arm and f"{finding.arm} arm")

@@ -9,9 +9,8 @@ from mcap import records
 from mcap.stream_reader import StreamReader, breakup_chunk
 
 from so101d.core.conditions import Finding
+from so101d.core.coordinator import joined, step
 from so101d.core.errors import InputError
-from so101d.core.joints import JOINTS
-from so101d.core.modes import step
 from so101d.core.readings import Readings
 from so101d.core.rules import Rules
 from so101d.core.state import Command, Inputs, State
@@ -97,28 +96,29 @@ class ReplayCheck:
     def __init__(self) -> None:
         self.same = self.different = self.skipped = 0
         self.first_different: int | None = None
-        self._rules: Rules | None = None
-        self._state: State | None = None
+        self._rules: tuple[Rules, ...] = ()
+        self._states: tuple[State, ...] = ()
 
     def add(self, record: stored.Record) -> None:
         try:
             match record:
                 case stored.Run():
-                    self._rules, self._state = by_name(record.rules, Rules), None
+                    self._rules, self._states = by_name(record.arms, tuple[Rules, ...]), ()
                 case stored.State():
-                    self._state = by_name(record, State)
+                    self._states = (*self._states, by_name(record, State))[-len(self._rules) :]
                 case stored.Tick():
                     self._step(record)
-        except (msgspec.ValidationError, LookupError, ArithmeticError) as error:
+        except (ValueError, LookupError, ArithmeticError) as error:
             raise InputError(f"This release cannot replay the log ({error}). Leave out --replay.") from None
 
     def _step(self, tick: stored.Tick) -> None:
-        if tick.after_gap or self._rules is None or self._state is None:
+        if tick.after_gap or not self._rules or len(self._states) != len(self._rules):
             self.skipped += 1
             return
-        self._state, output = step(self._rules, self._state, _inputs(tick))
-        written = [(output.goals.get(joint), output.torque.get(joint)) for joint in range(len(JOINTS))]
-        if self._state.mode == tick.mode and written == [(each.goal, each.torque) for each in tick.joints]:
+        self._states, output = step(self._rules, self._states, _inputs(tick))
+        written = [(output.goals.get(joint), output.torque.get(joint)) for joint in range(len(tick.joints))]
+        mode = joined(self._states).mode
+        if mode == tick.mode and written == [(each.goal, each.torque) for each in tick.joints]:
             self.same += 1
         else:
             self.first_different = self.first_different if self.different else tick.slot
@@ -130,7 +130,7 @@ def _inputs(tick: stored.Tick) -> Inputs:
     return Inputs(
         connected=tick.connected,
         readings=by_name([joint.reading for joint in tick.joints], Readings),
-        target=(math.nan,) * len(JOINTS) if tick.bad_target else target,
+        target=(math.nan,) * len(tick.joints) if tick.bad_target else target,
         commands=by_name(tick.commands, tuple[Command, ...]),
         findings=by_name(tick.input_findings, tuple[Finding, ...]),
         volt_limits=tuple((joint.min_decivolts, joint.max_decivolts) for joint in tick.joints),

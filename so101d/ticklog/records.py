@@ -8,12 +8,15 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta
 
-VERSION = 1
+# Version 2 adds pairs. A log of one arm is still written as version 1, which every release reads.
+VERSION = 2
 # The name of the MCAP metadata record that holds the version.
 MARK = "so101d.tick_log"
 
 Item = TypeVar("Item")
 PerJoint = Annotated[tuple[Item, ...], Meta(min_length=6, max_length=6)]
+# Six for each arm.
+PerRigJoint = Annotated[tuple[Item, ...], Meta(min_length=6, max_length=12)]
 Milliseconds = Annotated[float, Meta(ge=-1e12, le=1e12)]
 
 
@@ -48,6 +51,7 @@ class Rules(Record, frozen=True):
     blocked_error: int = 140
     park_tolerance: int = 68
     probation_speed: int = 0
+    arm: str = ""
 
 
 class Run(Record, frozen=True):
@@ -59,6 +63,17 @@ class Run(Record, frozen=True):
     realtime: bool
     locked_memory: bool
     rules: Rules
+    # In a pair, `rules` is the left arm's.
+    right_rules: Rules | None = None
+
+    @property
+    def arms(self) -> tuple[Rules, ...]:
+        return (self.rules, self.right_rules) if self.right_rules else (self.rules,)
+
+    @property
+    def version(self) -> int:
+        """The oldest that can hold it."""
+        return 2 if self.right_rules else 1
 
 
 class Reading(Record, frozen=True):
@@ -77,12 +92,13 @@ class Finding(Record, frozen=True):
     condition: str
     joints: tuple[int, ...] = ()
     detail: str = ""
+    arm: str = ""
 
 
 class Command(Record, frozen=True):
     verb: str
     source: str | None = None
-    start: PerJoint[int] | None = None
+    start: PerRigJoint[int] | None = None
     speed: float = 1.0
 
 
@@ -121,7 +137,7 @@ class Watch(Record, frozen=True):
 
 
 class State(Record, frozen=True):
-    """What `step` remembers, before the next tick in the file."""
+    """What `step` remembers, before the next tick in the file. A pair has two in a row, left then right."""
 
     mode: str
     source: str | None
@@ -182,7 +198,7 @@ class Tick(Record, frozen=True):
     stages_ms: Stages
     overrun_ms: Milliseconds
     connected: bool
-    joints: PerJoint[Joint]
+    joints: PerRigJoint[Joint]
     source: str | None = None
     bad_target: bool = False
     commands: tuple[Command, ...] = ()

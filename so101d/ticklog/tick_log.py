@@ -12,7 +12,7 @@ import platformdirs
 
 from so101d.core.launch import Config
 from so101d.core.messages import Privileges, Tick
-from so101d.core.rules import make_rules
+from so101d.core.rules import rules_of
 from so101d.core.settings import Settings
 from so101d.ticklog import records as stored
 from so101d.ticklog.records import by_name
@@ -36,10 +36,10 @@ class TickLog:
     def __init__(self, config: Config, command: str) -> None:
         settings = config.settings
         self._command, self._port, self._folder = command, settings.port, log_folder(settings)
-        self._rules = make_rules(settings, config.follower, config.rest)
+        self._rules = rules_of(config)
         max_bytes = settings.tick_log.max_mb * 10**6
         self._writer = LogWriter(self._folder, max_bytes, self._rules, list(settings.cameras))
-        self._backlog: queue.Queue[QueuedTick] = queue.Queue(self._rules.ticks(_BACKLOG_SECONDS))
+        self._backlog: queue.Queue[QueuedTick] = queue.Queue(self._rules[0].ticks(_BACKLOG_SECONDS))
         self._run: stored.Run | None = None
         self._dropped = 0
         self._failing = False
@@ -52,9 +52,9 @@ class TickLog:
         if self._run is None:
             log.info("The tick log is in %s", self._folder)
         if self._run is None or self._run.control_pid != pid:
-            rules = by_name(self._rules, stored.Rules)
+            rules = by_name(self._rules, tuple[stored.Rules, ...])
             self._run = stored.Run(
-                self._command, self._port, pid, granted.realtime, granted.locked_memory, rules
+                self._command, self._port, pid, granted.realtime, granted.locked_memory, *rules
             )
         try:
             self._backlog.put_nowait(QueuedTick(self._run, tick, self._dropped))

@@ -87,7 +87,8 @@ class TimingReport:
 
 def _title(digest: Digest) -> str:
     run = digest.run
-    title = f"so101d {run.command} on {run.port} at {run.rules.rate_hz:g} Hz, "
+    arms = "with two arms " if run.right_rules else ""
+    title = f"so101d {run.command} {arms}on {run.port} at {run.rules.rate_hz:g} Hz, "
     title += f"from {_when(digest.start)} to {_when(digest.last)}"
     if digest.has_start:
         return title

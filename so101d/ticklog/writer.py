@@ -13,12 +13,10 @@ from typing import NamedTuple
 import msgspec
 from mcap.writer import Writer
 
-from so101d.core import limiter
-from so101d.core.joints import JOINTS
+from so101d.core.coordinator import States, step
 from so101d.core.messages import Tick
-from so101d.core.modes import step
 from so101d.core.rules import Rules
-from so101d.core.state import Mode, State
+from so101d.core.state import Mode
 from so101d.monitoring.figures import STAGES
 from so101d.ticklog import records as stored
 from so101d.ticklog.records import by_name
@@ -30,7 +28,6 @@ _FILES_PER_SERIES = 8
 # A file passes its limit by its last chunk and its index.
 _HEADROOM = 2
 _BLOCK_BYTES = 4096
-_NONE = (0,) * len(JOINTS)
 
 
 class QueuedTick(NamedTuple):
@@ -42,19 +39,19 @@ class QueuedTick(NamedTuple):
 
 
 class _Line(NamedTuple):
-    """`before` is None after a gap."""
+    """`before` is empty after a gap."""
 
     entry: QueuedTick
     record: stored.Tick
-    before: State | None
+    before: States
 
 
 class _File:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, version: int) -> None:
         self._path, self._stream = path, path.open("xb")
         self._writer = Writer(self._stream, chunk_size=128 * 1024)
         self._writer.start()
-        self._writer.add_metadata(stored.MARK, {"version": str(stored.VERSION)})
+        self._writer.add_metadata(stored.MARK, {"version": str(version)})
         schema = self._writer.register_schema("so101d.Tick", "jsonschema", stored.tick_schema())
         self._channels = {
             kind: self._writer.register_channel(topic, "json", schema if kind is stored.Tick else 0)
@@ -73,8 +70,8 @@ class _File:
         records: list[stored.Record] = []
         if run != self._run:
             self._run = run
-            records += [run, by_name(line.before, stored.State)] if line.before else [run]
-        records += [line.record] if line.before else [line.record, by_name(tick.state, stored.State)]
+            records += [run, *by_name(line.before, tuple[stored.State, ...])]
+        records += [line.record, *by_name(() if line.before else tick.states, tuple[stored.State, ...])]
         moment = max(round((tick.time + self._clock_offset) * 1e9), 0)
         for record in records:
             self._writer.add_message(
@@ -111,7 +108,7 @@ class _Series:
     def add(self, line: _Line) -> None:
         if self.file and self.file.size >= self._limit:
             self.finish()
-        self.file = self.file or _File(self._make_room())
+        self.file = self.file or _File(self._make_room(), line.entry.run.version)
         self.file.add(line)
 
     def finish(self) -> None:
@@ -140,7 +137,7 @@ class _Series:
 class LogWriter:
     """It waits for the disk, and raises OSError. After `abandon` it can go on, in new files."""
 
-    def __init__(self, folder: Path, max_bytes: int, rules: Rules, cameras: Sequence[str]) -> None:
+    def __init__(self, folder: Path, max_bytes: int, rules: Sequence[Rules], cameras: Sequence[str]) -> None:
         self._rules, self._cameras = rules, cameras
         self._ticks = _Series(folder, "ticks", max_bytes * 3 // 4)
         # Each kind has its own share, so that a day of overruns cannot push a fault out.
@@ -148,16 +145,16 @@ class LogWriter:
         self._bursts = _Series(folder / INCIDENTS, "overruns", max_bytes // 8)
         self._all = (self._ticks, self._faults, self._bursts)
         self._kept_until = dict.fromkeys((self._faults, self._bursts), 0.0)
-        self._recent: deque[_Line] = deque(maxlen=rules.ticks(_BEFORE_SECONDS))
+        self._recent: deque[_Line] = deque(maxlen=rules[0].ticks(_BEFORE_SECONDS))
         self._overruns: deque[float] = deque(maxlen=_BURST_OVERRUNS)
         self._unflushed = self._lost = 0
 
     def add(self, entry: QueuedTick) -> None:
         tick, last = entry.tick, self._recent[-1].entry if self._recent else None
         dropped, self._lost = entry.dropped + self._lost, 0
-        before = last.tick.state if last and not dropped and self._follows(last, entry) else None
+        before = last.tick.states if last and not dropped and self._follows(last, entry) else ()
         self._unflushed += 1 + dropped
-        line = _Line(entry, _tick_record(tick, self._cameras, dropped, before is None), before)
+        line = _Line(entry, _tick_record(tick, self._cameras, dropped, not before), before)
         self._recent.append(line)
         self._ticks.add(line)
         for series, began in ((self._faults, _stopped(last, entry)), (self._bursts, self._ends_burst(tick))):
@@ -195,7 +192,7 @@ class LogWriter:
         # Slots go missing both when control skips them and when its ticks are lost on their way here.
         tick = entry.tick
         adjacent = tick.slot == last.tick.slot + 1
-        return adjacent or step(self._rules, last.tick.state, tick.inputs) == (tick.state, tick.output)
+        return adjacent or step(self._rules, last.tick.states, tick.inputs) == (tick.states, tick.output)
 
     def _ends_burst(self, tick: Tick) -> bool:
         if not tick.overrun or tick.state.mode == Mode.DISCONNECTED:
@@ -208,8 +205,11 @@ def _stopped(last: QueuedTick | None, entry: QueuedTick) -> bool:
     """By a fault, by anything else that was not a command, or by the loss of the control process."""
     if last is None:
         return False
-    before, after = last.tick.state, entry.tick.state
-    causes = ((before.fault, after.fault), (before.stopped_by, after.stopped_by))
+    causes = (
+        cause
+        for before, after in zip(last.tick.states, entry.tick.states, strict=True)
+        for cause in ((before.fault, after.fault), (before.stopped_by, after.stopped_by))
+    )
     return entry.run != last.run or any(
         new and not (old and old.condition == new.condition) for old, new in causes
     )
@@ -217,7 +217,12 @@ def _stopped(last: QueuedTick | None, entry: QueuedTick) -> bool:
 
 def _tick_record(tick: Tick, cameras: Sequence[str], dropped: int, after_gap: bool) -> stored.Tick:
     inputs, output = tick.inputs, tick.output
-    target = inputs.target if limiter.usable(inputs.target) else None
+    usable = (
+        inputs.target
+        and len(inputs.target) == len(inputs.readings)
+        and all(map(math.isfinite, inputs.target))
+    )
+    target = inputs.target if usable else None
     joints = tuple(
         stored.Joint(
             *inputs.volt_limits[joint],
@@ -226,8 +231,8 @@ def _tick_record(tick: Tick, cameras: Sequence[str], dropped: int, after_gap: bo
             goal=output.goals.get(joint),
             torque=output.torque.get(joint),
             limited=output.limited[joint],
-            lost=(tick.lost or _NONE)[joint],
-            corrupt=(tick.corrupt or _NONE)[joint],
+            lost=tick.lost[joint] if tick.lost else 0,
+            corrupt=tick.corrupt[joint] if tick.corrupt else 0,
         )
         for joint, reading in enumerate(inputs.readings)
     )

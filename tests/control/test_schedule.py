@@ -33,7 +33,8 @@ def run(monkeypatch):
         monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep))
         subject = loop.Loop.__new__(loop.Loop)
         subject._grid, subject._tick = GRID, tick
-        subject._connect = subject._publish = subject._use_slack = lambda _: None
+        subject._arms = SimpleNamespace(connect=lambda: None)
+        subject._publish = subject._use_slack = lambda _: None
         subject.run()
         return ticks
 

@@ -229,7 +229,7 @@ def test_version_1_of_the_journal_and_the_sidecar_still_opens(tmp_path):
 
 def test_newer_versions_are_refused_and_left_alone(tmp_path):
     journal = write_journal(record(tmp_path, [0]), [1])
-    journal.write_bytes(journal.read_bytes().replace(b"journal 1", b"journal 2"))
+    journal.write_bytes(journal.read_bytes().replace(b"journal 1", b"journal 9"))
     with pytest.raises(InputError, match="newer so101d"):
         list(recover(tmp_path))
     assert journal.exists()

@@ -25,7 +25,7 @@ QUICK = Stages(wake=0.0001, read=0.002, policy=0.001, step=0.0002, write=0.0001)
 
 class Story:
     def __init__(self, folder, max_bytes=10**8, port="/dev/ttyACM0", camera="up", realtime=True, origin=1000):
-        self.writer = LogWriter(folder, max_bytes, RULES, [camera])
+        self.writer = LogWriter(folder, max_bytes, [RULES], [camera])
         self.run = stored.Run("serve", port, 1, realtime, realtime, by_name(RULES, stored.Rules))
         self.state, self.slot, self.dropped = State(), 0, 0
         self.origin, self.connected, self.figures = origin, True, Figures()

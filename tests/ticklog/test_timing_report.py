@@ -124,7 +124,7 @@ def write_mcap(path, **metadata):
         (lambda path: path.write_bytes(b""), "not a tick log"),
         (write_mcap, "not a tick log"),
         (lambda path: write_mcap(path, version="1"), "damaged"),
-        (lambda path: write_mcap(path, version="2"), "Upgrade so101d"),
+        (lambda path: write_mcap(path, version=str(stored.VERSION + 1)), "Upgrade so101d"),
     ],
 )
 def test_what_cannot_be_reported_on_is_refused_by_its_cause(cli, tmp_path, make, words):

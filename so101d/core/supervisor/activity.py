@@ -7,15 +7,17 @@ from msgspec import Struct
 from so101d.core.conditions import Condition
 from so101d.core.errors import Error
 from so101d.core.requests import Request, sentence
-from so101d.core.state import DRIVEN, NO_GOALS, Mode, Source
+from so101d.core.rig import TWO_ARMS
+from so101d.core.state import DRIVEN, Mode, Source, State
 from so101d.core.supervisor.model import Job, Order, Stop, Supervision
 from so101d.core.supervisor.plans import RULES, hindrance, plan
 
 _RESTING = {
-    Mode.DISCONNECTED: "There is no contact with the arm.",
-    Mode.IDLE: "The arm is limp.",
-    Mode.PARKING: "The arm is parking.",
+    Mode.DISCONNECTED: "There is no contact with {}.",
+    Mode.IDLE: "{} is limp.",
+    Mode.PARKING: "{} is parking.",
 }
+_HOLDS = "{} holds."
 
 
 class Activity(Struct, frozen=True):
@@ -87,10 +89,17 @@ def _driving(s: Supervision, for_log: bool) -> str:
     return sentence(f"{_name(job)} {deed}{', but a joint is blocked' * blocked}")
 
 
+def _posture(arm: State) -> Mode:
+    return Mode.IDLE if arm.mode == Mode.FAULT and arm.is_limp else arm.mode
+
+
 def _standing(s: Supervision) -> Iterator[str]:
-    mode = Mode.IDLE if s.arm.mode == Mode.FAULT and s.arm.goals == NO_GOALS else s.arm.mode
+    mode = _posture(s.arm)
+    deeds = [_RESTING.get(_posture(arm), _HOLDS) for arm in s.arms or [s.arm]]
+    alike = ["each arm" if len(deeds) > 1 else "the arm"]
+    subjects = alike if len(set(deeds)) == 1 else [f"the {name} arm" for name in TWO_ARMS.arms]
     if not s.dry_run:
-        yield _RESTING.get(mode, "The arm holds.")
+        yield from (deed.format(subject).capitalize() for subject, deed in zip(subjects, deeds, strict=False))
     if s.arm.fault and mode != Mode.DISCONNECTED and not s.finishing:
         yield s.arm.fault.message
     elif s.stop:

@@ -8,7 +8,7 @@ from so101d.core.errors import Error
 from so101d.core.joints import Pose
 from so101d.core.messages import Act, Acted, Progress, Subject, Tick
 from so101d.core.requests import PolicyChoice, RecordingOrder, Request
-from so101d.core.state import DRIVEN, Command, Source, State, Verb
+from so101d.core.state import DRIVEN, ENERGISING, Command, Mode, Source, State, Verb
 
 
 class PolicyPart(Struct, frozen=True):
@@ -100,6 +100,16 @@ class Supervision(Struct):
     @property
     def arm(self) -> State:
         return self.tick.state if self.tick else State()
+
+    @property
+    def arms(self) -> tuple[State, ...]:
+        """Each arm's own state. Empty while no control process ticks."""
+        return self.tick.states if self.tick else ()
+
+    def reaches(self, verb: Verb) -> bool:
+        """One arm of a pair can still be parked or released when the other is unplugged."""
+        connected = [arm.mode != Mode.DISCONNECTED for arm in self.arms]
+        return all(connected) if verb in ENERGISING else verb == Verb.HOLD or any(connected)
 
     @property
     def driven(self) -> bool:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from so101d.core.errors import Error, InputError
 from so101d.core.messages import Act, Tick
 from so101d.core.requests import Request
-from so101d.core.state import ENERGISING, Command, Mode, Source, Verb
+from so101d.core.state import ENERGISING, Command, Source, Verb
 from so101d.core.supervisor.model import (
     Effect,
     Job,
@@ -74,7 +74,7 @@ class Orders:
         """One that the control process did not obey is tried again."""
         verb, obeyed = verb_of(order), any(command.id == order.id for command in tick.inputs.commands)
         refused = tick.output.refused if verb in ENERGISING else None
-        if not obeyed or refused or (verb != Verb.HOLD and tick.state.mode == Mode.DISCONNECTED):
+        if not obeyed or refused or not (verb and self.s.reaches(verb)):
             self.update(order, sent=False)
         elif verb != Verb.DRIVE:
             self.settle(order, None)

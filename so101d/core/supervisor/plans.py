@@ -22,7 +22,8 @@ def _same(s: Supervision, order: Order) -> Job:
 
 
 def _park(s: Supervision, order: Order) -> Job:
-    if s.arm.mode not in (Mode.IDLE, Mode.DISCONNECTED) and not (s.has_rest_pose or s.arm.limp_pose):
+    holding = [arm for arm in s.arms if arm.mode not in (Mode.IDLE, Mode.DISCONNECTED)]
+    if not (s.has_rest_pose or all(arm.limp_pose for arm in holding)):
         raise Error("Torque was on at the start, and no rest pose is known. Set `follower.rest_pose`.")
     return s.job
 
@@ -156,11 +157,11 @@ def feed_of(job: Job) -> str:
 
 def hindrance(s: Supervision, verb: Verb | None, job: Job) -> str | None:
     """What is in the way now, and may go by itself."""
-    if verb in (None, Verb.HOLD):
+    if verb is None or verb == Verb.HOLD:
         return None
     if s.tick is None:
         return _NO_TICK
-    if s.arm.mode == Mode.DISCONNECTED:
+    if not s.reaches(verb):
         return " ".join(each.message for each in s.arm.findings if each.severity > Severity.WARN) or _TOO_SLOW
     found = obstacle_to(Verb.CLEAR, s.arm) if verb in ENERGISING else None
     if verb == Verb.DRIVE:

@@ -8,9 +8,9 @@ from copy import copy
 
 from msgspec.structs import replace
 
+from so101d.core.coordinator import new_stop
 from so101d.core.errors import Error
 from so101d.core.messages import Acted, Progress, Tick
-from so101d.core.modes import new_stop
 from so101d.core.requests import Request, sentence
 from so101d.core.state import DRIVEN, ENERGISING, Command, Mode, Source, Verb
 from so101d.core.supervisor import model as m
@@ -123,11 +123,11 @@ class _Turn(Orders):
 
     def _on_tick(self, tick: Tick) -> None:
         s = self.s
-        before, s.tick = s.arm, tick
+        before, s.tick = s.arms, tick
         for order in s.orders:
             if order.id in tick.heard and order in s.orders:
                 self.heard(order, tick)
-        if cause := new_stop(before, tick.state):
+        if cause := new_stop(before, tick.states):
             self._interrupt(Stop(cause.condition, cause.message), hold=False)
         elif s.job.source == Source.POLICY and s.driven and s.job.afresh != bool(tick.state.approach):
             s.job = replace(s.job, afresh=not s.job.afresh)

@@ -35,11 +35,35 @@ function floor() {
   return [...[100, 200, 300, 400].map(arc), ...spokes].map((line) => stroke("floor", line, 1.6));
 }
 
-const FLOOR = floor();
-const BASE = stroke("base", [[-49, 0, 14], [16, 0, 14], [0, 0, 14], [0, 0, 50]], 44);
+const BASE = [[-49, 0, 14], [16, 0, 14], [0, 0, 14], [0, 0, 50]];
+// By the arm's name: the group that holds its moving parts.
+const drawings = new Map();
 
-export function showArm(pose, goal) {
-  if (!pose) return byId("arm").replaceChildren(...FLOOR);
+// The first arm takes the page's figure, and a second gets a copy beside it.
+function addDrawing(name) {
+  const first = byId("arm").parentElement;
+  const figure = drawings.size ? first.cloneNode(true) : first;
+  const [picture, moving] = [figure.querySelector("svg"), shape("g", {})];
+  picture.replaceChildren(...floor(), moving);
+  if (drawings.size) {
+    picture.id = `${name}-arm`;
+    first.after(figure);
+  }
+  if (name) {
+    picture.setAttribute("aria-label", `The ${name} arm's pose`);
+    figure.querySelector("b").textContent = `${name} arm`;
+  }
+  drawings.set(name, moving);
+}
+
+export function showArms(arms) {
+  for (const [name, { pose_points: pose, goal_points: goal }] of Object.entries(arms)) {
+    if (!drawings.has(name)) addDrawing(name);
+    drawings.get(name).replaceChildren(...(pose ? drawn(pose, goal) : []));
+  }
+}
+
+function drawn(pose, goal) {
   const centred = ([x, y, z]) => [x - pose.pan[0], y, z];
   const parts = (points) => PARTS.map(([names, width]) => [names.map((name) => centred(points[name])), width]);
   const layer = (kind, strokes) => {
@@ -48,12 +72,11 @@ export function showArm(pose, goal) {
     return group;
   };
   const hubs = [pose.lift, pose.elbow, pose.wrist].map(centred).map((point) => [point, point]);
-  byId("arm").replaceChildren(
-    ...FLOOR,
+  return [
     layer("shadow", parts(pose).map(([points, width]) => [points.map(([x, y]) => [x, y, 0]), width])),
-    BASE,
+    stroke("base", BASE, 44),
     layer("ghost", parts(goal)),
     ...parts(pose).flatMap(([points, width]) => [stroke("edge", points, width + 4), stroke("link", points, width)]),
     ...hubs.flatMap((hub) => [stroke("hub", hub, 24), stroke("pin", hub, 7)]),
-  );
+  ];
 }

@@ -6,7 +6,7 @@ const figure = (value, digits, sign = "") => (value === null ? "–" : value.toF
 
 function jointRow(name, joint, rig, units) {
   const [low, high] = rig.limits[name];
-  const sign = units === "degrees" && name !== "gripper" ? "°" : "%";
+  const sign = units === "degrees" && !name.endsWith("gripper") ? "°" : "%";
   const marker = (kind, value) => {
     const made = element("i", kind);
     made.hidden = value === null;

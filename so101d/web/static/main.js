@@ -1,5 +1,5 @@
 import { follow, hasToken, keepToken, pause, request } from "./api.js";
-import { showArm } from "./arm.js";
+import { showArms } from "./arm.js";
 import { showCameras } from "./cameras.js";
 import { connectControls, offerChoices, showControls } from "./controls.js";
 import { byId, element, write } from "./dom.js";
@@ -72,7 +72,7 @@ function show({ status, recent }) {
   showActivity(status);
   showFindings(findings);
   showCameras(status.cameras);
-  showArm(recent.pose_points, recent.goal_points);
+  showArms(recent.arms ?? { "": recent });
   showJoints(status, rig);
   showTiming(status, recent);
   showControls(status, rig);

@@ -44,7 +44,7 @@ class VirtualDaemon:
     def __init__(self, job=None):
         self.arm = DirectArm(Chain(arms.assemble(arms.FOLLOWER, "follower")))
         self.feeds = {name: Waving() for name in ("leader", *POLICY_FEEDS)}
-        self.controller = Controller(rules_for(), self.feeds, State())
+        self.controller = Controller([rules_for()], self.feeds, [State()])
         self.s = m.Supervision(has_leader=True, has_rest_pose=False)
         self.commands, self.ticks, self.acts, self.running = [], [], [], []
         self.replies, self.findings = {}, ()
@@ -152,7 +152,7 @@ class VirtualDaemon:
     def kill_control(self):
         self.deliver()
         self.report(m.ControlLost("The control process died of Killed"))
-        self.controller = Controller(rules_for(), self.feeds, disconnect(self.controller.state))
+        self.controller = Controller([rules_for()], self.feeds, [disconnect(self.controller.state)])
         self.commands = []
 
     def stays_still(self, seconds=2.5):
