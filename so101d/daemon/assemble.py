@@ -1,5 +1,6 @@
 """Every command that moves the arm is one daemon, given a different first job."""
 
+import logging
 import os
 import signal
 import sys
@@ -16,6 +17,8 @@ from so101d.daemon.web_host import Listener, WebHost
 from so101d.ipc.child import await_the_killed
 from so101d.ipc.directory import Listing
 from so101d.monitoring.status_text import targets_as_text
+
+log = logging.getLogger("so101d")
 
 
 def run_daemon(
@@ -36,6 +39,12 @@ def run_daemon(
         listing.close()
         raise
     daemon = Daemon(name, config, dry_run, log_json)
+    offsets = [each.offsets for each in config.calibrations.values()]
+    if len(config.arms) > 1 and len(set(offsets)) < len(offsets):
+        log.warning(
+            "Two of the arms have the same homing offsets, so swapped ports would not be noticed. Give each "
+            "arm its own calibration file."
+        )
     daemon.add(ControlSocket(daemon, listing))
     if manager := os.environ.get("NOTIFY_SOCKET"):
         daemon.add(Notifier(daemon, manager))
