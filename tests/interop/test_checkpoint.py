@@ -109,6 +109,8 @@ def test_our_actions_equal_those_of_lerobot(python, shared, tmp_path, kind):
     assert np.array_equal(actions["ours"], actions["theirs"])
     assert not np.allclose(actions["ours"][0], actions["ours"][1])
 
+    print(python(Path(__file__).with_name("playback_judge.py"), folder).stdout)
+
     def refusal():
         load = "import so101d; so101d.load_policy('run#units=percent')"
         return python("-c", load, status=1).stderr.rpartition("InputError: ")[2]
@@ -122,3 +124,22 @@ def test_our_actions_equal_those_of_lerobot(python, shared, tmp_path, kind):
     statistics = load_file(folder / step["state_file"])
     save_file({f"so100.{key}": value for key, value in statistics.items()}, folder / step["state_file"])
     assert "do not cover `action`" in refusal()
+
+
+@pytest.mark.timeout(900)
+def test_a_smolvla_fine_tune_is_played_as_lerobot_plays_it(python, shared, tmp_path):
+    if python("-c", "import transformers, num2words", status=None).returncode:
+        pytest.skip("needs lerobot[smolvla]")
+    python(Path(__file__).with_name("small_smolvla.py"), tmp_path)
+    names = {"up": "camera1", "side": "camera2"}
+    renames = {f"observation.images.{old}": f"observation.images.{new}" for old, new in names.items()}
+    training = "steps=2 batch_size=2 num_workers=0 output_dir=run dataset.video_backend=pyav"
+    python(
+        *("-m", "lerobot.scripts.lerobot_train", "--dataset.repo_id=local/numbered"),
+        f"--dataset.root={shared / 'datasets/numbered_v30'}",
+        *("--policy.path=base", "--policy.push_to_hub=false", f"--rename_map={json.dumps(renames)}"),
+        *(f"--{option}" for option in training.split()),
+    )
+    print(
+        python(Path(__file__).with_name("playback_judge.py"), "run/checkpoints/last/pretrained_model").stdout
+    )

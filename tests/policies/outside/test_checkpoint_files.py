@@ -9,6 +9,7 @@ from safetensors.numpy import save_file
 
 from so101d import Error, Spec, load_policy
 from so101d.core.joints import JOINTS
+from so101d.core.rig import TWO_ARMS
 from so101d.policies.outside.checkpoint_files import read_checkpoint
 from so101d.policies.outside.suffix import Options
 
@@ -157,3 +158,53 @@ def test_pickled_weights_and_old_checkpoints_are_refused(checkpoint):
 def test_without_torch_a_sound_checkpoint_asks_for_the_extra(checkpoint, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     refused(checkpoint(), r'pip install "\.\[lerobot\]"')
+
+
+@pytest.mark.parametrize(
+    ("config", "options", "expected"),
+    [
+        ({"n_action_steps": 100}, {}, (100, None)),
+        ({"n_action_steps": 100}, {"action_steps": 20}, (20, None)),
+        ({"n_action_steps": 100}, {"temporal_ensemble": 0}, (None, 0)),
+        ({"n_action_steps": 1, "temporal_ensemble_coeff": 0.01}, {}, (1, 0.01)),
+        ({"n_action_steps": 1, "temporal_ensemble_coeff": 0.01}, {"action_steps": 20}, (20, None)),
+    ],
+)
+def test_chunks_are_played_the_checkpoint_s_way_unless_an_option_says_otherwise(
+    checkpoint, config, options, expected
+):
+    spec = read_checkpoint(checkpoint(**config), Options(units="degrees", **options)).spec
+    assert (spec.action_steps, spec.temporal_ensemble) == expected
+
+
+def test_diffusion_asks_for_earlier_states_and_frames(checkpoint):
+    spec = read_checkpoint(checkpoint(type="diffusion", n_obs_steps=3), Options(units="degrees")).spec
+    assert (spec.history, spec.image_history) == (2, 2)
+
+
+@pytest.mark.parametrize("kind", ["smolvla", "pi0", "pi05"])
+def test_a_fine_tune_gets_raw_frames_from_only_the_cameras_that_it_was_trained_on(checkpoint, kind):
+    keys = [f"observation.images.camera{number}" for number in (1, 2, 3)]
+    inputs = {STATE: INPUTS[STATE]} | {key: {"type": "VISUAL", "shape": [3, 256, 256]} for key in keys}
+
+    def cameras(statistics=COMPLETE, steps=(), **options):
+        folder = checkpoint(statistics, steps, type=kind, input_features=inputs)
+        return read_checkpoint(folder, Options(units="degrees", **options)).spec.cameras
+
+    renames = {"rename_map": {"observation.images.up": keys[0], "observation.images.side": keys[1]}}
+    steps = [{"registry_name": "rename_observations_processor", "config": renames}]
+    assert cameras(steps=steps) == ("up", "side")
+    assert cameras(steps=steps, resize="none", cameras={"camera3": ""}) == ("up", "side")
+    assert cameras(steps=steps, cameras={"up": "top", "camera3": "wrist"}) == ("top", "side", "wrist")
+    assert cameras(COMPLETE | {f"{keys[1]}.mean": SIX[:3]}) == ("camera2",)
+    assert cameras() == ("camera1", "camera2", "camera3")
+
+
+def test_a_checkpoint_for_a_pair_says_so(checkpoint):
+    twelve = np.array([*SIX[:5], 120] * 2, np.float32)
+    folder = checkpoint(
+        {f"{key}.{name}": twelve for key in (STATE, "action") for name in ("mean", "std", "max")},
+        input_features={STATE: {"type": "STATE", "shape": [12]}},
+        output_features={"action": {"type": "ACTION", "shape": [12]}},
+    )
+    assert read_checkpoint(folder, Options(units="percent")).spec.rig == TWO_ARMS

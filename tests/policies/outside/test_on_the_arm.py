@@ -34,3 +34,26 @@ def test_the_arm_holds_while_the_server_is_gone_and_moves_on_when_it_is_back(tmp
         daemon.expect("answers again")
         wait_until(lambda: len(pan_goals(held_from)) > 20)
         assert daemon.stop() == 0
+
+
+WAITING = """
+import time, numpy as np
+def policy(obs):
+    time.sleep(0.1)
+    with open("calls", "a") as file:
+        print(obs.time, file=file)
+    waits = 15 if obs.state[0] < 5 else 0
+    return obs.state + np.outer((np.arange(60) - waits).clip(0) / 2, np.eye(6)[0])
+"""
+
+
+def test_a_served_model_whose_chunks_begin_with_a_wait_gets_going(bench):
+    (bench.folder / "waiting.py").write_text(WAITING)
+    server = bench.start("serve-policy", "waiting.py:policy", "--port", 0, config=False)
+    url = wait_until(lambda: server.out.endswith("\n") and server.out.strip())
+    daemon = bench.start("run", "--policy", f"{url}#action_steps=30")
+    wait_until(lambda: len({row[1] for row in bench.follower.goals() if 1 in row}) > 45)
+    assert daemon.stop() == 0
+    # After the trial call, about one call for each second's rows.
+    times = [float(line) for line in (bench.folder / "calls").read_text().split()[1:]]
+    assert 2 <= len(times) <= times[-1] + 3
