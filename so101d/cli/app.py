@@ -22,6 +22,7 @@ from so101d.cli import (
     service,
 )
 from so101d.core.errors import Error, InputError
+from so101d.core.text import printable
 
 app = typer.Typer(
     help="A real-time control daemon for the SO-101 robot arm.\n\nExample: so101d demo",
@@ -79,5 +80,5 @@ def main() -> None:
     try:
         _run()
     except Error as error:
-        print(f"error: {error}", file=sys.stderr)
+        print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(error.exit_status)

@@ -3,6 +3,8 @@
 Each function gives the end of a sentence that begins "The values", or None. docs/policies.md states the rule.
 """
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,6 +12,7 @@ from so101d.core.joints import GRIPPER, JOINTS, MAX_COUNT, Units
 from so101d.core.policy import Floats
 from so101d.core.rig import RigCalibration
 
+Convention = Literal["radians", "old_degrees", "counts"]
 # In the values' own units. Owners' ranges differ by up to 30°, and the limiter clamps what is left.
 OVERSHOOT = 60
 _PAN, _LIFT, _ELBOW = 0, 1, 2
@@ -46,6 +49,16 @@ def doubt_about_motion(rows: ArrayLike, old_names: bool = False) -> str | None:
         return _COUNTS
     old = any(_fit_old_range(values) and (old_names or _fold_as_of_old(values)) for values in arms)
     return _OLD_DEGREES if old else None
+
+
+def convention_of(rows: ArrayLike, old_names: bool = False) -> Convention | None:
+    """The cause that `doubt_about_motion` gives, by name."""
+    names: dict[str | None, Convention] = {
+        _RADIANS: "radians",
+        _OLD_DEGREES: "old_degrees",
+        _COUNTS: "counts",
+    }
+    return names.get(doubt_about_motion(rows, old_names))
 
 
 def doubt_about_pose(rows: ArrayLike, present: ArrayLike | None = None, vouched: bool = False) -> str | None:

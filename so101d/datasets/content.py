@@ -8,8 +8,8 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 Values = NDArray[np.float32]
-# The problem and its remedy.
-Sign = tuple[str, str]
+# The problem, its remedy, and its kind.
+Sign = tuple[str, str, str]
 
 _IDLE_S = 5.0
 _BLIND_S = 1.0
@@ -18,6 +18,9 @@ _LONGEST_LAG_S = 0.3
 _STILL = 1.0
 _OFFSET = 5.0
 _MOVED = 10.0
+_JUMP, _LARGEST = 150.0, 400.0
+# In a second. A servo manages about 300.
+_FASTEST = 1000.0
 # In grey levels of a thumbnail.
 _BLACK = 10
 _UNCHANGED = 2
@@ -28,8 +31,24 @@ def motion_findings(states: Values, actions: Values, names: list[str], fps: floa
     if end - start >= _IDLE_S * fps:
         yield (
             f"the arm is idle from {start / fps:.1f} s to {end / fps:.1f} s",
-            "A policy learns to wait there. Drop the episode, and press next as soon as the task is done.",
+            "A policy learns to wait there. `so101d dataset trim` cuts an idle start and end.",
+            "idle",
         )
+    for column, values in (("state", states), ("action", actions)):
+        steps = np.abs(np.diff(values, axis=0))
+        # Raw counts have a finding of their own, and a gripper may be told just open or closed.
+        steps[:, [("gripper" in name) for name in names]] = 0
+        if steps.size and steps.max() > max(_JUMP, _FASTEST / fps) and np.abs(values).max() <= _LARGEST:
+            row, joint = np.unravel_index(steps.argmax(), steps.shape)
+            yield (
+                f"the {column} of {names[joint]} jumps by {steps.max():.0f} in row {row + 1}",
+                "No arm moves so fast. Drop the episode; if the joint wrapped round, recalibrate it.",
+                "jump",
+            )
+            break
+
+
+def offset_findings(states: Values, actions: Values, names: list[str], fps: float) -> Iterator[Sign]:
     # An arm trails its goal, so only an offset that no delay explains is a standing one.
     lags = range(min(len(states), round(_LONGEST_LAG_S * fps) + 1))
     offsets = np.array([np.median(actions[: len(actions) - lag] - states[lag:], axis=0) for lag in lags])
@@ -39,6 +58,7 @@ def motion_findings(states: Values, actions: Values, names: list[str], fps: floa
             yield (
                 f"the action of {name} stands {by_lag[0]:+.1f} from its state",
                 "Look for a blocked or weak joint, and recalibrate both arms, before recording more.",
+                f"offset {name}",
             )
 
 
@@ -51,13 +71,17 @@ def picture_findings(frames: Iterable[av.VideoFrame], camera: str, states: Value
     black = np.percentile(thumbnails, 99, axis=1) < _BLACK
     if black.sum() >= min(_BLIND_S * fps, len(black)):
         fault = f"camera {camera} is black in {black.sum()} of {len(black)} frames"
-        return [(fault, "Drop the episode, and check the lens cap, the light and the cable.")]
+        return [
+            (fault, "Drop the episode, and check the lens cap, the light and the cable.", f"black {camera}")
+        ]
     for start, end in _steady_runs(thumbnails, _UNCHANGED):
         if end - start >= _BLIND_S * fps and np.ptp(states[start:end], axis=0).max(initial=0) > _MOVED:
             fault = (
                 f"camera {camera} is frozen from {start / fps:.1f} s to {end / fps:.1f} s while the arm moves"
             )
-            return [(fault, "Drop the episode, and give each camera a USB port of its own.")]
+            return [
+                (fault, "Drop the episode, and give each camera a USB port of its own.", f"frozen {camera}")
+            ]
     return []
 
 

@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -13,9 +14,11 @@ from typing import Annotated, Any, TypeVar, cast, get_args
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
+from msgspec import Meta
 
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
+from so101d.core.text import printable
 from so101d.datasets.journal import WORK_FOLDER, journals
 
 INFO = "meta/info.json"
@@ -27,7 +30,14 @@ COPY_AGAIN = "Download or copy the dataset again."
 VERSIONS = ("v3.0", "v2.1", "v2.0")
 SIDECAR = "meta/so101d.json"
 SIDECAR_VERSION = 1
-_MAX_INFO_BYTES = 4 * 1024 * 1024
+# docs/datasets.md states these limits.
+MAX_EPISODES = 10**6
+MAX_ROWS = 10**7
+_MAX_DOCUMENT_BYTES = 4 * 2**20
+_MAX_FILE_BYTES = 2**30
+_MAX_TABLE_BYTES = 8 * 2**30
+_LFS_POINTER = b"version https://git-lfs"
+LFS_PULL = "Install Git LFS, and run `git lfs pull` in the dataset's folder."
 # macOS leaves a ._ file beside each one that it copies to another file system.
 PARQUET = "[!.]*.parquet"
 _MAX_UNLISTED = 1000
@@ -35,28 +45,62 @@ _FIELD = re.compile(r"\{(\w+)(?::0(\d)d)?\}")
 _Document = TypeVar("_Document")
 
 
+Number = Annotated[int, Meta(ge=0, le=MAX_EPISODES)]
+Sentence = Annotated[str, Meta(max_length=10_000)]
+_Name = Annotated[str, Meta(max_length=200)]
+_Template = Annotated[str, Meta(max_length=500)]
+_Row = Annotated[int, Meta(ge=0, le=10**10)]
+_Seconds = Annotated[float, Meta(ge=0, le=10**7)]
+
+
+class FileError(InputError):
+    """A stored file is missing or wrong. `problem` follows its name; like faults share a `cause`."""
+
+    def __init__(self, file: Path, problem: str, remedy: str = COPY_AGAIN, cause: str = "damaged") -> None:
+        self.file, self.problem, self.remedy, self.cause = file, printable(problem), remedy, cause
+        super().__init__(f"{printable(file)} {self.problem}. {remedy}")
+
+
 class Feature(msgspec.Struct):
-    dtype: str
-    shape: Annotated[list[int], msgspec.Meta(min_length=1)]
+    dtype: _Name
+    shape: Annotated[list[Annotated[int, Meta(le=10**8)]], Meta(min_length=1, max_length=8)]
     names: Any = None
     info: dict[str, Any] | None = None
+    video_info: dict[str, Any] | None = None
 
     def listed_names(self) -> list[str]:
-        """Older datasets hold `{"motors": [...]}`, or nothing."""
-        names = next(iter(self.names.values()), None) if isinstance(self.names, dict) else self.names
-        return [str(name) for name in names] if isinstance(names, list) else []
+        return _flattened(self.names)
+
+
+def _flattened(names: Any, depth: int = 0) -> list[str]:
+    """Datasets hold a list, nested lists, lists by group, a name for each place or a place for each name."""
+    if depth > 3 or not isinstance(names, list | dict):
+        return [] if names is None else [str(names)[:200]]
+    if isinstance(names, list):
+        return [name for each in names for name in _flattened(each, depth + 1)]
+    if all(type(place) is int for place in names.values()):
+        return sorted(names, key=names.__getitem__)
+    if all(re.fullmatch(r"\d{1,4}", place) for place in names):
+        return _flattened([names[place] for place in sorted(names, key=int)], depth + 1)
+    # With several groups, as `left` and `right`, the group is part of the name.
+    return [
+        f"{group}.{name}" if len(names) > 1 else name
+        for group, members in names.items()
+        for name in _flattened(members, depth + 1)
+    ]
 
 
 class Info(msgspec.Struct):
     codebase_version: str
-    fps: Annotated[float, msgspec.Meta(gt=0, le=10_000)]
-    features: dict[str, Feature]
-    total_episodes: Annotated[int, msgspec.Meta(ge=0)] = 0
-    total_frames: Annotated[int, msgspec.Meta(ge=0)] = 0
-    robot_type: str | None = None
-    chunks_size: Annotated[int, msgspec.Meta(gt=0)] = 1000
-    data_path: str | None = None
-    video_path: str | None = None
+    fps: Annotated[float, Meta(ge=0.01, le=10_000)]
+    features: Annotated[dict[_Name, Feature], Meta(max_length=1000)]
+    total_episodes: Number = 0
+    total_frames: _Row = 0
+    total_tasks: Number | None = None
+    robot_type: _Name | None = None
+    chunks_size: Annotated[int, Meta(gt=0, le=10**9)] = 1000
+    data_path: _Template | None = None
+    video_path: _Template | None = None
 
     @property
     def cameras(self) -> dict[str, Feature]:
@@ -64,7 +108,7 @@ class Info(msgspec.Struct):
 
 
 class _Version(msgspec.Struct):
-    codebase_version: str
+    codebase_version: _Name
 
 
 class _Sidecar(msgspec.Struct):
@@ -91,12 +135,27 @@ class Entry:
     tasks: list[str]
     data: Path
     clips: dict[str, Clip]
+    end_row: int | None = None
 
 
 class _Listed(msgspec.Struct):
-    episode_index: int
-    length: Annotated[int, msgspec.Meta(ge=0, le=10**7)]
-    tasks: list[str] = []
+    episode_index: Number
+    length: Annotated[int, Meta(ge=0, le=MAX_ROWS)]
+    tasks: list[Sentence] | Sentence | None = None
+
+    @property
+    def sentences(self) -> list[str]:
+        return [self.tasks] if isinstance(self.tasks, str) else self.tasks or []
+
+
+class _Task(msgspec.Struct):
+    task_index: Number
+    task: Sentence
+
+
+def quoted(root: Path) -> str:
+    """For a command that a message suggests."""
+    return printable(shlex.quote(str(root)))
 
 
 def beside(root: Path, kind: str) -> Path:
@@ -127,10 +186,14 @@ def read_info(root: Path) -> Info:
             )
         if journals(root):
             raise InputError(f"{root} holds only unsaved episodes. Unless a recording is running, {recover}")
-    version = _read_document(path, _Version).codebase_version
-    if version not in VERSIONS:
-        raise InputError(f"{root} is in format {version}. so101d reads {', '.join(VERSIONS)}: convert it.")
-    return _read_document(path, Info)
+        raise InputError(
+            f"Cannot read {path}: it is missing. Give the folder of a LeRobot dataset, which holds meta/."
+        )
+    if (version := read_document(path, _Version).codebase_version) not in VERSIONS:
+        raise InputError(
+            f"{root} is in format {printable(version)}. so101d reads {', '.join(VERSIONS)}: convert it."
+        )
+    return read_document(path, Info)
 
 
 def stored_units(root: Path) -> Units | None:
@@ -138,53 +201,84 @@ def stored_units(root: Path) -> Units | None:
     path = root / SIDECAR
     if not path.exists():
         return None
-    sidecar = _read_document(path, _Sidecar)
+    sidecar = read_document(path, _Sidecar)
     if sidecar.version > SIDECAR_VERSION:
         raise InputError(f"{path} was written by a newer so101d. Upgrade so101d to use this dataset.")
     if sidecar.units not in get_args(Units):
-        raise InputError(f'{path} is damaged. Set its "units" to "degrees" or "percent".')
+        raise FileError(path, "is damaged", 'Set its "units" to "degrees" or "percent".')
     return cast(Units, sidecar.units)
-
-
-def _read_document(path: Path, kind: type[_Document]) -> _Document:
-    try:
-        if path.stat().st_size > _MAX_INFO_BYTES:
-            raise ValueError(f"it is over {_MAX_INFO_BYTES // 2**20} MiB")
-        return msgspec.convert(json.loads(path.read_bytes()), kind)
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {path}: {error.strerror}. Give the folder of a LeRobot dataset, which holds meta/."
-        ) from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is damaged: {error}. {COPY_AGAIN}") from None
 
 
 @contextmanager
 def reading(file: Path) -> Iterator[None]:
     """Turns whatever a missing or damaged `file` raises into one message."""
-    if not file.is_file():
-        raise InputError(f"{file} is missing. {COPY_AGAIN}")
+    # Unlike `Path.is_file`, this takes a name that is too long.
+    if not os.path.isfile(file):  # noqa: PTH113
+        raise FileError(file, "is missing", COPY_AGAIN, "missing")
     try:
         yield
+    except PermissionError:
+        raise FileError(file, "may not be read", "Check its owner and permissions.", "permission") from None
     except KeyError as error:
-        raise InputError(f"{file} lacks {error}. {COPY_AGAIN}") from None
-    except (OSError, ValueError, TypeError, RecursionError, pa.ArrowException) as error:
-        raise InputError(f"{file} is truncated or damaged ({error}). {COPY_AGAIN}") from None
+        raise FileError(file, f"lacks {error}", COPY_AGAIN, "columns") from None
+    except (OSError, ValueError, TypeError, ArithmeticError, RecursionError, pa.ArrowException) as error:
+        if is_lfs_pointer(file):
+            raise FileError(file, "is only a Git LFS pointer, without its content", LFS_PULL, "lfs") from None
+        raise FileError(file, f"is truncated or damaged ({str(error).strip()[:300]})") from None
 
 
-def read_table(file: Path) -> Any:
+def is_lfs_pointer(file: Path) -> bool:
+    with suppress(OSError), file.open("rb") as stream:
+        return stream.read(len(_LFS_POINTER)) == _LFS_POINTER
+    return False
+
+
+def read_bytes(file: Path, limit: int = _MAX_FILE_BYTES) -> bytes:
     with reading(file):
-        return pq.ParquetFile(file).read(use_threads=False)
+        if file.stat().st_size > limit:
+            raise FileError(file, f"is over {limit // 2**20} MiB, which is the limit")
+        return file.read_bytes()
+
+
+def read_document(file: Path, kind: type[_Document]) -> _Document:
+    with reading(file):
+        return msgspec.convert(json.loads(read_bytes(file, _MAX_DOCUMENT_BYTES)), kind)
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    return read_document(file, dict[str, Any])
+
+
+def read_lines(file: Path, kind: type[_Document]) -> Iterator[_Document]:
+    """A JSON document on each line."""
+    with reading(file):
+        for number, line in enumerate(read_bytes(file).splitlines(), 1):
+            try:
+                if line.strip():
+                    yield msgspec.convert(json.loads(line), kind)
+            except ValueError as error:
+                raise ValueError(f"line {number}: {error}") from None
+
+
+def read_table(file: Path, columns: Collection[str] | Callable[[str], bool] | None = None) -> Any:
+    """With all columns, or with those of `columns` that it has."""
+    with reading(file):
+        parquet = pq.ParquetFile(file)
+        metadata = parquet.metadata
+        size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
+        if metadata.num_rows > MAX_ROWS or size > _MAX_TABLE_BYTES:
+            raise FileError(
+                file, f"is over the limit of {MAX_ROWS:,} rows or {_MAX_TABLE_BYTES // 2**30} GiB"
+            )
+        if columns is None:
+            return parquet.read(use_threads=False)
+        wanted = columns if callable(columns) else columns.__contains__
+        return parquet.read(list(filter(wanted, parquet.schema_arrow.names)), use_threads=False)
 
 
 def count_rows(file: Path) -> int:
     with reading(file):
         return int(pq.read_metadata(file).num_rows)
-
-
-def read_json(file: Path) -> dict[str, Any]:
-    with reading(file):
-        return msgspec.convert(json.loads(file.read_bytes()), dict[str, Any])
 
 
 def write_json(file: Path, document: Any) -> None:
@@ -199,11 +293,20 @@ def write_table(file: Path, table: Any) -> None:
 
 def fill(template: str | None, **fields: int | str) -> Path:
     """A path from a template in info.json, which may come from anyone, so it cannot leave the dataset."""
-    text = _FIELD.sub(lambda at: str(fields.get(at[1], at[0])).zfill(int(at[2] or 0)), template or "")
-    path = Path(text)
-    if not text or "{" in text or path.is_absolute() or ".." in path.parts:
-        raise InputError(f"{INFO} has the unusable path template {template!r}. {COPY_AGAIN}")
-    return path
+    bare = _FIELD.sub(lambda at: "0" if at[1] in fields else at[0], template or "")
+    if "{" in bare or not stays_inside(bare):
+        field = "video_path" if "video_key" in fields else "data_path"
+        raise FileError(Path(INFO), f"has the unusable path template {template!r} in `{field}`")
+    text = _FIELD.sub(lambda at: str(fields[at[1]]).zfill(int(at[2] or 0)), template or "")
+    if not stays_inside(text):
+        raise FileError(
+            Path(INFO), f"has the feature `{fields.get('video_key')}`, which cannot name a folder"
+        )
+    return Path(text)
+
+
+def stays_inside(path: str) -> bool:
+    return bool(path) and not re.search(r"^/|(^|/)\.\.(/|$)|[\0\ud800-\udfff]", path)
 
 
 def video_keys(info: Info) -> list[str]:
@@ -224,44 +327,76 @@ def data_files(root: Path) -> list[Path]:
     return sorted(root.glob(f"data/*/{PARQUET}"))
 
 
-def list_entries(root: Path, info: Info) -> list[Entry]:
+def listing_path(root: Path, info: Info) -> Path:
+    return root / ("meta/episodes" if info.codebase_version == "v3.0" else "meta/episodes.jsonl")
+
+
+def list_entries(
+    root: Path, info: Info, progress: Callable[[list[Path], str], Iterable[Path]] = lambda files, _: files
+) -> list[Entry]:
     """Every episode that the metadata lists, even past `total_episodes`."""
     if info.codebase_version != "v3.0":
         return list(_entries_v2(root, info))
     files = episode_files(root)
     if not files and info.total_episodes:
-        raise InputError(f"{root} lacks meta/episodes/. `so101d dataset check` lists all that is missing.")
-    return [entry for file in files for entry in entries_in(root, info, file)]
+        remedy = "`so101d dataset check` lists all that is missing."
+        raise FileError(listing_path(root, info), "is missing, or holds no file", remedy, "missing")
+    return [entry for file in progress(files, "Listing") for entry in entries_in(root, info, file)]
 
 
 def entries_in(root: Path, info: Info, file: Path) -> Iterator[Entry]:
     """Those of one file under meta/episodes/."""
+    keys = video_keys(info)
     with reading(file):
-        parquet = pq.ParquetFile(file)
-        columns = [name for name in parquet.schema_arrow.names if not name.startswith("stats/")]
-        for row in parquet.read(columns, use_threads=False).to_pylist():
+        for row in read_table(file, lambda name: not name.startswith("stats/")).to_pylist():
             listed = msgspec.convert(row, _Listed)
             clips = {
                 key: Clip(
                     root / fill(info.video_path, video_key=key, **place(row, f"videos/{key}")),
-                    float(row[f"videos/{key}/from_timestamp"]),
-                    float(row[f"videos/{key}/to_timestamp"]),
+                    _cell(row, f"videos/{key}/from_timestamp", _Seconds),
+                    _cell(row, f"videos/{key}/to_timestamp", _Seconds),
                 )
-                for key in video_keys(info)
+                for key in keys
             }
             data = root / fill(info.data_path, **place(row, "data"))
-            first_row = int(row["dataset_from_index"])
-            yield Entry(listed.episode_index, listed.length, first_row, listed.tasks, data, clips)
+            first, end = (_cell(row, f"dataset_{each}_index", _Row) for each in ("from", "to"))
+            yield Entry(listed.episode_index, listed.length, first, listed.sentences, data, clips, end)
+
+
+def _cell(row: dict[str, Any], column: str, kind: Any) -> Any:
+    try:
+        # Not strict, since pandas turns a column of integers into floats.
+        return msgspec.convert(row[column], kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"`{column}`: {error}") from None
+
+
+def tasks_path(root: Path, info: Info) -> Path:
+    return root / (TASKS if info.codebase_version == "v3.0" else "meta/tasks.jsonl")
+
+
+def read_tasks(root: Path, info: Info) -> dict[int, str]:
+    """By `task_index`, in the file's order."""
+    file = tasks_path(root, info)
+    if file.suffix == ".jsonl":
+        return {each.task_index: each.task for each in read_lines(file, _Task)}
+    with reading(file):
+        rows = [{"task": row.get("__index_level_0__")} | row for row in read_table(file).to_pylist()]
+        return {each.task_index: each.task for each in msgspec.convert(rows, list[_Task])}
 
 
 def episodes_held(root: Path, entries: list[Entry]) -> dict[Path, set[int]]:
     """The episodes that each readable data file has rows of, whatever the metadata says."""
     held = {}
     for file in sorted({*data_files(root), *(entry.data for entry in entries)}):
-        with suppress(InputError), reading(file):
-            column = pq.ParquetFile(file).read(["episode_index"], use_threads=False)["episode_index"]
-            held[file] = set(map(int, column.unique().to_pylist()))
+        with suppress(InputError):
+            held[file] = episodes_in(file)
     return held
+
+
+def episodes_in(file: Path) -> set[int]:
+    with reading(file):
+        return set(map(int, read_table(file, ["episode_index"])["episode_index"].unique().to_pylist()))
 
 
 def unlisted(info: Info, entries: list[Entry], held: dict[Path, set[int]]) -> list[int]:
@@ -273,19 +408,16 @@ def unlisted(info: Info, entries: list[Entry], held: dict[Path, set[int]]) -> li
 
 def place(row: dict[str, Any], prefix: str) -> dict[str, int]:
     """The chunk and file numbers that an episode's metadata holds under `prefix`."""
-    return {name: int(row[f"{prefix}/{name}"]) for name in ("chunk_index", "file_index")}
+    return {name: _cell(row, f"{prefix}/{name}", Number) for name in ("chunk_index", "file_index")}
 
 
 def _entries_v2(root: Path, info: Info) -> Iterator[Entry]:
-    file = root / "meta" / "episodes.jsonl"
-    with reading(file):
-        lines = filter(bytes.strip, file.read_bytes().splitlines())
-        episodes = [msgspec.convert(json.loads(line), _Listed) for line in lines]
+    episodes = read_lines(listing_path(root, info), _Listed)
     first_row = 0
     for listed in sorted(episodes, key=lambda each: each.episode_index):
         index = listed.episode_index
         fields = {"episode_index": index, "episode_chunk": index // info.chunks_size}
         clips = {key: Clip(root / fill(info.video_path, video_key=key, **fields)) for key in video_keys(info)}
         data = root / fill(info.data_path, **fields)
-        yield Entry(index, listed.length, first_row, listed.tasks, data, clips)
+        yield Entry(index, listed.length, first_row, listed.sentences, data, clips)
         first_row += listed.length

@@ -1,13 +1,70 @@
 """LeRobot's statistics: of one episode, and of episodes together."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from so101d.datasets import layout
+
 Stats = dict[str, Any]
 _QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
+EPISODES_V21 = "meta/episodes_stats.jsonl"
+_REQUIRED = ("min", "max", "mean", "std")
+
+
+class _Line(msgspec.Struct):
+    episode_index: layout.Number
+    stats: dict[str, Stats]
+
+
+def read(file: Path) -> dict[str, Stats]:
+    """From a stats.json."""
+    with layout.reading(file):
+        return checked(layout.read_document(file, dict[str, Stats]))
+
+
+def read_v21(file: Path) -> dict[int, dict[str, Stats]]:
+    """By episode."""
+    with layout.reading(file):
+        return {line.episode_index: checked(line.stats) for line in layout.read_lines(file, _Line)}
+
+
+def check_listed(file: Path) -> None:
+    """The counts and means in one file under meta/episodes/, which editing pools."""
+    with layout.reading(file):
+        table = layout.read_table(
+            file, lambda name: name.startswith("stats/") and name.endswith(("/count", "/mean"))
+        )
+        for name in table.column_names:
+            for cell in filter(None, table[name].to_pylist()):
+                _numbers(name, cell)
+
+
+def checked(features: dict[str, Stats]) -> dict[str, Stats]:
+    """Raises ValueError, naming the field, unless these can be pooled and normalised by."""
+    for feature, own in features.items():
+        if lacking := [name for name in _REQUIRED if name not in own]:
+            raise ValueError(f"`{feature}` has no `{lacking[0]}`")
+        sizes = {name: _numbers(f"{feature}/{name}", values).size for name, values in own.items()}
+        if odd := [name for name in _REQUIRED if sizes[name] != sizes["mean"]]:
+            raise ValueError(f"`{feature}/{odd[0]}` and its `mean` differ in length")
+    return features
+
+
+def _numbers(field: str, values: Any) -> NDArray[np.float64]:
+    try:
+        array = np.array(values, np.float64)
+    except (ValueError, TypeError, OverflowError):
+        raise ValueError(f"`{field}` holds something other than numbers") from None
+    if not (array.size and np.isfinite(array).all()):
+        raise ValueError(f"`{field}` is empty, NaN or infinite")
+    if field.endswith("/count") and not (array.size == 1 and 0 < array.item() <= 10**12):
+        raise ValueError(f"`{field}` is no count of rows")
+    return array
 
 
 def of_column(column: NDArray[Any]) -> Stats:
@@ -57,6 +114,8 @@ def _pooled(parts: list[Stats]) -> Stats:
         if all(name in part for part in parts)
     }
     counts = stacked["count"].ravel()
+    if not (np.isfinite(counts) & (counts > 0)).all():
+        raise ValueError("a `count` in its statistics is no count of rows")
     stats = {name: np.average(values, axis=0, weights=counts) for name, values in stacked.items()}
     spread = stacked["std"] ** 2 + (stacked["mean"] - stats["mean"]) ** 2
     stats["std"] = np.sqrt(np.average(spread, axis=0, weights=counts))

@@ -1,15 +1,26 @@
 """A progress bar on standard error, when that is a terminal."""
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
+
+from so101d.core.text import printable
 
 _Step = TypeVar("_Step")
 
 
-def progress(steps: Sequence[_Step], label: str) -> Iterable[_Step]:
+def progress(steps: Iterable[_Step], label: str, total: int | None = None) -> Iterator[_Step]:
+    """`total` is for steps that have no length. The bar goes when they end."""
+    if not sys.stderr.isatty():
+        yield from steps
+        return
     # Imported here, since a policy's process loads modules that use this, and never calls it.
     from rich.console import Console
-    from rich.progress import track
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-    console = Console(stderr=True)
-    return track(steps, label, console=console) if console.is_terminal else steps
+    text = TextColumn("{task.description}", markup=False)
+    columns = (text, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    # Results stay on standard output, which may be a file.
+    console, shared = Console(stderr=True), sys.stdout.isatty()
+    with Progress(*columns, console=console, transient=True, redirect_stdout=shared) as bar:
+        yield from bar.track(steps, total, description=printable(label))

@@ -14,9 +14,9 @@ from so101d.core.joints import Units
 from so101d.core.policy import Image
 from so101d.datasets import layout, sidecar
 from so101d.datasets.episodes import Episode, read_episodes
+from so101d.datasets.frames import decode_clip
 from so101d.datasets.layout import read_info, stored_units
 from so101d.datasets.ranges import numbers_in
-from so101d.datasets.video import decode_clip
 from so101d.kinds.base import Footage, moving_rows, part_of
 from so101d.kinds.retrieval import metric
 

@@ -1,17 +1,16 @@
 """Trials of a policy in the simulation, and what they add up to."""
 
-import math
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count, islice
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from so101d.core.errors import InputError
 from so101d.core.policy import Policy, traits_of
+from so101d.core.proportions import wilson_interval
 from so101d.core.requests import PolicyChoice
 from so101d.policies.answers import spec_of
 from so101d.policies.loader import load_policy
@@ -22,7 +21,6 @@ from so101d.sim.rig import CAMERA_SIZE, CAMERAS
 
 SECONDS = 15.0
 _STILL_TICKS = 5
-_Z = NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True)
@@ -108,13 +106,6 @@ def _failure(judge: Judge, loop: LockStep) -> tuple[str, str | None]:
         "declined" if loop.link.refusal and judge.outcome == "never touched" else judge.outcome,
         loop.link.refusal,
     )
-
-
-def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
-    """At 95 % confidence."""
-    centre = (successes + _Z**2 / 2) / (trials + _Z**2)
-    half = _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4) / (trials + _Z**2)
-    return max(centre - half, 0.0), min(centre + half, 1.0)
 
 
 class Scoreboard:

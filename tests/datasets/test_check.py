@@ -80,7 +80,8 @@ def test_damage_is_found(shared, tmp_path, damage, words):
 def test_a_truncated_video_that_episodes_share(shared, tmp_path):
     root = writable_copy(shared / "datasets/numbered_v30", tmp_path / "set")
     halve(root / "videos/observation.images.up/chunk-000/file-000.mp4")
-    assert "error 2" in problems(root)
+    (finding,) = check(root)
+    assert finding.episodes == (0, 1, 2) and "drop" not in finding.remedy
 
 
 @pytest.mark.parametrize("codec", ["h264", "av1"])

@@ -1,0 +1,116 @@
+"""A camera's picture for each row of an episode, from its video or from the rows themselves."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+import av
+from av.video.reformatter import VideoReformatter
+
+from so101d.core.policy import Image
+from so101d.core.text import printable
+from so101d.datasets import layout
+from so101d.datasets.features import Camera
+from so101d.datasets.layout import COPY_AGAIN, Clip, Entry, FileError
+from so101d.datasets.reader import Dataset
+
+# LeRobot refuses a frame that is further than this from its row's time.
+TOLERANCE_S = 1e-4
+_LIMITS = {"max_pixels": str(8192 * 8192)}
+_PICTURE_CODECS = {
+    b"\x89P": "png",
+    b"\xff\xd8": "mjpeg",
+    b"II": "tiff",
+    b"MM": "tiff",
+    b"BM": "bmp",
+    b"RI": "webp",
+}
+
+
+def pictures(dataset: Dataset, episode: int, camera: str) -> Iterator[Image]:
+    """RGB, of shape (height, width, 3), decoded as they are asked for."""
+    converter = VideoReformatter()
+    for frame in frames(dataset, episode, camera):
+        yield cast(Image, converter.reformat(frame, format="rgb24").to_ndarray())
+
+
+def frames(dataset: Dataset, episode: int, camera: str) -> Iterator[av.VideoFrame]:
+    """Exactly one for each row, or a `FileError`."""
+    entry, found = dataset.entry(episode), dataset.camera(camera)
+    if found.in_rows:
+        yield from _in_rows(dataset, entry, found)
+    else:
+        with opened(dataset, entry, found) as container:
+            yield from decode(container, entry.clips[found.key], entry.length, dataset.fps)
+
+
+@contextmanager
+def opened(dataset: Dataset, entry: Entry, camera: Camera) -> Iterator[Any]:
+    """The episode's video. It stays open for the next episode, but two readers never share it."""
+    file = entry.clips[camera.key].file
+    path, container = dataset.open_videos.pop(camera.key, (None, None))
+    with _decoding(file):
+        if path != file:
+            container = av.open(str(file.absolute()), format="mp4", metadata_errors="ignore")
+            container.streams.video[0].codec_context.options = dict(_LIMITS)
+        try:
+            yield container
+        finally:
+            dataset.open_videos[camera.key] = (file, container)
+
+
+def decode_clip(clip: Clip, length: int, fps: float) -> Iterator[av.VideoFrame]:
+    with _decoding(clip.file), av.open(str(clip.file.absolute()), format="mp4") as container:
+        yield from decode(container, clip, length, fps)
+
+
+def decode(container: Any, clip: Clip, length: int, fps: float) -> Iterator[av.VideoFrame]:
+    """Exactly `length` frames, each at its row's time."""
+    row = 0
+    container.seek(int(clip.start_s * av.time_base))
+    for frame in container.decode(container.streams.video[0]):
+        late_s = frame.time - (clip.start_s + row / fps)
+        if row == length or late_s > TOLERANCE_S:
+            break
+        if late_s >= -TOLERANCE_S:
+            yield frame
+            row += 1
+    if row < length:
+        due = clip.start_s + row / fps
+        problem = f"has frames for {row} of the episode's {length} rows: none is at {due:.4f} s"
+        raise FileError(clip.file, problem, COPY_AGAIN, "frames")
+
+
+@contextmanager
+def _decoding(file: Path) -> Iterator[None]:
+    with layout.reading(file):
+        try:
+            yield
+        except (av.FFmpegError, IndexError, AttributeError) as error:
+            raise ValueError(getattr(error, "strerror", "it holds no video")) from None
+
+
+def _in_rows(dataset: Dataset, entry: Entry, camera: Camera) -> Iterator[av.VideoFrame]:
+    rows, key = dataset.rows(entry.index, (camera.key,)), printable(camera.key)
+    if camera.key not in rows.column_names:
+        raise FileError(entry.data, f"lacks the column `{key}`", COPY_AGAIN, "columns")
+    for row, cell in enumerate(rows[camera.key]):
+        try:
+            frame = _picture(dataset.root, cell.as_py())
+        except (av.FFmpegError, LookupError, TypeError, ValueError, OSError):
+            problem = f"has no readable picture in row {row} of `{key}` in episode {entry.index}"
+            raise FileError(entry.data, problem, COPY_AGAIN, "frames") from None
+        yield frame
+
+
+def _picture(root: Path, cell: Any) -> av.VideoFrame:
+    """A cell holds the bytes of a picture's file, or the path of one in the dataset."""
+    content = cell if isinstance(cell, bytes) else cell["bytes"]
+    if content is None:
+        if not layout.stays_inside(cell["path"]):
+            raise ValueError("the path leaves the dataset")
+        content = layout.read_bytes(root / cell["path"])
+    decoder = cast(av.VideoCodecContext, av.CodecContext.create(_PICTURE_CODECS[content[:2]], "r"))
+    decoder.options, decoder.thread_count = dict(_LIMITS), 1
+    return decoder.decode(av.Packet(content))[0]
