@@ -56,6 +56,7 @@ class Condition(StrEnum):
     REST_OUT_OF_RANGE = auto()
     FOUND_LIMP = auto()
     UNCHECKED = auto()
+    AT_BOUNDARY = auto()
 
 
 TABLE: dict[Condition, tuple[Severity, str]] = {
@@ -93,6 +94,7 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
         Severity.WARN,
         "{joints} is blocked and has stopped pushing. Move it back, or clear the way and resume.",
     ),
+    Condition.AT_BOUNDARY: (Severity.WARN, "The workspace guard keeps the arm {detail}."),
     Condition.STRAINED: (
         Severity.WARN,
         "{joints} reports an overload and has cut its own output. Ease what it is pressing on.",

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from so101d.core import limiter, modes, motion
+from so101d.core import guard, limiter, modes, motion
 from so101d.core.conditions import Condition, Finding, Severity
 from so101d.core.joints import JOINTS
 from so101d.core.rules import Rules
@@ -155,11 +155,14 @@ def _move_together(
         None if together and waits and not motion.hot_joints(state) else end
         for state, end in zip(states, ends, strict=True)
     ]
-    moves = list(map(motion.advance, rules, states, inputs, ends))
+    neighbours = [*map(guard.heading, rules, states)][::-1] if rules[0].workspace else [None, None]
+    moves = list(map(motion.advance, rules, states, inputs, ends, neighbours))
     if together and states[0].mode != Mode.ACTIVE:
         paces = list(map(_pace, rules, states, ends, (output for _, output in moves)))
         for at in (at for at, pace in enumerate(paces) if pace > min(paces) and ends[at]):
-            state, output = motion.advance(rules[at], states[at], inputs[at], ends[at], min(paces))
+            state, output = motion.advance(
+                rules[at], states[at], inputs[at], ends[at], neighbours[at], min(paces)
+            )
             # It waits for the other, so it has neither settled nor got stuck.
             moves[at] = replace(moves[at][0], goals=state.goals, watches=state.watches, steady_for=0), output
     after, outputs = zip(*moves, strict=True)

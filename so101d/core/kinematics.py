@@ -16,11 +16,11 @@ TOLERANCE_MM = 1.0
 
 PAN_AXIS = 38.8
 # Forward and up with every joint at zero. The first two are from the pan axis, each next from the one before.
-_PAN, _SHOULDER = complex(0, 62.4), complex(30.4, 116.6)
-_UPPER_ARM, _FOREARM = complex(28.0, 112.6), complex(134.9, 5.2)
+_PAN, SHOULDER = complex(0, 62.4), complex(30.4, 116.6)
+UPPER_ARM, FOREARM = complex(28.0, 112.6), complex(134.9, 5.2)
 # The hand's points are all from the wrist, and the moving jaw's tip is from its hinge.
 _ROLL, _HEEL, _TIP = complex(61.1, 0), complex(87.9, -17.4), complex(159.3, -7.9)
-_HINGE, _JAW = complex(84.5, 21.1), complex(74.8, -21.5)
+HINGE, _JAW = complex(84.5, 21.1), complex(74.8, -21.5)
 # To the left of the arm's plane.
 _ROLL_AXIS = -0.2
 # This near to the pan axis, a millimetre sideways is degrees of pan.
@@ -40,17 +40,17 @@ class UnreachableError(ValueError):
 def link_points(state: Iterable[float]) -> dict[str, Point]:
     """Where each joint and the jaws are, for five angles in degrees and the gripper in percent."""
     pan, lift, elbow, flex, roll, gripper = map(float, state)
-    at_elbow = _SHOULDER + _UPPER_ARM * _turn(lift)
-    wrist, pitch = at_elbow + _FOREARM * _turn(lift + elbow), _turn(lift + elbow + flex)
-    jaw = _HINGE + _JAW / _turn(gripper / 100 * (JAW_RANGE[1] - JAW_RANGE[0]))
+    at_elbow = SHOULDER + UPPER_ARM * _turn(lift)
+    wrist, pitch = at_elbow + FOREARM * _turn(lift + elbow), _turn(lift + elbow + flex)
+    jaw = HINGE + _JAW / _turn(gripper / 100 * (JAW_RANGE[1] - JAW_RANGE[0]))
 
     def place(point: complex, aside: float = 0) -> Point:
         ground = complex(point.real, aside) * _turn(pan) + PAN_AXIS
         return ground.real, ground.imag, point.imag
 
-    points = {"pan": place(_PAN), "lift": place(_SHOULDER), "elbow": place(at_elbow), "wrist": place(wrist)}
+    points = {"pan": place(_PAN), "lift": place(SHOULDER), "elbow": place(at_elbow), "wrist": place(wrist)}
     points["roll"] = place(wrist + _ROLL * pitch, _ROLL_AXIS)
-    for name, point in {"hinge": _HINGE, "heel": _HEEL, "tip": _TIP, "jaw": jaw}.items():
+    for name, point in {"hinge": HINGE, "heel": _HEEL, "tip": _TIP, "jaw": jaw}.items():
         aside, rolled = _hand(roll, point)
         points[name] = place(wrist + rolled * pitch, aside)
     return points
@@ -68,7 +68,7 @@ def joints_for(pose: Sequence[float], near: Sequence[float]) -> list[float]:
     aside, hand = _hand(roll, _TIP)
     found = []
     for pan, out in _pans(complex(x - PAN_AXIS, y), aside, near[0]):
-        for lift, elbow in _bends(complex(out, z) - hand * _turn(pitch) - _SHOULDER):
+        for lift, elbow in _bends(complex(out, z) - hand * _turn(pitch) - SHOULDER):
             angles = (pan, lift, elbow, _wrapped(pitch - lift - elbow), roll)
             if all(map(_allowed, angles, near, RANGES)):
                 found.append(angles)
@@ -132,10 +132,10 @@ def _pans(ground: complex, aside: float, present: float) -> Iterator[tuple[float
 
 def _bends(wrist: complex) -> Iterator[tuple[float, float]]:
     """Lift and elbow, with the elbow bent either way. At full stretch the two meet."""
-    upper, fore, reach = abs(_UPPER_ARM), abs(_FOREARM), math.hypot(wrist.real, wrist.imag)
+    upper, fore, reach = abs(UPPER_ARM), abs(FOREARM), math.hypot(wrist.real, wrist.imag)
     if fore - upper <= reach <= upper + fore + TOLERANCE_MM:
         cosine = (reach**2 - upper**2 - fore**2) / (2 * upper * fore)
         bend = math.degrees(math.acos(min(max(cosine, -1), 1)))
         for signed in (bend, -bend):
-            elbow = _wrapped(signed + _angle(_FOREARM, _UPPER_ARM))
-            yield _angle(_UPPER_ARM + _FOREARM * _turn(elbow), wrist), elbow
+            elbow = _wrapped(signed + _angle(FOREARM, UPPER_ARM))
+            yield _angle(UPPER_ARM + FOREARM * _turn(elbow), wrist), elbow

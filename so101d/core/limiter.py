@@ -7,7 +7,7 @@ from typing import Any
 from so101d.core.joints import JOINTS, TURN, clamp
 from so101d.core.rules import Rules
 
-# Why a goal differs from its target, as bits.
+# Why a goal differs from its target, as bits. The workspace's are in `boundaries`.
 LEAD, RANGE, SPEED, EASED = 1, 2, 4, 8
 
 

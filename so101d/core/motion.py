@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from so101d.core import effort, hidden_turn, limiter
+from so101d.core import boundaries, effort, guard, hidden_turn, limiter
 from so101d.core.conditions import HOT_PAUSE_SECONDS, Condition, Finding
 from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, HEAVY_JOINTS, JOINTS, Pose, clamp
 from so101d.core.protection import Watch
@@ -39,9 +39,17 @@ def aim(rules: Rules, state: State, inputs: Inputs) -> tuple[State, Sequence[flo
 
 
 def advance(
-    rules: Rules, state: State, inputs: Inputs, end: Sequence[float] | None, pace: float = 1.0
+    rules: Rules,
+    state: State,
+    inputs: Inputs,
+    end: Sequence[float] | None,
+    neighbour: Sequence[float] | None = None,
+    pace: float = 1.0,
 ) -> tuple[State, Output]:
-    """One tick's goals on the way to `end`. With a `pace`, the arm makes at most that share of the way."""
+    """One tick's goals on the way to `end`. With a `pace`, the arm makes at most that share of the way.
+
+    `neighbour` is where the other arm of a pair is heading.
+    """
     if state.mode == Mode.DISCONNECTED:
         return state, Output()
     rules = rules.slowed(state.speed) if state.mode in DRIVEN else rules
@@ -53,17 +61,28 @@ def advance(
     if state.mode == Mode.ACTIVE and (target is None or blocked):
         state = replace(state, mode=Mode.ENGAGING, caught_up=frozenset())
 
-    goals, limited = _limited_goals(rules, state, inputs, target)
+    step = rules.step if state.mode == Mode.ACTIVE else rules.engage_step
+    steered = None
+    if rules.workspace and target is not None and end is not None:
+        steered = guard.steer(rules, state, target, step, neighbour, _homeward(rules, state, end))
+    goals, limited = _limited_goals(rules, state, inputs, steered.target if steered else target, step)
     starting = [joint for joint in goals if state.goals[joint] is None]
     after = tuple([goals.get(joint, goal) for joint, goal in enumerate(state.goals)])
     steady = after == state.goals and not (state.mode in (*DRIVEN, Mode.PARKING) and target is None)
+    if steered:
+        limited = tuple([own | guarded for own, guarded in zip(limited, steered.limited, strict=True)])
+        steady = steady or steered.stands
+        if steered.reached:
+            found = Finding(Condition.AT_BOUNDARY, detail=boundaries.in_words(steered.reached), arm=rules.arm)
+            state = replace(state, findings=(*state.findings, found))
     state = replace(state, goals=after, steady_for=state.steady_for + 1 if steady else 0)
     if target is not None and [each for each in state.watches if each.effort and each.effort.recovering_for]:
         state = replace(state, watches=tuple(map(_update_resume, state.watches, after, target)))
 
     if state.mode == Mode.ENGAGING and end is not None:
         if state.approach is None and not blocked:
-            state = _catch_up(rules, state, end, [at for at in goals if not limited[at] & limiter.SPEED])
+            met = [at for at in goals if not limited[at] & limiter.SPEED]
+            state = _catch_up(rules, state, end, met, bool(steered) and state.steady_for > 1)
         elif state.approach is not None and state.steady_for >= rules.ticks(_SETTLE_SECONDS):
             state = replace(state, approach=None)
 
@@ -122,12 +141,21 @@ def release(state: State, joints: Sequence[int]) -> State:
     return replace(let_go(state, joints), released=state.released.union(joints), steady_for=0)
 
 
-def _catch_up(rules: Rules, state: State, target: Sequence[float], met: Sequence[int]) -> State:
-    """The ramp is over when each joint has met its target, which a restless one never does all at once."""
+def _homeward(rules: Rules, state: State, end: Sequence[float]) -> Pose | None:
+    """The rest pose, if that is where the arm is going."""
+    pose = rules.rest or state.limp_pose
+    return pose if pose and (state.mode == Mode.PARKING or guard.is_near(rules, end, pose)) else None
+
+
+def _catch_up(rules: Rules, state: State, target: Sequence[float], met: Sequence[int], barred: bool) -> State:
+    """The ramp is over when each joint has met its target, which a restless one never does all at once.
+
+    It is also over when the arm is `barred`: as near to a forbidden target as it may go.
+    """
     caught_up = state.caught_up.union(met)
     pairs = zip(state.goals, limiter.within_range(rules, target), strict=True)
     near = all(goal is not None and abs(goal - end) <= rules.step for goal, end in pairs)
-    over = near and len(caught_up) == len(JOINTS)
+    over = (near or barred) and len(caught_up) == len(JOINTS)
     return replace(state, caught_up=caught_up, mode=Mode.ACTIVE if over else Mode.ENGAGING)
 
 
@@ -175,10 +203,9 @@ def _straight_towards(rules: Rules, state: State, pose: Sequence[float], pace: f
 
 
 def _limited_goals(
-    rules: Rules, state: State, inputs: Inputs, target: Sequence[float] | None
+    rules: Rules, state: State, inputs: Inputs, target: Sequence[float] | None, step: int
 ) -> tuple[dict[int, int], tuple[int, ...]]:
     goals, limited = {}, [0] * len(JOINTS)
-    step = rules.step if state.mode == Mode.ACTIVE else rules.engage_step
     # A silent servo may have tripped, and gets no goal. One tick of silence from all is the host's stall.
     hiccup = all(watch.silent_for == 1 for watch in state.watches)
     for joint, (last, watch, reading) in enumerate(

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from so101d.core.boundaries import Boundaries, make_boundaries
 from so101d.core.calibration import FULL_TURN_SPAN, Calibration
 from so101d.core.joints import COUNTS_PER_DEGREE, MAX_COUNT, WRIST_ROLL, Pose
 from so101d.core.launch import Config
@@ -33,6 +34,7 @@ class Rules(Struct, frozen=True):
     probation_speed: int
     # Its name in a pair.
     arm: str = ""
+    workspace: Boundaries | None = None
 
     def ticks(self, seconds: float) -> int:
         return max(round(seconds * self.rate_hz), 1)
@@ -46,7 +48,14 @@ class Rules(Struct, frozen=True):
 
 
 def rules_of(config: Config) -> tuple[Rules, ...]:
-    return tuple(make_rules(config.settings, arm.follower, arm.rest, arm.name) for arm in config.arms)
+    followers = {arm.name: arm.follower for arm in config.arms}
+    return tuple(
+        replace(
+            make_rules(config.settings, arm.follower, arm.rest, arm.name),
+            workspace=make_boundaries(config.settings, followers, arm.name),
+        )
+        for arm in config.arms
+    )
 
 
 def make_rules(

@@ -13,6 +13,8 @@ Seconds = Annotated[float, Meta(ge=0.1, le=3600)]
 Celsius = Annotated[int, Meta(ge=30, le=70)]
 JointValue = Annotated[float, Meta(ge=-360, le=360)]
 Millimetres = Annotated[float, Meta(ge=-10_000, le=10_000)]
+Offset = Annotated[float, Meta(ge=-15, le=15)]
+_NARROWEST_BOX_MM = 100
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -83,6 +85,39 @@ class LimitSettings(Section, frozen=True):
             raise ValueError("`blocked_deg` must be below `lead_deg`, or no block would be noticed")
 
 
+class Box(Section, frozen=True):
+    """The two ends of each axis that is to be limited."""
+
+    x_mm: tuple[Millimetres, Millimetres] | None = None
+    y_mm: tuple[Millimetres, Millimetres] | None = None
+    z_mm: tuple[Millimetres, Millimetres] | None = None
+
+    def __post_init__(self) -> None:
+        for key in self.__struct_fields__:
+            if (ends := getattr(self, key)) and ends[1] - ends[0] < _NARROWEST_BOX_MM:
+                raise ValueError(
+                    f"`{key}` must be [lowest, highest], at least {_NARROWEST_BOX_MM} mm apart"
+                )
+
+
+class Table(Section, frozen=True):
+    """What `so101d workspace` finds. The offsets correct shoulder_lift, elbow_flex and wrist_flex."""
+
+    floor_mm: Annotated[float, Meta(ge=-1000, le=1000)] | None = None
+    offsets_deg: tuple[Offset, Offset, Offset] = (0, 0, 0)
+
+
+class WorkspaceSettings(Table, frozen=True):
+    box: Box | None = None
+    # In a pair, each arm finds the table for itself.
+    left: Table | None = None
+    right: Table | None = None
+
+    def table_of(self, arm: str) -> Table:
+        own = {"left": self.left, "right": self.right}.get(arm) or self
+        return Table(self.floor_mm if own.floor_mm is None else own.floor_mm, own.offsets_deg)
+
+
 class PolicySettings(Section, frozen=True):
     timeout_s: Seconds = 5
     start_timeout_s: Seconds = 60
@@ -121,6 +156,7 @@ class Settings(Section, frozen=True):
     tick_log: TickLogSettings = TickLogSettings()
     web: WebSettings = WebSettings()
     arms: dict[str, Station] = {}
+    workspace: WorkspaceSettings | None = None
 
     def __post_init__(self) -> None:
         if self.arms and (self.follower or self.leader):
@@ -133,6 +169,12 @@ class Settings(Section, frozen=True):
             raise ValueError("Give both of `arms` a `leader`, or neither")
         if len({station.base is None for station in self.arms.values()}) > 1:
             raise ValueError("Give both of `arms` a `base`, or neither")
+        if (workspace := self.workspace) and not self.arms and (workspace.left or workspace.right):
+            raise ValueError(
+                "`workspace.left` and `workspace.right` are for a pair. Put their keys one level up"
+            )
+        if workspace and self.arms and any(workspace.offsets_deg):
+            raise ValueError("In a pair, `offsets_deg` belongs under `workspace.left` or `workspace.right`")
 
     @property
     def rig(self) -> Rig:

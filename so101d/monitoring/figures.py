@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from so101d.core import limiter
+from so101d.core import boundaries, limiter
 from so101d.core.messages import Privileges, Stages, Tick
 from so101d.core.rig import ONE_ARM, Rig
 from so101d.core.schedule import Grid
@@ -103,6 +103,8 @@ class Figures(Timing):
         self.privileges = Privileges(realtime=False, locked_memory=False)
         self.answers_with_source = 0
         self.counts_hits = False
+        # By the workspace's boundary: the ticks in which it changed a target.
+        self.guarded_ticks = dict.fromkeys(boundaries.NAMES.values(), 0)
         self.lost, self.corrupt = [0] * rig.width, [0] * rig.width
         self._previous: Tick | None = None
 
@@ -113,6 +115,8 @@ class Figures(Timing):
             return
         self._count_supply([each.decivolts for each in tick.inputs.readings if each])
         self.limited_ticks += is_limited(mode, tick.output.limited)
+        for name in boundaries.named(tick.output.limited):
+            self.guarded_ticks[name] += 1
         for joint, (lost, corrupt) in enumerate(zip(tick.lost, tick.corrupt, strict=True)):
             self.lost[joint] += lost
             self.corrupt[joint] += corrupt

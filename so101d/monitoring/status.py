@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from so101d.core import boundaries
 from so101d.core.addresses import shown_spec
 from so101d.core.conditions import Condition, Finding
 from so101d.core.joints import JOINTS
@@ -66,6 +67,11 @@ def describe(
         "policy_misses": figures.policy_misses,
         "stale_readings": figures.stale_readings,
         "limited_ticks": figures.limited_ticks,
+        "workspace": config.settings.workspace
+        and {
+            "limiting": boundaries.named(tick.output.limited) if tick and ticking else [],
+            "limited_ticks": dict(figures.guarded_ticks),
+        },
         "realtime": figures.privileges.realtime,
         "locked_memory": figures.privileges.locked_memory,
         "stages_ms": {name: _spread(each) for name, each in figures.stages.items()},

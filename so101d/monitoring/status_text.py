@@ -29,6 +29,7 @@ def as_text(status: dict[str, Any]) -> str:
         "rate": f"{status['rate_hz']:.2f} Hz of {status['target_rate_hz']:g}, {status['ticks']} ticks",
         "overruns": f"{status['overruns']} (slots skipped: {status['skipped_slots']})",
         "misses": f"{status['policy_misses']} by the policy, {status['stale_readings']} stale readings",
+        "workspace": status.get("workspace") and _workspace(status["workspace"]),
         "real time": f"{granted[status['realtime']]}; locked memory: {granted[status['locked_memory']]}",
         "frame age": ", ".join(
             f"{name} {'none' if (age := camera['frame_age_ms']) is None else f'{age:.0f} ms'}"
@@ -65,6 +66,12 @@ def targets_as_text(targets: dict[str, dict[str, list[float]]], units: str) -> l
         cells = "".join(f" {f'{start:z.1f} to {end:z.1f}':>19}" for start, end in spans.values())
         lines.append(f"  {name:<{width}}{cells}{'  OUTSIDE' if low < least or high > most else ''}")
     return lines
+
+
+def _workspace(guard: dict[str, Any]) -> str:
+    now = f"limiting ({', '.join(guard['limiting'])})" if guard["limiting"] else "clear"
+    counts = ", ".join(f"{name} {ticks}" for name, ticks in guard["limited_ticks"].items() if ticks)
+    return f"{now}; limited ticks: {counts or 'none'}"
 
 
 def _joint_cells(joint: dict[str, Any]) -> list[str]:

@@ -3,7 +3,7 @@
 import cv2
 from msgspec.structs import replace
 
-from so101d.core import limiter
+from so101d.core import boundaries, limiter
 from so101d.core.messages import Decision, FrameRef, Tick
 from so101d.core.policy import Image
 from so101d.core.state import Source
@@ -14,6 +14,7 @@ from so101d.recording.assignment import Assignment
 # Well above what the video keeps.
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 90)
 _LIMITS = {limiter.LEAD: "lead", limiter.RANGE: "range", limiter.SPEED: "speed", limiter.EASED: "eased"}
+_LIMITS |= boundaries.NAMES
 
 
 class Rows:

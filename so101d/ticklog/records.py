@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta
 
-# Version 2 adds pairs. A log of one arm is still written as version 1, which every release reads.
+# Version 2 adds pairs and the workspace. A log with neither is still version 1, which every release reads.
 VERSION = 2
 # The name of the MCAP metadata record that holds the version.
 MARK = "so101d.tick_log"
@@ -36,6 +36,22 @@ class Calibration(Record, frozen=True):
     joints: PerJoint[JointCalibration]
 
 
+class Mount(Record, frozen=True):
+    zeros: PerJoint[float]
+    opens: int
+    x: float
+    y: float
+    z: float
+    yaw: float
+
+
+class Boundaries(Record, frozen=True):
+    mount: Mount
+    floor: float | None = None
+    box: Annotated[tuple[tuple[float, float] | None, ...], Meta(max_length=3)] = ()
+    neighbour: Mount | None = None
+
+
 class Rules(Record, frozen=True):
     calibration: Calibration
     rate_hz: Annotated[float, Meta(ge=0.001, le=1e6)]
@@ -52,6 +68,7 @@ class Rules(Record, frozen=True):
     park_tolerance: int = 68
     probation_speed: int = 0
     arm: str = ""
+    workspace: Boundaries | None = None
 
 
 class Run(Record, frozen=True):
@@ -73,7 +90,7 @@ class Run(Record, frozen=True):
     @property
     def version(self) -> int:
         """The oldest that can hold it."""
-        return 2 if self.right_rules else 1
+        return 2 if self.right_rules or self.rules.workspace else 1
 
 
 class Reading(Record, frozen=True):
