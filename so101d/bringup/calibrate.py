@@ -6,7 +6,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from so101d.bringup.configured_arm import ConfiguredArm, held_calibration, read_positions, registers_of
+from so101d.bringup.configured_arm import (
+    ConfiguredArm,
+    held_calibration,
+    read_positions,
+    registers_of,
+    sections,
+)
 from so101d.bringup.dialogue import Dialogue, say
 from so101d.bringup.eeprom import Rewrite
 from so101d.bringup.sweep import Sweep, centred, feed, full_turn, shifted
@@ -31,8 +37,10 @@ _SILENCE_SECONDS = 1.0
 
 def calibrate_by_hand(config: Path, arm: ConfiguredArm, only: str | None) -> Calibration:
     settings = load_settings(config)
-    if settings.leader and realpath(settings.leader.calibration) == realpath(settings.follower.calibration):
-        raise InputError(f"{config} names {arm.file} for both arms. Give each `calibration` its own file.")
+    for name, section in sections(settings).items():
+        if name != arm.name and realpath(section.calibration) == realpath(arm.file):
+            both = f"both the {arm.name} and the {name}" if name.side else "both arms"
+            raise InputError(f"{config} names {arm.file} for {both}. Give each `calibration` its own file.")
     if only and not arm.own:
         raise InputError(f"--joint amends {arm.file}, which is missing or refused. Calibrate the whole arm.")
     joints = [JOINTS.index(only)] if only else list(range(len(JOINTS)))
@@ -54,8 +62,8 @@ def calibrate_by_hand(config: Path, arm: ConfiguredArm, only: str | None) -> Cal
                 if backup := back_up(arm.file):
                     say(f"The old calibration is kept in {backup}.")
                 save_calibration(arm.file, result)
-        if arm.role == "follower":
-            save_rest_pose(config, result.to_values(rest, settings.units))
+        if arm.name.role == "follower":
+            save_rest_pose(config, result.to_values(rest, settings.units), arm.name.side)
             say(f"The rest pose is saved in {config}.")
     say(CYCLE_THE_POWER)
     return result
@@ -71,7 +79,7 @@ def _check_the_others(arm: ConfiguredArm, held: Calibration, joints: list[int]) 
 
 def _release(dialogue: Dialogue, bus: Bus, arm: ConfiguredArm, memories: list[bytes]) -> None:
     if live := [reg.ID.decode(memory) for memory in memories if reg.TORQUE_ENABLE.decode(memory)]:
-        dialogue.ask(f"The {arm.role} is holding a pose, and will drop. Support it, then press Enter.")
+        dialogue.ask(f"The {arm.name} is holding a pose, and will drop. Support it, then press Enter.")
     for servo in live:
         bus.write(servo, reg.TORQUE_ENABLE, 0)
 
@@ -91,10 +99,10 @@ class _HandSweep:
         if WRIST_ROLL in self._joints and (self._is_short(WRIST_ROLL) or roll.span >= FULL_TURN_SPAN):
             self._watch(
                 "wrist_roll was not swept between two stops, so you set its zero. Turn it to the middle of "
-                "its travel, the same way on both arms, then press Enter."
+                "its travel, the same way on every arm, then press Enter."
             )
             zero = roll.position
-        if self._arm.role == "follower":
+        if self._arm.name.role == "follower":
             self._watch(
                 "Fold the arm into its rest pose, where it lies without torque. Let go, then press Enter."
             )
@@ -113,7 +121,7 @@ class _HandSweep:
 
     def _sweep(self) -> None:
         which = "each joint" if len(self._joints) > 1 else names(self._joints)
-        instruction = f"Move {which} of the {self._arm.role} from one stop to the other, then press Enter."
+        instruction = f"Move {which} of the {self._arm.name} from one stop to the other, then press Enter."
         doubted: list[int] = []
         while True:
             self._watch(instruction)

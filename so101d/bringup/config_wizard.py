@@ -3,57 +3,75 @@
 import json
 import os
 import tempfile
-from contextlib import ExitStack, suppress
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
 from so101d.bringup import devices
 from so101d.bringup.camera_probe import Measurement, attached, measure, save_snapshot
-from so101d.bringup.configured_arm import DEFAULT_IDS, agrees, held_calibration, read_arm, read_positions
+from so101d.bringup.configured_arm import (
+    ArmName,
+    agrees,
+    as_other,
+)
 from so101d.bringup.dialogue import Dialogue, say
-from so101d.bringup.sweep import Sweep, feed
+from so101d.bringup.port_assignment import assign_ports
 from so101d.core.addresses import is_url, shown
 from so101d.core.calibration import Calibration
 from so101d.core.errors import Error, InputError
-from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Role
+from so101d.core.joints import Role
+from so101d.core.rig import ONE_ARM, TWO_ARMS, Rig
 from so101d.core.settings import CameraSettings
-from so101d.files.calibration_file import lerobot_files, load_calibration, save_calibration
+from so101d.files.calibration_file import (
+    file_name,
+    lerobot_files,
+    load_calibration,
+    save_calibration,
+    side_in_name,
+)
 from so101d.files.config import CAMERA_NAME, SNAPSHOTS, camera_source, parse_settings
 from so101d.files.disk import back_up, write_atomically
 from so101d.files.references import save_reference, thumbnail
-from so101d.servos.bus import Bus
 
-_MOVED, _STILL = 15 * COUNTS_PER_DEGREE, 5 * COUNTS_PER_DEGREE
 _NAME_RULE = "Give each camera its own name, of up to 64 letters, digits, _, - and dots."
 
 
 def initialise(
-    config: Path, ports: list[str], roles: dict[Role, str], camera_options: list[str], force: bool
+    config: Path,
+    ports: list[str],
+    named: dict[ArmName, str],
+    camera_options: list[str],
+    force: bool,
+    rig: Rig = ONE_ARM,
 ) -> list[str]:
     """Where no device is named, it searches. Gives the commands to run next."""
-    sources = _parse_cameras(camera_options) if ports or roles or camera_options else None
+    sources = _parse_cameras(camera_options) if ports or named or camera_options else None
     with Dialogue() as dialogue:
         if os.path.lexists(config) and not force and not dialogue.confirm(f"{config} exists. Replace it?"):
             raise InputError(f"{config} exists, and is left alone. Give --force, or -c another name.")
-        roles = {role: _absolute(port) for role, port in roles.items()}
-        if len(set(map(os.path.realpath, roles.values()))) < len(roles):
-            raise InputError("--follower and --leader name the same port. Give each arm its own.")
-        ports = [_absolute(port) for port in ports] if ports or roles else devices.find_ports()
-        held = _assign_roles(dialogue, roles, ports)
-        files = {role: _matching_file(dialogue, config, role, held.get(port)) for role, port in roles.items()}
+        ports = [_absolute(port) for port in ports] if ports or named else devices.find_ports()
+        named = {name: _absolute(port) for name, port in named.items()}
+        arms, held = assign_ports(dialogue, rig, named, ports)
+        found = {name: _matching_file(dialogue, config, name, held.get(port)) for name, port in arms.items()}
+        files = {name: found[name] or _new_file(name, found.values()) for name in arms}
         cameras = _name_cameras(dialogue, sources)
-        text = _render(roles, {role: files[role] or _local(role) for role in roles}, cameras).encode()
+        text = _render(arms, files, cameras).encode()
         settings = parse_settings(text, config)
         if backup := back_up(config):
             say(f"The old configuration is kept in {backup}.")
         write_atomically(config.resolve(), text)
-        ready = [role for role in roles if files[role] or _save_held(config, role, held.get(roles[role]))]
-        for name, seen in cameras.items():
+        uncalibrated = [
+            name
+            for name, port in arms.items()
+            if not (found[name] or _save_held(config.parent / files[name], name, held.get(port)))
+        ]
+        for camera, seen in cameras.items():
             if seen.picture:
-                save_snapshot(config.parent / SNAPSHOTS / f"{name}.jpg", *seen.picture)
-                save_reference(Path(settings.cameras[name].reference), thumbnail(*seen.picture))
-    steps = [f"calibrate --arm {role}" for role in sorted(roles) if role not in ready]
-    return [*steps, "doctor", *["teleop"] * ("leader" in roles)]
+                save_snapshot(config.parent / SNAPSHOTS / f"{camera}.jpg", *seen.picture)
+                save_reference(Path(settings.cameras[camera].reference), thumbnail(*seen.picture))
+    steps = [f"calibrate --arm {name}" for name in uncalibrated]
+    return [*steps, "doctor", *["teleop"] * any(name.role == "leader" for name in arms)]
 
 
 def _warn(message: str) -> None:
@@ -78,84 +96,47 @@ def _parse_cameras(options: list[str]) -> list[tuple[str, str | int]]:
         raise InputError(f"--camera: {error}.") from None
 
 
-def _assign_roles(dialogue: Dialogue, roles: dict[Role, str], ports: list[str]) -> dict[str, Calibration]:
-    """Fills in `roles` from `ports`. Gives what the servos on each port hold."""
-    held, buses = {}, {}
-    with ExitStack() as stack:
-        for port in dict.fromkeys([*roles.values(), *ports]):
-            try:
-                buses[port] = bus = stack.enter_context(Bus(port))
-                held[port] = held_calibration(read_arm(bus, DEFAULT_IDS))
-                say(f"An arm answers on {port}.")
-            except Error as error:
-                _warn(str(error))
-        free = {port: buses[port] for port in held if port not in roles.values()}
-        if "leader" not in roles and len(free) > ("follower" not in roles):
-            roles["leader"] = _moved_arm(dialogue, free, "leader")
-            del free[roles["leader"]]
-        if "follower" not in roles:
-            if not free:
-                raise Error(
-                    "No follower was found. Check its USB cable and power supply; new servos need "
-                    "`so101d setup-motors` first. `so101d doctor` tells more, and --follower PORT names it."
-                )
-            roles["follower"] = _moved_arm(dialogue, free, "follower")
-    return held
+def _local(name: ArmName) -> str:
+    return f"calibration/{file_name(name.role, name.side)}"
 
 
-def _moved_arm(dialogue: Dialogue, buses: dict[str, Bus], role: Role) -> str:
-    if len(buses) > 1:
-        dialogue.require_terminal("Telling the arms apart", "Name them with --follower and --leader.")
-        say(f"\nMove any joint of the {role} by hand, and leave the rest still.")
-    moved = list(buses)
-    while len(moved) > 1:
-        sweeps = {port: [Sweep() for _ in JOINTS] for port in buses}
-        while max((spans := {port: max(s.span for s in sweeps[port]) for port in buses}).values()) < _MOVED:
-            dialogue.pause()
-            for port, bus in buses.items():
-                feed(sweeps[port], read_positions(bus, DEFAULT_IDS))
-        moved = [port for port, span in spans.items() if span > _STILL]
-        if len(moved) > 1:
-            say(f"More than one arm moved. Move only the {role}.")
-    say(f"The {role} is on {moved[0]}.")
-    return moved[0]
+def _new_file(name: ArmName, taken: Collection[str | None]) -> str:
+    """An arm that has changed places keeps its file, which has the name of its old place."""
+    return _local(name) if _local(name) not in taken else _local(name).replace("/", "/new_")
 
 
-def _local(role: Role) -> str:
-    return f"calibration/{role}.json"
-
-
-def _matching_file(dialogue: Dialogue, config: Path, role: Role, held: Calibration | None) -> str | None:
+def _matching_file(dialogue: Dialogue, config: Path, name: ArmName, held: Calibration | None) -> str | None:
     """The offsets in the servos tell which of the files on this machine is theirs."""
     if held is None:
         return None
-    candidates = [(owner, _local(owner)) for owner in get_args(Role)]
-    matches: list[tuple[bool, bool, int, str]] = []
-    for owner, name in candidates + [(owner, str(path)) for owner, path in lerobot_files()]:
+    local = [ArmName(side, role) for side in (name.side, "", *TWO_ARMS.arms) for role in get_args(Role)]
+    candidates = {_local(owner): owner for owner in local}
+    candidates |= {str(path): ArmName(side_in_name(path), role) for role, path in lerobot_files()}
+    matches: list[tuple[bool, bool, bool, int, str]] = []
+    for file, owner in candidates.items():
         with suppress(InputError):
-            if (filed := load_calibration(config.parent / name)).offsets == held.offsets:
-                matches.append((owner != role, not agrees(filed, held), len(matches), name))
+            if (filed := load_calibration(config.parent / file)).offsets == held.offsets:
+                other_side = owner.side != name.side
+                is_foreign = owner.role != name.role or bool(other_side and owner.side and name.side)
+                matches.append((is_foreign, not agrees(filed, held), other_side, len(matches), file))
     if not matches:
         return None
-    is_the_other_roles, _, _, name = min(matches)
-    match = f"The {role}'s servos match {name}"
-    if is_the_other_roles and not dialogue.confirm(
-        f"{match}, the other arm's file. Is it really the {role}?"
-    ):
-        raise Error(f"{match}, so the arms look swapped. Connect both, and check which is which.")
+    is_foreign, *_, file = min(matches)
+    match, whose = f"The {name}'s servos match {file}", f"the {as_other(candidates[file])}'s file"
+    if is_foreign and not dialogue.confirm(f"{match}, {whose}. Is it really the {name}?"):
+        raise Error(f"{match}, {whose}, so the arms look swapped. Connect all, and check which is which.")
     say(f"{match}.")
-    return name
+    return file
 
 
-def _save_held(config: Path, role: Role, held: Calibration | None) -> bool:
+def _save_held(path: Path, name: ArmName, held: Calibration | None) -> bool:
     """An arm that was calibrated on another machine carries its calibration with it."""
     if held is None or any(held.faults()):
         return False
-    path = config.parent / _local(role)
     if backup := back_up(path):
-        say(f"{path} did not match the {role}, and is kept in {backup}.")
+        say(f"{path} did not match the {name}, and is kept in {backup}.")
     save_calibration(path, held)
-    say(f"The {role}'s servos hold a calibration, which is now also in {path}.")
+    say(f"The {name}'s servos hold a calibration, which is now also in {path}.")
     return True
 
 
@@ -190,14 +171,18 @@ def _ask_name(dialogue: Dialogue, seen: Measurement, taken: set[str]) -> str:
     return ""
 
 
-def _render(ports: dict[Role, str], files: dict[Role, str], cameras: dict[str, Measurement]) -> str:
+def _render(ports: dict[ArmName, str], files: dict[ArmName, str], cameras: dict[str, Measurement]) -> str:
     def quoted(value: str | int) -> str:
         return json.dumps(value, ensure_ascii=False)
 
     lines = ["# Paths are relative to this file. docs/configuration.md lists every key."]
     lines += ["rate_hz: 30", "units: degrees"]
-    for role in sorted(ports):
-        lines += [f"{role}:", f"  port: {quoted(ports[role])}", f"  calibration: {quoted(files[role])}"]
+    lines += ["arms:"] * any(arm.side for arm in ports)
+    for arm, port in ports.items():
+        if arm.side and arm.role == "follower":
+            lines.append(f"  {arm.side}:")
+        section = [f"{arm.role}:", f"  port: {quoted(port)}", f"  calibration: {quoted(files[arm])}"]
+        lines += ["    " * bool(arm.side) + line for line in section]
     lines += ["cameras:"] * bool(cameras)
     for name, seen in cameras.items():
         size = ", width: {}, height: {}".format(*seen.picture[1:]) if seen.picture else ""

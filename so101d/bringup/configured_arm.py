@@ -5,11 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from operator import eq
 from pathlib import Path
+from typing import NamedTuple, get_args
 
 from so101d.bringup.dialogue import say
 from so101d.core.calibration import Calibration, JointCalibration
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, Role
+from so101d.core.rig import qualified
 from so101d.core.settings import ArmSettings, Settings
 from so101d.files.calibration_file import load_calibration, save_calibration
 from so101d.files.disk import backup_path
@@ -23,32 +25,50 @@ DEFAULT_IDS = tuple(range(1, len(JOINTS) + 1))
 _PATIENCE_SECONDS = 0.3
 
 
+class ArmName(NamedTuple):
+    """Shown as `leader`, or in a pair as `left_leader`."""
+
+    side: str
+    role: Role
+
+    def __str__(self) -> str:
+        return qualified(self.side, self.role)
+
+
 @dataclass(frozen=True)
 class ConfiguredArm:
-    """`own` and `other` are the two arms' calibrations, where their files are usable."""
+    """`own` and `others` are this arm's and the other arms' calibrations, where their files are usable."""
 
-    role: Role
+    name: ArmName
     port: str
     file: Path
     own: Calibration | None
-    other: Calibration | None
+    others: dict[ArmName, Calibration]
 
     @property
     def ids(self) -> tuple[int, ...]:
         return self.own.ids if self.own else DEFAULT_IDS
 
     def identify(self, bus: Bus) -> list[bytes]:
-        """Each servo's registers, unless they are the other arm's."""
+        """Each servo's registers, unless they are another arm's."""
         memories = read_arm(bus, self.ids)
-        self.refuse_the_other(memories)
+        self.refuse_another(memories)
         return memories
 
-    def refuse_the_other(self, memories: list[bytes]) -> None:
+    def refuse_another(self, memories: list[bytes]) -> None:
         """By majority, so that a replaced servo does not hide a swap."""
-        offsets = stored_offsets(memories)
-        own, other = (sum(map(eq, offsets, each.offsets)) if each else 0 for each in (self.own, self.other))
-        if other > max(own, len(JOINTS) / 2):
-            raise WrongArmError(swapped_arms(self.port, self.role))
+
+        def matches(calibration: Calibration | None) -> int:
+            return sum(map(eq, stored_offsets(memories), calibration.offsets)) if calibration else 0
+
+        for name, other in self.others.items():
+            if matches(other) > max(matches(self.own), len(JOINTS) / 2):
+                raise WrongArmError(swapped_arms(self.port, str(self.name), as_other(name)))
+
+    def twin(self) -> ArmName | None:
+        """Another arm whose file holds the same offsets."""
+        same = (name for name, other in self.others.items() if self.own and other.offsets == self.own.offsets)
+        return next(same, None)
 
     def back_up_servos(self, held: Calibration) -> None:
         """A calibration that only the servos know would otherwise be lost."""
@@ -58,16 +78,40 @@ class ConfiguredArm:
             say(f"What the servos held is kept in {path}.")
 
 
-def configured_arm(settings: Settings, role: Role) -> ConfiguredArm:
-    own, other = (settings.follower, settings.leader)[:: 1 if role == "follower" else -1]
-    if own is None:
-        raise InputError("The configuration has no `leader`. Add one, or run `so101d init` with both arms.")
-    return ConfiguredArm(role, own.port, Path(own.calibration), _usable(own), _usable(other))
+def as_other(name: ArmName) -> str:
+    return str(name) if name.side else "other arm"
 
 
-def _usable(arm: ArmSettings | None) -> Calibration | None:
+def sections(settings: Settings) -> dict[ArmName, ArmSettings]:
+    return {
+        ArmName(side, role): section
+        for side, station in settings.stations.items()
+        for role, section in zip(get_args(Role), (station.follower, station.leader), strict=True)
+        if section
+    }
+
+
+def configured_arm(settings: Settings, wanted: str) -> ConfiguredArm:
+    """`wanted` is a name as `--arm` takes it."""
+    arms = sections(settings)
+    name = next((each for each in arms if str(each) == wanted), None)
+    if name is None:
+        raise InputError(_no_such_arm(list(arms), wanted))
+    usable = {each: calibration for each in arms if (calibration := _usable(arms[each]))}
+    own = usable.pop(name, None)
+    return ConfiguredArm(name, arms[name].port, Path(arms[name].calibration), own, usable)
+
+
+def _no_such_arm(names: list[ArmName], wanted: str) -> str:
+    choices = " or ".join(f"--arm {name}" for name in names if wanted.endswith(name.role))
+    if not choices:
+        return "The configuration has no `leader`. Add one, or run `so101d init` with all arms connected."
+    return f"The configuration is for {'a pair' if names[0].side else 'one arm'}. Give {choices}."
+
+
+def _usable(arm: ArmSettings) -> Calibration | None:
     with suppress(InputError):
-        return load_calibration(Path(arm.calibration)) if arm else None
+        return load_calibration(Path(arm.calibration))
     return None
 
 

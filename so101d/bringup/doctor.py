@@ -7,14 +7,23 @@ import sys
 from functools import partial
 from pathlib import Path
 
+from msgspec import UNSET
+
 from so101d.bringup import devices
 from so101d.bringup.camera_probe import Measurement, attached, measure, save_snapshot
-from so101d.bringup.configured_arm import DEFAULT_IDS, ConfiguredArm, agrees, configured_arm, held_calibration
+from so101d.bringup.configured_arm import (
+    DEFAULT_IDS,
+    ConfiguredArm,
+    agrees,
+    configured_arm,
+    held_calibration,
+    sections,
+)
 from so101d.bringup.dialogue import Dialogue
 from so101d.bringup.doctor_report import ArmReport, CameraReport, DoctorReport
 from so101d.bringup.servo_checks import check_servos
 from so101d.core.errors import Error
-from so101d.core.joints import JOINTS, Role
+from so101d.core.joints import JOINTS
 from so101d.core.settings import CameraSettings, FollowerSettings, Settings
 from so101d.files.calibration_file import load_calibration
 from so101d.files.config import SNAPSHOTS, load_config, load_settings
@@ -57,14 +66,14 @@ def _check_found_ports(report: DoctorReport) -> None:
 
 def _check_configured(report: DoctorReport, config: Path) -> Settings:
     settings = load_settings(config)
-    roles: list[Role] = ["follower", "leader"] if settings.leader else ["follower"]
-    arms = [configured_arm(settings, role) for role in roles]
+    arms = [configured_arm(settings, str(name)) for name in sections(settings)]
     for arm in arms:
-        memories = _check_port(report, ArmReport(arm.role, arm.port), arm.ids, settings)
-        with report.failures_of(arm.role):
+        found = ArmReport(arm.name.role, arm.port, side=arm.name.side or UNSET)
+        memories = _check_port(report, found, arm.ids, settings)
+        with report.failures_of(found.subject):
             _check_calibration(report, arm, memories)
     if all(arm.own for arm in arms):
-        with report.failures_of("follower"):
+        with report.failures_of("arms" if settings.arms else "follower"):
             load_config(config)
     return settings
 
@@ -95,21 +104,28 @@ def _check_name(report: DoctorReport, subject: str, source: str | int) -> None:
 
 
 def _check_calibration(report: DoctorReport, arm: ConfiguredArm, memories: list[bytes]) -> None:
+    name = str(arm.name)
     complete = len(memories) == len(JOINTS)
     if complete:
-        arm.refuse_the_other(memories)
+        arm.refuse_another(memories)
     if not os.path.lexists(arm.file):
-        raise Error(f"There is no {arm.file} yet. Run `so101d calibrate --arm {arm.role} -c CONFIG`.")
+        raise Error(f"There is no {arm.file} yet. Run `so101d calibrate --arm {name} -c CONFIG`.")
     own = load_calibration(arm.file)
     for warning in own.warnings():
-        report.warn(arm.role, warning)
+        report.warn(name, warning)
+    if arm.name.side and (twin := arm.twin()):
+        report.warn(
+            name,
+            f"Its file holds the same offsets as the {twin}'s, so a swap of these two would go unnoticed. "
+            f"If the file is a copy, run `so101d calibrate --arm {name} -c CONFIG`.",
+        )
     if complete:
-        check_identity(arm.port, arm.role, memories, own, arm.other)
+        check_identity(arm.port, name, memories, own, None)
         if not agrees(own, held_calibration(memories)):
             report.warn(
-                arm.role,
+                name,
                 f"The servos' position limits differ from {arm.file}, so LeRobot would ask to recalibrate. "
-                f"Run `so101d calibration apply --arm {arm.role} -c CONFIG`.",
+                f"Run `so101d calibration apply --arm {name} -c CONFIG`.",
             )
 
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from so101d.core.errors import Error
 from so101d.core.joints import Role
+from so101d.core.rig import qualified
 
 Level = Literal["warning", "error"]
 
@@ -33,10 +34,12 @@ class ArmReport(Struct):
     servos: list[ServoReport] = []
     # The read of all servos that each tick makes.
     block_read_ms: float | None = None
+    # Only in a pair.
+    side: str | UnsetType = UNSET
 
     @property
     def subject(self) -> str:
-        return self.role or self.port
+        return qualified(self.side or "", self.role) if self.role else self.port
 
 
 class CameraReport(Struct):
@@ -80,7 +83,7 @@ class DoctorReport(Struct):
     def text(self) -> str:
         lines = []
         for arm in self.arms:
-            lines.append(f"{arm.role or 'arm'} on {arm.port}")
+            lines.append(f"{arm.subject if arm.role else 'arm'} on {arm.port}")
             if arm.servos:
                 lines.append(
                     "  joint          id  firmware  volts  deg C  torque  errors  round trip  faults"

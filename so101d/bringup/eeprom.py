@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from so101d.bringup.configured_arm import ConfiguredArm, held_calibration, registers_of
+from so101d.bringup.configured_arm import ConfiguredArm, as_other, held_calibration, registers_of
 from so101d.bringup.dialogue import Dialogue, say
 from so101d.bringup.sweep import shifted
 from so101d.core.calibration import Calibration
@@ -63,10 +63,10 @@ class Rewrite:
 
 def apply_file(arm: ConfiguredArm) -> None:
     wanted = load_calibration(arm.file)
-    if arm.other and wanted.offsets == arm.other.offsets:
+    if twin := arm.twin():
         raise Error(
-            f"{arm.file} holds the same offsets as the other arm's file, so one of them is a copy. Name the "
-            f"{arm.role}'s own file, or run `so101d calibrate --arm {arm.role} -c CONFIG`."
+            f"{arm.file} holds the same offsets as the {as_other(twin)}'s file, so one of them is a copy. "
+            f"Name the {arm.name}'s own file, or run `so101d calibrate --arm {arm.name} -c CONFIG`."
         )
     with Dialogue(), Bus(arm.port) as bus:
         memories = arm.identify(bus)
@@ -100,5 +100,5 @@ def _refuse_a_misfit(
         raise Error(
             f"By {arm.file}, {names(outside)} would now lie far outside its range, so the file is another "
             "arm's, or a servo was replaced or refitted. Nothing was written. Run "
-            f"`so101d calibrate --arm {arm.role} -c CONFIG`."
+            f"`so101d calibrate --arm {arm.name} -c CONFIG`."
         )

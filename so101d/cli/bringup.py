@@ -2,14 +2,14 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from so101d.cli.calibration import ArmOption, print_calibration
-from so101d.cli.options import ConfigOption, JsonOption
+from so101d.cli.options import ArmsOption, ConfigOption, JsonOption
 from so101d.core.errors import Error, InputError
-from so101d.core.joints import JOINTS, Role
+from so101d.core.joints import JOINTS
 
 app = typer.Typer()
 
@@ -23,6 +23,7 @@ def _joint(name: str | None) -> str | None:
 JointOption = Annotated[
     str | None, typer.Option("--joint", metavar="JOINT", callback=_joint, help="Only this joint.")
 ]
+_PairPort = Annotated[str | None, typer.Option(metavar="PORT", help="That arm's port, in a pair.")]
 OptionalConfig = Annotated[
     Path | None, typer.Option("--config", "-c", metavar="CONFIG", help="The YAML configuration.")
 ]
@@ -34,7 +35,7 @@ def init(
         Path, typer.Option("--config", "-c", metavar="CONFIG", dir_okay=False, help="The file to write.")
     ] = Path("so101d.yaml"),
     ports: Annotated[
-        list[str] | None, typer.Option("--port", metavar="PORT", help="Either arm's port. Repeat it.")
+        list[str] | None, typer.Option("--port", metavar="PORT", help="Any arm's port. Repeat it.")
     ] = None,
     follower: Annotated[str | None, typer.Option(metavar="PORT", help="The follower's port.")] = None,
     leader: Annotated[str | None, typer.Option(metavar="PORT", help="The leader's port.")] = None,
@@ -42,6 +43,11 @@ def init(
         list[str] | None, typer.Option("--camera", metavar="[NAME=]SOURCE", help="A camera. Repeat it.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file without asking.")] = False,
+    followers: ArmsOption = 1,
+    left_follower: _PairPort = None,
+    left_leader: _PairPort = None,
+    right_follower: _PairPort = None,
+    right_leader: _PairPort = None,
 ) -> None:
     """Find the arms, their calibration and the cameras, and write a configuration.
 
@@ -50,10 +56,24 @@ def init(
     Example: so101d init
     """
     from so101d.bringup.config_wizard import initialise
+    from so101d.bringup.configured_arm import ArmName
+    from so101d.core.rig import ONE_ARM, TWO_ARMS
 
-    named: dict[Role, str | None] = {"follower": follower, "leader": leader}
-    roles = {role: port for role, port in named.items() if port}
-    steps = initialise(config, ports or [], roles, cameras or [], force)
+    given = {
+        ArmName("", "follower"): follower,
+        ArmName("", "leader"): leader,
+        ArmName("left", "follower"): left_follower,
+        ArmName("left", "leader"): left_leader,
+        ArmName("right", "follower"): right_follower,
+        ArmName("right", "leader"): right_leader,
+    }
+    named = {name: port for name, port in given.items() if port}
+    rig = TWO_ARMS if followers == 2 or any(name.side for name in named) else ONE_ARM
+    if any(name.side not in rig.arms for name in named):
+        raise InputError(
+            "--follower and --leader are for one arm. For a pair, give the side too, as in --left-follower."
+        )
+    steps = initialise(config, ports or [], named, cameras or [], force, rig)
     print(f"Wrote {config}. Next:")
     for step in steps:
         print(f"  so101d {step} -c {shlex.quote(str(config))}")
@@ -126,11 +146,20 @@ def calibrate(config: ConfigOption, arm: ArmOption = "follower", joint: JointOpt
 def selftest(
     config: ConfigOption,
     out: Annotated[
-        Path, typer.Option(metavar="FILE", dir_okay=False, help="Where to write the results.")
-    ] = Path("so101d-selftest.json"),
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            dir_okay=False,
+            help="Where to write the results. Default: so101d-selftest.json. A pair gets two files.",
+        ),
+    ] = None,
     yes: Annotated[
         bool, typer.Option("--yes", help="Move without asking, and leave out the steps that need a person.")
     ] = False,
+    side: Annotated[
+        Literal["left", "right"] | None,
+        typer.Option(case_sensitive=False, help="Only this side of a pair. Default: one after the other."),
+    ] = None,
 ) -> None:
     """Move the follower one joint at a time, slowly, and measure how it behaves.
 
@@ -141,4 +170,4 @@ def selftest(
     from so101d.files.config import load_config
     from so101d.selftest.session import run
 
-    raise typer.Exit(0 if run(load_config(config), out, yes) else 1)
+    raise typer.Exit(0 if run(load_config(config), out, yes, side) else 1)

@@ -2,12 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from so101d.cli.options import ConfigOption
-from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Role
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS
 
 if TYPE_CHECKING:
     from so101d.core.calibration import Calibration
@@ -18,7 +18,15 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 
-ArmOption = Annotated[Role, typer.Option("--arm", case_sensitive=False, help="Which configured arm.")]
+ArmOption = Annotated[
+    Literal["follower", "leader", "left_follower", "left_leader", "right_follower", "right_leader"],
+    typer.Option(
+        "--arm",
+        case_sensitive=False,
+        metavar="ARM",
+        help="follower or leader. In a pair, with its side: left_follower, right_leader.",
+    ),
+]
 
 
 @app.command()

@@ -12,6 +12,7 @@ import typer
 from so101d.cli.options import ArmsOption, DurationOption, HttpOption, positive
 from so101d.cli.record import start
 from so101d.core.errors import InputError
+from so101d.core.joints import Role
 
 app = typer.Typer()
 
@@ -45,7 +46,8 @@ def emulate(
         typer.Option(case_sensitive=False, help="The follower's kit. The standard one is 5v. Default: 12v."),
     ] = None,
     profile: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Behave like the arms that `selftest` measured.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Behave as `selftest` measured. For a pair: left, then right."),
     ] = None,
     new: Annotated[
         bool, typer.Option("--new", help="Servos from the box, and a hand, to rehearse the bring-up.")
@@ -58,6 +60,7 @@ def emulate(
 
     Example: so101d emulate --dir rig
     """
+    from so101d.core.calibration import Calibration
     from so101d.files.calibration_file import load_calibration
     from so101d.files.profile import load_profile
     from so101d.sim import arms
@@ -71,15 +74,16 @@ def emulate(
     pair = followers == 2
     if pair and physics:
         raise InputError("The scene of --physics cannot hold a pair. Leave out --physics or --arms 2.")
-    measured = load_profile(profile).arms if profile else {}
-    known = {role: arm.calibration for role, arm in measured.items()}
-    given = {"follower": follower_calibration or [], "leader": leader_calibration or []}
-    for role, files in given.items():
-        if pair and len(files) not in (0, 2):
-            raise InputError(f"For a pair, give --{role}-calibration twice: left, then right.")
-    loaded = {role: [load_calibration(file) for file in files[-followers:]] for role, files in given.items()}
-    follower = loaded["follower"] or [known.get("follower", arms.FOLLOWER), arms.RIGHT_FOLLOWER]
-    leader = loaded["leader"] or [known.get("leader", arms.LEADER), arms.RIGHT_LEADER]
+    profiles = [load_profile(file).arms for file in _for_each_side(profile, "--profile", followers)]
+    left, right = (profiles[0], profiles[-1]) if profiles else ({}, {})
+
+    def calibrations(role: Role, files: list[Path] | None, *defaults: Calibration) -> list[Calibration]:
+        given = list(map(load_calibration, _for_each_side(files, f"--{role}-calibration", followers)))
+        sides = zip((left, right), defaults, strict=True)
+        return given or [side[role].calibration if role in side else usual for side, usual in sides]
+
+    follower = calibrations("follower", follower_calibration, arms.FOLLOWER, arms.RIGHT_FOLLOWER)
+    leader = calibrations("leader", leader_calibration, arms.LEADER, arms.RIGHT_LEADER)
     make_rig = partial(
         Rig,
         follower=follower[0],
@@ -87,9 +91,10 @@ def emulate(
         pair=pair,
         right_follower=follower[-1],
         right_leader=leader[-1],
+        right_measured=right,
         physics=physics,
         build=arms.KITS[kit or "12v"],
-        measured=measured,
+        measured=left,
         new=new,
     )
     if physics:
@@ -100,6 +105,12 @@ def emulate(
     with ExitStack() as stack:
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="so101d-")))
         serve(folder, make_rig, duration)
+
+
+def _for_each_side(files: list[Path] | None, option: str, sides: int) -> list[Path]:
+    if files and sides > 1 and len(files) != sides:
+        raise InputError(f"For a pair, give {option} twice: left, then right.")
+    return (files or [])[-sides:]
 
 
 @app.command()

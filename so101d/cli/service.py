@@ -13,8 +13,9 @@ app = typer.Typer(
     help="Run so101d under systemd.\n\nExample: so101d service install --dry-run", no_args_is_help=True
 )
 
-_NEXT = """Installed. For an arm called NAME, put its configuration in /etc/so101d/NAME/so101d.yaml, with its
-calibration files, and run: sudo systemctl enable --now so101d@NAME"""
+_NEXT = """Installed. For an arm or a pair called NAME, put its configuration in
+/etc/so101d/NAME/so101d.yaml, with its calibration files, and run:
+  sudo systemctl enable --now so101d@NAME"""
 
 
 @app.command()

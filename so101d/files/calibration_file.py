@@ -11,6 +11,7 @@ import msgspec
 from so101d.core.calibration import Calibration, JointCalibration
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, Role
+from so101d.core.rig import TWO_ARMS
 from so101d.files.disk import folded, read_small, write_atomically
 
 # Of a configuration or a calibration. Neither needs more than three levels.
@@ -21,8 +22,9 @@ _FOREIGN_FORMATS = {
     "servos_offsets": "phosphobot's format, which holds no joint ranges",
 }
 _KINDS: dict[Role, str] = {"follower": "robots", "leader": "teleoperators"}
-# Up to LeRobot 0.4.2 the folders were named after the model.
-_PREFIXES = ("so", "so101", "so100")
+# Up to LeRobot 0.4.2 the folders were named after the model. It keeps a pair's files among those of
+# single arms, but also makes an empty folder for the pair, where people put them.
+_PREFIXES = ("so", "so101", "so100", "bi_so")
 
 
 def load_calibration(path: Path) -> Calibration:
@@ -90,3 +92,8 @@ def lerobot_files() -> Iterator[tuple[Role, Path]]:
 def file_name(robot_id: str, side: str) -> str:
     """LeRobot keeps a pair as two files, with the side after its `id`."""
     return f"{robot_id}_{side}.json" if side else f"{robot_id}.json"
+
+
+def side_in_name(path: Path) -> str:
+    """Empty for a single arm's file."""
+    return next((side for side in TWO_ARMS.arms if path.stem.lower().endswith(f"_{side}")), "")

@@ -7,12 +7,15 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from so101d.bringup.configured_arm import read_arm
+from msgspec.structs import replace
+
+from so101d.bringup.configured_arm import configured_arm, read_arm
 from so101d.bringup.dialogue import AbortedError, Dialogue, say
-from so101d.core.errors import Error
+from so101d.core.errors import Error, InputError
 from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, TURN, Role, names
-from so101d.core.launch import Config
+from so101d.core.launch import ArmConfig, Config
 from so101d.core.limiter import within_range
+from so101d.core.rig import qualified
 from so101d.core.rules import Rules, make_rules
 from so101d.daemon.exit_report import judge_the_arm
 from so101d.files.profile import Profile, make_way, save_profile
@@ -32,59 +35,85 @@ from so101d.servos.port import PortError
 _MOST_OUTSIDE = 6 * COUNTS_PER_DEGREE
 # The arm may settle a little while the person reads.
 _MOST_SHIFT = 5 * COUNTS_PER_DEGREE
+_DEFAULT_OUT = Path("so101d-selftest.json")
 _CAUSES = {AbortedError: "person", WrongArmError: "wrong_arm", SilenceError: "silent", PortError: "port"}
 
 
-def run(config: Config, out: Path, yes: bool) -> bool:
+def run(config: Config, out: Path | None, yes: bool, only: str | None = None) -> bool:
     """Whether no result is an error. It raises if it ended early, after it has written the file."""
+    if only and only not in config.rig.arms:
+        raise InputError("--side chooses within a pair, and the configuration is for one arm. Leave it out.")
+    arms = [arm for arm in config.arms if only in (None, arm.name)]
+    base = out or _DEFAULT_OUT
+    files = [base.with_stem(f"{base.stem}_{arm.name}") if arm.name else base for arm in arms]
+    if out and only:
+        files = [out]
     with Dialogue() as dialogue:
         if not yes:
             dialogue.require_terminal("Asking before the arm moves", "Run it in one, or give --yes.")
-        if owner := next(owners(config.settings.follower.port), None):
-            raise Error(f"{owner} has the arm. Stop it first.")
-        profile = Profile(release=version("so101d"), system=sys.platform, arms={})
-        if backup := make_way(out):
-            say(f"The old {out} is kept in {backup}.")
-        # A file that cannot be written must show before anything moves.
+        for station in config.settings.stations.values():
+            if owner := next(owners(station.follower.port), None):
+                raise Error(f"{owner} has the arm. Stop it first.")
+        passed = [_test(config, arm, dialogue, file, yes) for arm, file in zip(arms, files, strict=True)]
+    return all(passed)
+
+
+def _test(config: Config, arm: ArmConfig, dialogue: Dialogue, out: Path, yes: bool) -> bool:
+    if arm.name:
+        say(f"\nTesting the {arm.name} follower. The other one does not move: keep it out of reach.")
+    profile = Profile(release=version("so101d"), system=sys.platform, arms={})
+    if backup := make_way(out):
+        say(f"The old {out} is kept in {backup}.")
+    # A file that cannot be written must show before anything moves.
+    save_profile(out, profile)
+    try:
+        _Session(config, arm, dialogue, profile, guided=not yes).run()
+    except Error as error:
+        profile.stopped_by = profile.stopped_by or _cause(error)
+        raise
+    finally:
+        profile.verdicts = judge(profile, config.settings.rate_hz)
+        _show(profile, arm.name)
         save_profile(out, profile)
-        try:
-            _Session(config, dialogue, profile, guided=not yes).run()
-        except Error as error:
-            profile.stopped_by = profile.stopped_by or _cause(error)
-            raise
-        finally:
-            profile.verdicts = judge(profile, config.settings.rate_hz)
-            _show(profile)
-            save_profile(out, profile)
-            say(f"\nThe results are in {out}. It has no personal details, and suits a bug report.")
+        say(f"\nThe results are in {out}. It has no personal details, and suits a bug report.")
     return all(verdict.level != "error" for verdict in profile.verdicts)
 
 
+def _alone(config: Config, arm: ArmConfig) -> Config:
+    """One side of a pair, as a rig of its own."""
+    station = config.settings.stations[arm.name]
+    settings = replace(config.settings, arms={}, follower=station.follower, leader=station.leader)
+    return Config(settings, (replace(arm, name=""),))
+
+
 class _Session:
-    def __init__(self, config: Config, dialogue: Dialogue, profile: Profile, guided: bool) -> None:
-        self._config, self._dialogue, self._profile, self._guided = slowed(config), dialogue, profile, guided
-        self._rules = make_rules(self._config.settings, config.follower, config.rest)
+    def __init__(
+        self, config: Config, arm: ArmConfig, dialogue: Dialogue, profile: Profile, guided: bool
+    ) -> None:
+        self._arm, self._dialogue, self._profile, self._guided = arm, dialogue, profile, guided
+        self._whole_rig, self._config = config.settings, slowed(_alone(config, arm))
+        self._rules = make_rules(self._config.settings, arm.follower, arm.rest)
         self._leader: Bus | None = None
 
     def run(self) -> None:
-        config = self._config
+        station = self._whole_rig.stations[self._arm.name]
         say("Reading the servos, and timing their answers.")
         with ExitStack() as stack:
             # Open while we ask, so that no other program takes the arm meanwhile.
-            with Bus(config.settings.follower.port) as follower:
+            with Bus(station.follower.port) as follower:
                 memories = self._inspect(follower, "follower")
-                if config.settings.leader:
-                    self._leader = stack.enter_context(Bus(config.settings.leader.port))
+                if station.leader:
+                    self._leader = stack.enter_context(Bus(station.leader.port))
                     self._inspect(self._leader, "leader")
                 lying = _lying(self._rules, memories)
                 moves = small_moves(self._rules, lying)
                 say(_announcement(self._rules, moves))
                 if self._guided and not self._dialogue.confirm("Start?"):
                     raise AbortedError("Nothing has moved.")
-            link = stack.enter_context(closing(SerialLink(config)))
+            link = stack.enter_context(closing(SerialLink(self._config)))
             self._drive(Driver(link, self._rules, self._dialogue), lying, moves)
         if self._guided:
-            passed = checklist.power_cycle(self._dialogue, config.settings.follower.port, config.follower)
+            passed = checklist.power_cycle(self._dialogue, station.follower.port, self._arm.follower)
             self._profile.steps |= {} if passed is None else {"power": passed}
         self._profile.finished = True
 
@@ -107,16 +136,16 @@ class _Session:
             judge_the_arm(driver.state, can_park=True)
 
     def _inspect(self, bus: Bus, role: Role) -> list[bytes]:
-        pair = (self._config.follower, self._config.leader)
-        own, other = pair if role == "follower" else pair[::-1]
+        name = qualified(self._arm.name, role)
+        own = self._arm.follower if role == "follower" else self._arm.leader
         assert own
-        memories = read_arm(bus, own.ids)
-        check_identity(bus.port.path, role, memories, own, other)
+        memories = configured_arm(self._whole_rig, name).identify(bus)
+        check_identity(bus.port.path, name, memories, own, None)
         self._profile.arms[role] = inspect(bus, role, own, memories, self._dialogue)
         return memories
 
     def _read_leader(self) -> list[int]:
-        leader, follower, units = self._config.leader, self._config.follower, self._config.settings.units
+        leader, follower, units = self._arm.leader, self._arm.follower, self._config.settings.units
         assert leader and self._leader
         ends = zip(*((entry.range_min, entry.range_max) for entry in leader.joints), strict=True)
         lows, highs = (follower.to_counts(leader.to_values(end, units), units) for end in ends)
@@ -165,10 +194,10 @@ def _announcement(rules: Rules, moves: list[Move]) -> str:
     )
 
 
-def _show(profile: Profile) -> None:
+def _show(profile: Profile, side: str) -> None:
     # The terminal may have hung up.
     with suppress(OSError):
-        print()
+        print(f"\nThe {side} side:" if side else "")
         for verdict in profile.verdicts:
             lead = f"{verdict.level:<8}{verdict.subject:<14}"
             print(textwrap.fill(verdict.message, 100, initial_indent=lead, subsequent_indent=" " * len(lead)))

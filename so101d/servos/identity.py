@@ -5,7 +5,7 @@ from collections import Counter
 from so101d.core.calibration import Calibration
 from so101d.core.conditions import describe_silence
 from so101d.core.errors import Error
-from so101d.core.joints import JOINTS, Role
+from so101d.core.joints import JOINTS
 from so101d.servos import registers as reg
 from so101d.servos.bus import PATIENT_SECONDS, Bus
 
@@ -57,15 +57,15 @@ def check_models(port: str, memories: list[bytes]) -> None:
             raise WrongArmError(f"{port}: {name} is model {model}, not an STS3215. Check the port.")
 
 
-def swapped_arms(port: str, role: Role) -> str:
+def swapped_arms(port: str, role: str, other: str = "other arm") -> str:
     return (
-        f"The arms are swapped: the {role}'s port {port} leads to the other arm. Exchange the two USB "
+        f"The arms are swapped: the {role}'s port {port} leads to the {other}. Exchange the two USB "
         "cables or the two `port` lines; /dev/serial/by-id/ names never swap."
     )
 
 
 def check_identity(
-    port: str, role: Role, memories: list[bytes], own: Calibration, other: Calibration | None
+    port: str, role: str, memories: list[bytes], own: Calibration, other: Calibration | None
 ) -> None:
     """Both arms use the same IDs and model, so only the homing offsets tell them apart."""
     check_models(port, memories)

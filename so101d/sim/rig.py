@@ -65,7 +65,7 @@ class Station:
 class Rig:
     """`build` is each follower's. An arm in `measured` is like that one instead.
 
-    `new` and `pair` each rule out `physics`. In a pair, `follower` and `leader` are the left ones.
+    `new` and `pair` each rule out `physics`. In a pair, `follower`, `leader` and `measured` are the left's.
     `wires` and `hands` are by the names of the ports, such as `leader` or `right_leader`.
     """
 
@@ -82,6 +82,7 @@ class Rig:
         pair: bool = False,
         right_follower: Calibration = arms.RIGHT_FOLLOWER,
         right_leader: Calibration = arms.RIGHT_LEADER,
+        right_measured: Mapping[Role, ArmProfile] = {},
     ) -> None:
         self.folder = folder.absolute()
         self.config = self.folder / CONFIG_NAME
@@ -93,20 +94,18 @@ class Rig:
         self.stalled_cameras: set[str] = set()
         self._closed = threading.Event()
         self._cleanup = ExitStack()
-        self._measured = measured
-        self._builds: dict[Role, arms.Build] = {"follower": build, "leader": arms.LEADER_BUILD}
-        self._builds |= {role: build_like(arm) for role, arm in measured.items()}
+        self._kit: dict[Role, arms.Build] = {"follower": build, "leader": arms.LEADER_BUILD}
         tabletop = None
         if physics:
             from so101d.sim.physics.tabletop import Tabletop
 
-            tabletop = Tabletop(follower, time.monotonic(), self._builds["follower"])
+            tabletop = Tabletop(follower, time.monotonic(), self._builds(measured)["follower"])
         self._tabletop, self._start = tabletop, time.monotonic()
         self.folder.mkdir(parents=True, exist_ok=True)
-        first = self._add_station("left" if pair else "", follower, leader, new)
+        first = self._add_station("left" if pair else "", follower, leader, measured, new)
         self.follower, self.leader = first.follower, first.leader
         if pair:
-            self._add_station("right", right_follower, right_leader, new)
+            self._add_station("right", right_follower, right_leader, right_measured, new)
         # The order in which `init` asks for them.
         asked = sorted(self.hands, key=lambda name: name.endswith("follower"))
         for at, name in enumerate(asked):
@@ -133,18 +132,28 @@ class Rig:
     def unplug_camera(self, name: str) -> None:
         self.cameras[name].unlink(missing_ok=True)
 
-    def _add_station(self, side: str, follower: Calibration, leader: Calibration, new: bool) -> Station:
+    def _builds(self, measured: Mapping[Role, ArmProfile]) -> dict[Role, arms.Build]:
+        return self._kit | {role: build_like(arm) for role, arm in measured.items()}
+
+    def _add_station(
+        self,
+        side: str,
+        follower: Calibration,
+        leader: Calibration,
+        measured: Mapping[Role, ArmProfile],
+        new: bool,
+    ) -> Station:
         tabletop, start = self._tabletop, self._start
 
         def chain(role: Role, calibration: Calibration) -> Chain:
-            build = self._builds[role]
+            build = self._builds(measured)[role]
             return Chain(arms.assemble(calibration, role, build), start, build=build)
 
         chains: dict[Role, Chain] = {
             "follower": tabletop or chain("follower", follower),
             "leader": chain("leader", leader),
         }
-        for role, arm in self._measured.items():
+        for role, arm in measured.items():
             imitate(chains[role], arm)
         if new:
             hand = self.hands[qualified(side, "follower")] = Hand(chains["follower"], follower)
@@ -202,11 +211,11 @@ class Rig:
                     "port": str(self.wires[qualified(side, role)].port),
                     "calibration": str(self._calibration_file(side, role)),
                 }
-                for role in self._builds
+                for role in self._kit
             }
             for side in self.stations
         }
-        document = {
+        document: dict[str, object] = {
             "rate_hz": 30,
             "units": "degrees",
             **(stations.get("") or {"arms": stations}),

@@ -54,7 +54,7 @@ def test_a_new_follower_is_calibrated_and_teleoperates(bench):
     for joint, entry in enumerate(result.joints):
         assert hand.ends(joint, entry) == (entry.range_min, entry.range_max)
         assert abs(entry.middle - 2047) <= 1
-    assert load_config(bench.config).rest == pytest.approx(tap.positions(), abs=1)
+    assert load_config(bench.config).arms[0].rest == pytest.approx(tap.positions(), abs=1)
     assert bench.config.read_text().startswith("# mine\n")
     tap.chain.faults.corrupt = 0
     assert bench.start("teleop", "--duration", 0.2).wait() == 0

@@ -86,7 +86,7 @@ def test_a_configuration_is_replaced_only_when_asked_and_is_kept(bench, cli):
     assert (program.wait(), config.read_text()) == (2, "mine")
 
     assert cli("init", *ports(bench), "--force").returncode == 0
-    assert load_config(config).follower == arms.FOLLOWER
+    assert load_config(config).arms[0].follower == arms.FOLLOWER
     assert [path.read_text() for path in bench.folder.glob("*.bak")] == ["mine"]
 
     result = cli("init", *ports(bench, "--leader", "--follower"), "--force")

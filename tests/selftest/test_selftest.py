@@ -86,3 +86,23 @@ def test_space_holds_and_a_signal_parks_and_the_file_keeps_what_was_measured(ben
     elbow = result["arms"]["follower"]["joints"]["elbow_flex"]
     assert "ended early" in result["verdicts"][-1]["message"]
     assert not result["finished"] and elbow["looked_right"] and elbow["leader_agrees"]
+
+
+def test_one_side_of_a_pair_is_tested_alone_and_not_through_a_swapped_port(pair_bench):
+    bench, right = pair_bench, pair_bench.taps["right_follower"]
+    lying = right.positions()
+    test = bench.start("selftest", "--yes", "--side", "right")
+    wait_until(lambda: abs(right.positions()[2] - lying[2]) > 100)
+    assert test.stop() == 1
+    assert right.torque() == [0] * 6 and [name for name, tap in bench.taps.items() if tap.writes()] == [
+        "right_follower"
+    ]
+    profile = load_profile(bench.folder / "so101d-selftest_right.json")
+    assert [arm.calibration for arm in profile.arms.values()] == [arms.RIGHT_FOLLOWER, arms.RIGHT_LEADER]
+
+    right.requests.clear()
+    bench.configure_arm("left_follower", port=str(right.wire.port))
+    bench.configure_arm("right_follower", port=str(bench.follower.wire.port))
+    swapped = bench.start("selftest", "--yes")
+    assert swapped.wait() == 1 and "leads to the right_follower" in swapped.log
+    assert not any(tap.writes() for tap in bench.taps.values())
