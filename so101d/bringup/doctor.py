@@ -120,7 +120,7 @@ def _check_calibration(report: DoctorReport, arm: ConfiguredArm, memories: list[
             f"If the file is a copy, run `so101d calibrate --arm {name} -c CONFIG`.",
         )
     if complete:
-        check_identity(arm.port, name, memories, own, None)
+        check_identity(arm.port, name, memories, own, {})
         if not agrees(own, held_calibration(memories)):
             report.warn(
                 name,

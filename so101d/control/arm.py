@@ -10,6 +10,7 @@ from so101d.core.errors import Error
 from so101d.core.joints import JOINTS, Role
 from so101d.core.launch import Config
 from so101d.core.readings import Reading, Readings
+from so101d.core.rig import qualified
 from so101d.core.schedule import Grid
 from so101d.core.state import NO_READINGS, Inputs, Output
 from so101d.servos import registers as reg
@@ -43,8 +44,9 @@ class Arm:
         station = config.settings.stations[name]
         settings = station.follower if role == "follower" else station.leader
         assert settings
-        self.role, self.name, self._path, self._known = role, name, settings.port, config.calibrations
-        self.calibration = self._known[name, role]
+        self.role, self.name, self._path, self._title = role, name, settings.port, qualified(name, role)
+        self._others = config.calibrations
+        self.calibration = self._others.pop(self._title)
         self._ids = self.calibration.ids
         self.trouble = "It has not answered yet."
         self.is_wrong_arm = False
@@ -86,7 +88,7 @@ class Arm:
         try:
             self._bus = self._bus or Bus(self._path)
             self._memories = self._read_memories(self._bus, budget)
-            self._check_identity()
+            check_identity(self._path, self._title, self._memories, self.calibration, self._others)
         except Error as error:
             # The servos that were identified stay in hand, whatever is wrong with one that comes back.
             if isinstance(error, PortError) or not self.connected:
@@ -119,7 +121,7 @@ class Arm:
         bus = self._bus = self._bus or Bus(self._path)
         for _ in range(WRITE_ATTEMPTS):
             self._memories = yield from self._await_memories(bus)
-            self._check_identity()
+            check_identity(self._path, self._title, self._memories, self.calibration, self._others)
             self.is_wrong_arm = False
             if not (fixes := self._fixes(bus)):
                 self._start_polling(bus)
@@ -190,10 +192,6 @@ class Arm:
         if self._bus:
             self._bus.close()
         self._bus = self._poller = None
-
-    def _check_identity(self) -> None:
-        other = self._known.get((self.name, "leader" if self.role == "follower" else "follower"))
-        check_identity(self._path, self.role, self._memories, self.calibration, other)
 
     def _read_memories(self, bus: Bus, budget: float) -> list[bytes]:
         """Makes do with some servos if they are under torque, for they must be held, parked or released."""

@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from so101d.core.calibration import Calibration
-from so101d.core.joints import ROLES, Pose, Role
+from so101d.core.joints import ROLES, Pose
 from so101d.core.requests import PolicyChoice
-from so101d.core.rig import Rig, RigCalibration
+from so101d.core.rig import Rig, RigCalibration, qualified
 from so101d.core.settings import CameraSettings, Settings
 
 
@@ -34,10 +34,10 @@ class Config(Struct, frozen=True):
         return RigCalibration(tuple([arm.follower for arm in self.arms]))
 
     @property
-    def calibrations(self) -> dict[tuple[str, Role], Calibration]:
-        """Every follower's and leader's, by the arm's name and the role."""
+    def calibrations(self) -> dict[str, Calibration]:
+        """Every follower's and leader's, by names such as `leader` or `left_leader`."""
         return {
-            (arm.name, role): calibration
+            qualified(arm.name, role): calibration
             for arm in self.arms
             for role, calibration in zip(ROLES, (arm.follower, arm.leader), strict=True)
             if calibration
@@ -46,18 +46,6 @@ class Config(Struct, frozen=True):
     @property
     def has_leader(self) -> bool:
         return self.arms[0].leader is not None
-
-    @property
-    def follower(self) -> Calibration:
-        return self.arms[0].follower
-
-    @property
-    def leader(self) -> Calibration | None:
-        return self.arms[0].leader
-
-    @property
-    def rest(self) -> Pose | None:
-        return self.arms[0].rest
 
 
 class CameraLaunch(Struct, frozen=True):

@@ -95,9 +95,7 @@ class Box(Section, frozen=True):
     def __post_init__(self) -> None:
         for key in self.__struct_fields__:
             if (ends := getattr(self, key)) and ends[1] - ends[0] < _NARROWEST_BOX_MM:
-                raise ValueError(
-                    f"`{key}` must be [lowest, highest], at least {_NARROWEST_BOX_MM} mm apart"
-                )
+                raise ValueError(f"`{key}` must be [lowest, highest], at least {_NARROWEST_BOX_MM} mm apart")
 
 
 class Table(Section, frozen=True):

@@ -49,7 +49,7 @@ def judge_the_arm(state: State, can_park: bool, name: str = "") -> None:
     if said:
         raise Error(" ".join([*said, still_holding] if holding else said))
     if holding and can_park:
-        raise Error(f"Parking was stopped. {still_holding}")
+        raise Error(f"{'The pair did not park' if name else 'Parking was stopped'}. {still_holding}")
     if holding:
         log.warning(
             "Torque was on at the start, and no `follower.rest_pose` is set to park at. %s", still_holding

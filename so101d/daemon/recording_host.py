@@ -79,8 +79,8 @@ class RecordingHost(Host):
                 sizes,
                 calibration=config.arms[0].follower,
                 leader_calibration=config.arms[0].leader,
-                right_calibration=config.calibrations.get(("right", "follower")),
-                right_leader_calibration=config.calibrations.get(("right", "leader")),
+                right_calibration=config.calibrations.get("right_follower"),
+                right_leader_calibration=config.calibrations.get("right_leader"),
                 policy=shown_spec(policy.spec) if policy else None,
             )
             self.writers = self._join(self._setup)

@@ -226,7 +226,9 @@ class Dataset:
         actions = np.concatenate([each.actions for each in episodes])
         states = np.concatenate([each.states for each in episodes])
         found = convention_of(actions) or convention_of(states)
-        return found or (convention_of(np.vstack([actions, states]), True) if self.joints.origin == "old" else None)
+        return found or (
+            convention_of(np.vstack([actions, states]), True) if self.joints.origin == "old" else None
+        )
 
     def doubt(self, episodes: list[Episode] | None = None) -> tuple[str, str] | None:
         """Why no arm may be driven by these values as they are, and the remedy."""

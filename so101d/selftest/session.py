@@ -140,7 +140,7 @@ class _Session:
         own = self._arm.follower if role == "follower" else self._arm.leader
         assert own
         memories = configured_arm(self._whole_rig, name).identify(bus)
-        check_identity(bus.port.path, name, memories, own, None)
+        check_identity(bus.port.path, name, memories, own, {})
         self._profile.arms[role] = inspect(bus, role, own, memories, self._dialogue)
         return memories
 

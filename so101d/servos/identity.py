@@ -1,6 +1,7 @@
 """Which arm is on a port, found out by reading alone."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from so101d.core.calibration import Calibration
 from so101d.core.conditions import describe_silence
@@ -57,7 +58,7 @@ def check_models(port: str, memories: list[bytes]) -> None:
             raise WrongArmError(f"{port}: {name} is model {model}, not an STS3215. Check the port.")
 
 
-def swapped_arms(port: str, role: str, other: str = "other arm") -> str:
+def swapped_arms(port: str, role: str, other: str) -> str:
     return (
         f"The arms are swapped: the {role}'s port {port} leads to the {other}. Exchange the two USB "
         "cables or the two `port` lines; /dev/serial/by-id/ names never swap."
@@ -65,15 +66,16 @@ def swapped_arms(port: str, role: str, other: str = "other arm") -> str:
 
 
 def check_identity(
-    port: str, role: str, memories: list[bytes], own: Calibration, other: Calibration | None
+    port: str, role: str, memories: list[bytes], own: Calibration, others: Mapping[str, Calibration]
 ) -> None:
-    """Both arms use the same IDs and model, so only the homing offsets tell them apart."""
+    """All arms use the same IDs and model, so only the homing offsets tell `role` from the `others`."""
     check_models(port, memories)
     offsets = {joint: offset for joint, offset in enumerate(stored_offsets(memories)) if memories[joint]}
     if offsets.items() <= set(enumerate(own.offsets)):
         return
-    if other and offsets.items() <= set(enumerate(other.offsets)):
-        raise WrongArmError(swapped_arms(port, role))
+    for name, other in others.items():
+        if offsets.items() <= set(enumerate(other.offsets)):
+            raise WrongArmError(swapped_arms(port, role, name))
     differences = [
         f"  {JOINTS[joint]}: the servo holds {stored}, the file says {own.offsets[joint]}"
         for joint, stored in offsets.items()

@@ -227,6 +227,15 @@ def test_version_1_of_the_journal_and_the_sidecar_still_opens(tmp_path):
     assert pq.read_table(rows_file(DATA / "v1", 0))["driver"].to_pylist() == ["leader"] * 2
 
 
+def test_a_journal_of_version_2_gives_a_pair(tmp_path):
+    (tmp_path / ".so101d").mkdir()
+    shutil.copy(DATA / "v2.journal", tmp_path / ".so101d/00000001.journal")
+    list(recover(tmp_path))
+    (episode,) = read_episodes(tmp_path)
+    assert episode.actions[:, ::6] == pytest.approx(np.tile([10, -5], (4, 1)), abs=0.1)
+    assert list(read_notes(tmp_path, 0).leader_calibration)[-1] == "right_gripper"
+
+
 def test_newer_versions_are_refused_and_left_alone(tmp_path):
     journal = write_journal(record(tmp_path, [0]), [1])
     journal.write_bytes(journal.read_bytes().replace(b"journal 1", b"journal 9"))

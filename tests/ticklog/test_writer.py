@@ -151,6 +151,14 @@ def test_version_1_opens_and_replays():
     assert (replay.same, replay.different) == (59, 0)
 
 
+def test_version_2_opens_and_replays():
+    path = VERSION_1.with_name("v2.mcap")
+    ticks, (run,), replay = records(path), records(path, stored.Run), replayed(path)
+    assert [rules.arm for rules in run.arms] == ["left", "right"]
+    assert len(ticks[-1].joints) == 12 and ticks[-1].findings[0].arm == "right"
+    assert (replay.same, replay.different) == (109, 0)
+
+
 def test_another_mcap_reader_finds_every_field_of_a_tick_in_its_schema(tmp_path):
     def check(value, schema):
         kinds = {"object": dict, "array": list, "string": str, "boolean": bool, "integer": int}
