@@ -8,15 +8,27 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from so101d.client import Client
+    from so101d.connection import connect
     from so101d.core.errors import Error
     from so101d.core.kinematics import end_effector
     from so101d.core.policy import Action, Decline, Observation, Spec
     from so101d.policies.loader import load_policy
 
-__all__ = ["Action", "Client", "Decline", "Error", "Observation", "Spec", "end_effector", "load_policy"]
+__all__ = [
+    "Action",
+    "Client",
+    "Decline",
+    "Error",
+    "Observation",
+    "Spec",
+    "connect",
+    "end_effector",
+    "load_policy",
+]
 
 _HOMES = {
     "Client": "client",
+    "connect": "connection",
     "Error": "core.errors",
     "end_effector": "core.kinematics",
     "load_policy": "policies.loader",

@@ -1,21 +1,23 @@
 """Private, but for `so101d.Client`: commanding and watching a running daemon from Python."""
 
 import dataclasses
+import random
 import select
 import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from so101d.core.errors import Error, InputError
 from so101d.core.requests import Request
 from so101d.ipc.calls import Subscription, call
-from so101d.ipc.commands import AnyPath, Commands
+from so101d.ipc.commands import MOTIONS, AnyPath, Commands
 from so101d.ipc.directory import owners
 
 if TYPE_CHECKING:
     from so101d.core.policy import Observation
+    from so101d.ipc.watcher import Watcher
 
 
 class Client(Commands):
@@ -29,6 +31,10 @@ class Client(Commands):
 
     def __init__(self, config: AnyPath | None = None) -> None:
         self._port = None
+        self._caller = random.SystemRandom().getrandbits(62) + 1
+        self._pinned: str | None = None
+        self._watcher: Watcher | None = None
+        self._closed = False
         if config is not None:
             from so101d.files.config import load_settings
 
@@ -39,6 +45,24 @@ class Client(Commands):
 
     def status(self) -> dict[str, Any]:
         return cast(dict[str, Any], call(self._address(), Request("status")))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """If `so101d.connect` started the daemon, its last client parks the arm, and waits for that."""
+        self._closed = True
+        if self._watcher:
+            self._watcher.close()
+            self._watcher = None
+
+    def observe(self) -> "Observation":
+        """The newest joint values and images. No tick is given twice, so a loop runs at the daemon's rate."""
+        watcher = self._watch()
+        return watcher.observe(after=watcher.seen_at)
 
     def observations(self) -> Iterator["Observation"]:
         """Each time the newest, at most one a tick, until the daemon ends. `time` starts at 0."""
@@ -55,10 +79,25 @@ class Client(Commands):
                         yield dataclasses.replace(seen, time=tick.time - first)
 
     def _send(self, command: str, options: dict[str, Any] | None = None) -> None:
-        request = Request(command, self._asked_at or time.monotonic(), options)
-        call(self._address(), request)
+        request = Request(command, self._asked_at or time.monotonic(), options, self._caller)
+        call(self._pin() if command in MOTIONS else self._address(), request)
+
+    def _watch(self) -> "Watcher":
+        from so101d.ipc.watcher import Watcher
+
+        self._watcher = self._watcher or Watcher(self._pin())
+        return self._watcher
+
+    def _pin(self) -> str:
+        """A new daemon knows of no stop, so a loop that keeps sending must not find its way to one."""
+        self._pinned = self._address()
+        return self._pinned
 
     def _address(self) -> str:
+        if self._closed:
+            raise Error("This client has been closed. Connect again.")
+        if self._pinned:
+            return self._pinned
         found = list(owners(self._port))
         if not found:
             where = f"has the arm on {self._port}" if self._port else "is running"

@@ -12,11 +12,13 @@ from so101d.cli import STARTED_AT
 from so101d.cli.options import JsonOption, SeedOption
 from so101d.cli.record import FLAGS, given, with_flags
 from so101d.core.errors import InputError
-from so101d.ipc.commands import ALIASES, COMMANDS, Commands
+from so101d.ipc import commands
+from so101d.ipc.commands import ALIASES, Commands
 
 app = typer.Typer()
 
 _WATCH_SECONDS = 0.5
+COMMANDS = {name: each for name, each in commands.COMMANDS.items() if name not in commands.MOTIONS}
 Word: Any = Literal[(*COMMANDS, *ALIASES)]
 DaemonOption = Annotated[
     Path | None,

@@ -11,12 +11,14 @@ from so101d.control.arms import Arms
 from so101d.control.controller import Controller, Feed
 from so101d.control.leader_feed import LeaderFeed
 from so101d.control.policy_feed import PolicyFeed
+from so101d.control.sent_feed import SentFeed
 from so101d.core.conditions import Condition, Finding
 from so101d.core.messages import Chunk, ControlLaunch, Forget, Stages, Tick, ToControl
 from so101d.core.modes import disconnect, obstacle_to
 from so101d.core.rules import rules_of
 from so101d.core.schedule import HANG_SECONDS
-from so101d.core.state import DRIVEN, ENERGISING, Command, Inputs, Mode, Source, Verb
+from so101d.core.sent import Sent
+from so101d.core.state import DRIVEN, ENERGISING, SENDERS, Command, Inputs, Mode, Source, Verb
 from so101d.ipc.channel import Channel
 from so101d.ipc.child import orphaned
 from so101d.ipc.realtime import lived_seconds
@@ -44,7 +46,8 @@ class Loop:
             for feed, end in launch.policies.items()
         }
         self._arms = Arms(config, rules, launch.grid, launch.dry_run, self.main.send)
-        feeds: dict[str, Feed] = {**self._policies}
+        self._sent = SentFeed(config.settings.rate_hz)
+        feeds: dict[str, Feed] = {**self._policies, **dict.fromkeys(SENDERS, self._sent)}
         if self._arms.leaders:
             feeds[Source.LEADER] = LeaderFeed(self._arms.leaders)
         states = [replace(disconnect(state), finishing=False) for state in launch.states]
@@ -135,6 +138,8 @@ class Loop:
             self._main_heard_at = time.monotonic()
             if isinstance(message, Forget):
                 self._policies[message.feed].forget(slot, message.absent)
+            elif isinstance(message, Sent):
+                self._sent.take(message, slot)
             elif isinstance(message, Command):
                 commands.append(message)
         abandoned = orphaned() or time.monotonic() - self._main_heard_at > _MAIN_SILENCE_SECONDS

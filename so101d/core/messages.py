@@ -8,6 +8,7 @@ from so101d.core.conditions import Finding
 from so101d.core.joints import Pose, Role
 from so101d.core.launch import Config
 from so101d.core.schedule import Grid
+from so101d.core.sent import Sent
 from so101d.core.state import NO_GOALS, Command, Goals, Inputs, Output, State
 
 Row = tuple[float, ...]
@@ -281,7 +282,7 @@ class Acted(Struct, frozen=True, tag=True):
     refusal: str | None
 
 
-ToControl = Command | Heartbeat | Forget
+ToControl = Command | Heartbeat | Forget | Sent
 FromControl = Tick | Privileges | WrongArm
 FromPolicy = Note | Loaded | Ready | Finished | Failed
 FromCamera = Note | Heartbeat

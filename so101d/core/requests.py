@@ -47,7 +47,7 @@ def next_seed(seed: int) -> int:
 
 
 class RecordingOrder(Struct, frozen=True):
-    """Records the policy that is loaded, or else the leader. `dataset` is an absolute path.
+    """Records the policy that is loaded, or else whatever drives. `dataset` is an absolute path.
 
     Without `episodes` it goes on until it is ended. Without `codec` it is the dataset's, or H.264.
     """
@@ -60,9 +60,38 @@ class RecordingOrder(Struct, frozen=True):
     codec: Literal["h264", "av1"] | None = None
     # Those of an existing dataset that does not state them.
     units: Units | None = None
+    # If nothing drives yet, it records a script and not the operator.
+    scripted: bool = False
 
     def __str__(self) -> str:
         return f"the recording to {self.dataset}"
+
+
+Duration = Annotated[float, Meta(gt=0, le=600)]
+
+
+class JointMove(Struct, frozen=True):
+    """`pose` is as the script gave it. Without `seconds`, a move goes at its usual speed."""
+
+    pose: Any
+    seconds: Duration | None = None
+
+
+class TipMove(Struct, frozen=True):
+    """The parts of an end-effector pose. One that is None stays as it is."""
+
+    x: float
+    y: float
+    z: float
+    pitch: float | None = None
+    roll: float | None = None
+    gripper: float | None = None
+    arm: str | None = None
+    seconds: Duration | None = None
+
+
+class Targets(Struct, frozen=True):
+    targets: Any
 
 
 def sentence(text: str) -> str:
@@ -76,3 +105,5 @@ class Request(Struct, frozen=True):
     asked_at: float = 0.0
     # A dict on the way, and then the struct that the command's rule names.
     options: Any = None
+    # A client's own random number, or 0 for a caller that cannot be told from others.
+    caller: int = 0

@@ -31,8 +31,13 @@ DRIVEN = (Mode.ENGAGING, Mode.ACTIVE)
 class Source(StrEnum):
     POLICY = auto()
     LEADER = auto()
+    SCRIPT = auto()
+    KEYBOARD = auto()
+    GAMEPAD = auto()
 
 
+# Their targets come from the main process, and expire.
+SENDERS = (Source.SCRIPT, Source.KEYBOARD, Source.GAMEPAD)
 # One policy can drive while others load.
 POLICY_FEEDS = ("policy A", "policy B", "policy C")
 

@@ -12,6 +12,7 @@ from so101d.core.supervisor.model import Finish, Start
 from so101d.daemon.control_socket import ControlSocket
 from so101d.daemon.daemon import Daemon
 from so101d.daemon.host import Host
+from so101d.daemon.script_lease import ScriptLease
 from so101d.daemon.systemd_notify import Notifier
 from so101d.daemon.web_host import Listener, WebHost
 from so101d.ipc.child import await_the_killed
@@ -29,6 +30,7 @@ def run_daemon(
     dry_run: bool = False,
     http: str | None = None,
     log_json: bool = False,
+    for_scripts: bool = False,
 ) -> None:
     """It ends when its `job` does, or `duration` after the arm engages. With no job it waits for commands."""
     listing = Listing(name, config.settings)
@@ -45,7 +47,7 @@ def run_daemon(
             "Two of the arms have the same homing offsets, so swapped ports would not be noticed. Give each "
             "arm its own calibration file."
         )
-    daemon.add(ControlSocket(daemon, listing))
+    daemon.add(ControlSocket(daemon, listing, daemon.add(ScriptLease(daemon)) if for_scripts else None))
     if manager := os.environ.get("NOTIFY_SOCKET"):
         daemon.add(Notifier(daemon, manager))
     wish = config.settings.tick_log

@@ -1,9 +1,10 @@
 """The daemon's side of its control socket. No caller, however slow, is ever waited for."""
 
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,10 +13,12 @@ from msgspec.structs import replace
 from so101d.core.errors import Error, InputError
 from so101d.core.messages import Tick
 from so101d.core.requests import Request
-from so101d.core.supervisor.model import Withdrawn
-from so101d.core.supervisor.plans import RULES
+from so101d.core.supervisor.model import ScriptSeen, Withdrawn
+from so101d.core.supervisor.plans import MOTIONS, RULES
 from so101d.daemon.daemon import Daemon
 from so101d.daemon.host import Host
+from so101d.daemon.script_host import ScriptHost
+from so101d.daemon.script_lease import ScriptLease
 from so101d.ipc.calls import MAX_CALL_BYTES, Answer
 from so101d.ipc.channel import Channel, socket_pair
 from so101d.ipc.directory import Listing
@@ -33,12 +36,14 @@ class _Caller:
     since: float
     unread: bytes | None = b""
     ticks: Channel[Tick] | None = None
-    command_id: int | None = None
+    # What must happen when it goes.
+    on_hang_up: Callable[[], None] | None = None
 
 
 class ControlSocket(Host):
-    def __init__(self, daemon: Daemon, listing: Listing) -> None:
-        self._daemon, self._listing = daemon, listing
+    def __init__(self, daemon: Daemon, listing: Listing, lease: ScriptLease | None = None) -> None:
+        self._daemon, self._listing, self._lease = daemon, listing, lease
+        self._scripts = daemon.add(ScriptHost(daemon))
         self._callers: list[_Caller] = []
         listing.socket.setblocking(False)
 
@@ -99,23 +104,40 @@ class ControlSocket(Host):
             return
         if request.command == "status":
             self._answer(caller, Answer({"pid": self._listing.owner.pid, **self._daemon.status()}))
+        elif request.command == "attach":
+            self._attach(caller, request.caller)
+        elif request.command == "detach":
+            self._answer(caller, Answer(self._lease.leave(request.caller) if self._lease else "stays"))
+        elif request.command in MOTIONS:
+            caller.on_hang_up = self._scripts.take(request, reply)
         elif request.command != "subscribe":
-            caller.command_id = self._daemon.ask(request, reply)
+            caller.on_hang_up = partial(self._daemon.report, Withdrawn(self._daemon.ask(request, reply)))
         elif sum(each.ticks is not None for each in self._callers) >= _MAX_SUBSCRIBERS:
             reply(Error(f"{_MAX_SUBSCRIBERS} programs are watching this daemon already. Close one."))
         else:
             self._subscribe(caller)
+
+    def _attach(self, caller: _Caller, script: int) -> None:
+        if self._daemon.supervision.finishing:
+            self._answer(caller, Answer(None, "The daemon is stopping. Connect again when it has ended."))
+            return
+        self._daemon.report(ScriptSeen())
+        if self._lease:
+            self._lease.attach(script)
+            caller.on_hang_up = partial(self._lease.lose, script)
+        self._answer(caller, Answer(), stays=True)
 
     def _subscribe(self, caller: _Caller) -> None:
         self._daemon.start_cameras()
         ours, theirs = socket_pair()
         caller.ticks = Channel(ours, Tick)
         with theirs:
-            self._answer(
-                caller, Answer(self._daemon.config), [theirs.fileno(), *self._daemon.context.rings.values()]
-            )
+            descriptors = [theirs.fileno(), *self._daemon.context.rings.values()]
+            self._answer(caller, Answer(self._daemon.config), descriptors, stays=True)
 
-    def _answer(self, caller: _Caller, answer: Answer, descriptors: Sequence[int] = ()) -> None:
+    def _answer(
+        self, caller: _Caller, answer: Answer, descriptors: Sequence[int] = (), stays: bool = False
+    ) -> None:
         # An answer is far smaller than the socket's buffer, which is empty.
         with suppress(OSError):
             line = msgspec.json.encode(answer) + b"\n"
@@ -123,7 +145,7 @@ class ControlSocket(Host):
                 socket.send_fds(caller.connection, [line], descriptors)
             else:
                 caller.connection.send(line)
-        if caller.ticks is None:
+        if not stays:
             self._hang_up(caller)
 
     def _hang_up(self, caller: _Caller) -> None:
@@ -132,5 +154,5 @@ class ControlSocket(Host):
             caller.connection.close()
             if caller.ticks:
                 caller.ticks.close()
-            if caller.command_id:
-                self._daemon.report(Withdrawn(caller.command_id))
+            if caller.on_hang_up:
+                caller.on_hang_up()

@@ -51,7 +51,7 @@ class Keys:
         asked_at, self._empty_at = self._empty_at, time.monotonic()
         for key in self._read() if self.is_open and select.select([self], [], [], 0)[0] else ():
             if command := _COMMANDS.get(key):
-                hands_back = command == "takeover" and s.job.source == Source.LEADER
+                hands_back = command == "takeover" and s.job.source not in (None, Source.POLICY)
                 yield Request("handback" if hands_back else command, asked_at)
             elif s.job.recording and (command := _WHILE_RECORDING.get(key)):
                 before, self._pressed[command] = self._pressed.get(command, -math.inf), now

@@ -14,7 +14,7 @@ from so101d.core.messages import Tick
 from so101d.core.requests import Request
 from so101d.ipc.channel import Channel
 
-MAX_CALL_BYTES = 32 * 1024
+MAX_CALL_BYTES = 256 * 1024
 _MAX_DESCRIPTORS = 32
 _PROMPT_SECONDS = 10.0
 
@@ -25,11 +25,19 @@ class Answer(msgspec.Struct):
     exit_status: int = 1
 
 
-def call(address: str, request: Request) -> Any:
-    """Waits until the request has taken effect, which for a policy includes loading it."""
-    connection, result, _ = _exchange(address, request)
+def call(address: str, request: Request, connection: socket.socket | None = None) -> Any:
+    """Waits until the request has taken effect, which for a policy includes loading it.
+
+    Another thread can withdraw the request by shutting down `connection`, which is a new socket.
+    """
+    connection, result, _ = _exchange(address, request, connection)
     connection.close()
     return result
+
+
+def attach(address: str, caller: int) -> socket.socket:
+    """Tells the daemon of a script, for as long as this is open. It becomes readable at the daemon's end."""
+    return _exchange(address, Request("attach", caller=caller))[0]
 
 
 class Subscription:
@@ -52,8 +60,10 @@ class Subscription:
             os.close(ring)
 
 
-def _exchange(address: str, request: Request) -> tuple[socket.socket, Any, Sequence[int]]:
-    connection = socket.socket(socket.AF_UNIX)
+def _exchange(
+    address: str, request: Request, connection: socket.socket | None = None
+) -> tuple[socket.socket, Any, Sequence[int]]:
+    connection = connection or socket.socket(socket.AF_UNIX)
     try:
         answer, descriptors = _converse(connection, address, request)
         if answer.error is not None:

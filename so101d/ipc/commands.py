@@ -8,7 +8,9 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
+from so101d.core.errors import InputError
 from so101d.core.joints import Units
+from so101d.core.poses import number, plain
 
 AnyPath = str | os.PathLike[str]
 
@@ -57,6 +59,11 @@ class Commands:
         dry_run: bool = False,
     ) -> None:
         """Run a policy."""
+        if not isinstance(spec, str | os.PathLike):
+            raise InputError(
+                f"A policy runs in a process of its own, so it cannot be a {type(spec).__name__}. Put it in "
+                'a file and give "file.py:name", or call it yourself: arm.send(policy(arm.observe())).'
+            )
         fields = {"spec": os.fspath(spec), "task": task, "speed": speed, "dry_run": dry_run}
         seeded = {} if seed is None else {"seed": seed}
         self._send("policy", {**fields, **seeded, "folder": str(Path.cwd())})
@@ -91,7 +98,7 @@ class Commands:
         codec: Literal["h264", "av1"] | None = None,
         units: Units | None = None,
     ) -> None:
-        """Record the policy's trials if one is loaded, or else the leader."""
+        """Record the policy's trials if one is loaded, or else the script or the leader."""
         fields = {"dataset": self._folder(dataset), "task": task, "codec": codec, "units": units}
         timers = {"episodes": episodes, "episode_seconds": episode_seconds, "reset_seconds": reset_seconds}
         self._send("record", fields | timers)
@@ -116,8 +123,45 @@ class Commands:
         """End the recording, and keep the episode under way."""
         self._send("end")
 
+    def script(self) -> None:
+        """Follow what scripts send."""
+        self._send("script")
+
+    def move_to(self, pose: object, *, seconds: float | None = None) -> None:
+        """Move smoothly to all the joints' values, or to a dict of some, and return on arrival."""
+        self._send("move_to", {"pose": plain(pose), **_numbers(seconds=seconds)})
+
+    def move_tip(
+        self,
+        x: float,
+        y: float,
+        z: float,
+        *,
+        pitch: float | None = None,
+        roll: float | None = None,
+        gripper: float | None = None,
+        arm: str | None = None,
+        seconds: float | None = None,
+    ) -> None:
+        """Move the tip in a straight line, and return on arrival.
+
+        The values are those of `so101d.end_effector`: millimetres, degrees, and the gripper in percent.
+        """
+        given = _numbers(x=x, y=y, z=z, pitch=pitch, roll=roll, gripper=gripper, seconds=seconds)
+        self._send("move_tip", {**given, "arm": arm})
+
+    def send(self, targets: object) -> None:
+        """Give the next tick's pose, or a chunk with a pose for each tick. It returns at once."""
+        self._send("send", {"targets": plain(targets)})
+
+
+def _numbers(**given: object) -> dict[str, float]:
+    return {name: number(plain(value), name) for name, value in given.items() if value is not None}
+
 
 ALIASES = {"stop": "hold"}
+# For scripts and HTTP only: `ctl` does not have them.
+MOTIONS = ("move_to", "move_tip", "send")
 # Each command's parameters, by name.
 COMMANDS = {
     name: dict(list(inspect.signature(method).parameters.items())[1:])

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from so101d.core.joints import JOINTS
-from so101d.core.policy import Action, Image, Observation, Spec, Traits
+from so101d.core.policy import Action, Image, NamedTargets, Observation, Spec, Traits
 from so101d.kinds.policy_file import MAX_TICKS, Fitted, Recipe
 
 # The policy's process imports this too, and must not load pyarrow.
@@ -57,7 +57,7 @@ class FittedPolicy(Traits):
         if "bounds" in fitted.arrays:
             self.demonstrated = fitted.array("bounds", 2, len(JOINTS))
 
-    def __call__(self, observation: Observation) -> ArrayLike | Action:
+    def __call__(self, observation: Observation) -> ArrayLike | NamedTargets | Action:
         raise NotImplementedError
 
     @classmethod

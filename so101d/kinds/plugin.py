@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from so101d.core.errors import Error, InputError
-from so101d.core.policy import Action, Observation, Policy
+from so101d.core.policy import Action, NamedTargets, Observation, Policy
 from so101d.kinds.base import Episodes, FittedPolicy, Footage, Options, action_bounds
 from so101d.kinds.policy_file import Array, Fitted
 
@@ -58,7 +58,7 @@ def plugin_kind(name: str, wanted: str | None) -> type[FittedPolicy]:
                     raise TypeError("`load` must return a callable with no `spec`, which the file gives")
             self.reset = getattr(self._policy, "reset", lambda rng: None)
 
-        def __call__(self, observation: Observation) -> ArrayLike | Action:
+        def __call__(self, observation: Observation) -> ArrayLike | NamedTargets | Action:
             return self._policy(observation)
 
         @classmethod

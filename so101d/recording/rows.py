@@ -61,7 +61,7 @@ class Rows:
             state=tuple(seen.state.tolist()),
             action=self._calibration.to_values(goals, self._units),
             time_s=tick.time - self._origin,
-            driver="leader" if state.source == Source.LEADER else self._other_driver,
+            driver=self._other_driver if state.source == Source.POLICY else str(state.source),
             requested=self._calibration.to_values(target, self._units) if target else None,
             after_pause=after_pause,
             clamps=tuple(

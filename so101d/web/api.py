@@ -2,11 +2,13 @@
 
 import asyncio
 import math
+import socket
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
 import msgspec
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -21,7 +23,7 @@ from so101d.core import requests
 from so101d.core.addresses import shown_spec
 from so101d.core.errors import Error, InputError
 from so101d.ipc.calls import Subscription, call
-from so101d.ipc.commands import ALIASES, COMMANDS
+from so101d.ipc.commands import ALIASES, COMMANDS, MOTIONS
 from so101d.web.choices import NotAllowedError, request_for
 from so101d.web.connections import Arrivals
 from so101d.web.guard import MAX_BODY_BYTES, TOO_LARGE, refusal
@@ -51,6 +53,7 @@ class Api:
             *_page(),
             _view("/api/v1/status", Shared(lambda: msgspec.json.encode(self._status()), _INTERVAL)),
             _view("/api/v1/rig", Shared(lambda: msgspec.json.encode(describe_rig(feed.config)), _INTERVAL)),
+            _view("/api/v1/observation", Shared(self._observation)),
             _view("/metrics", Shared(self._metrics.text, _INTERVAL), CONTENT_TYPE_PLAIN_0_0_4),
             Route("/api/v1/commands/{name}", self._command, methods=["POST"]),
             Route("/api/v1/cameras/{name}", self._picture),
@@ -73,6 +76,17 @@ class Api:
             )
         return status
 
+    def _observation(self) -> bytes:
+        status = self._status()
+        state = [joint["position"] for joint in status["joints"].values()]
+        if None in state:
+            raise Error("The arm's position is not known. Check its cable and power.")
+        images = {
+            name: f"/api/v1/cameras/{quote(name)}" for name, each in status["cameras"].items() if each["live"]
+        }
+        facts = {"joints": list(status["joints"]), "units": status["units"], "stamp": status["stamp"]}
+        return msgspec.json.encode({"state": state, "images": images, **facts})
+
     def _state(self) -> str:
         return msgspec.json.encode({"status": self._status(), "recent": self._recent.describe()}).decode()
 
@@ -94,7 +108,14 @@ class Api:
             raise HTTPException(429, f"{MAX_COMMANDS} commands are under way. Wait for them, or send `hold`.")
         self._commands += 1
         try:
-            await asyncio.wrap_future(self._callers.submit(call, self._daemon, wanted))
+            with socket.socket(socket.AF_UNIX) as connection:
+                done = asyncio.wrap_future(self._callers.submit(call, self._daemon, wanted, connection))
+                # A move ends when its caller has gone.
+                while name in MOTIONS and not (await asyncio.wait([done], timeout=_INTERVAL))[0]:
+                    if await request.is_disconnected():
+                        with suppress(OSError):
+                            connection.shutdown(socket.SHUT_RDWR)
+                await done
         finally:
             self._commands -= 1
 

@@ -5,12 +5,13 @@ import pytest
 from so101d import Client
 from so101d.cli import ctl
 from so101d.core.requests import PolicyChoice
-from so101d.ipc.commands import COMMANDS
+from so101d.ipc.commands import COMMANDS, MOTIONS
 
 
 def test_ctl_the_client_and_the_api_know_the_same_commands():
-    methods = {name for name in dir(Client) if not name.startswith("_")} - {"status", "observations"}
-    assert set(get_args(ctl.Word)) - {"stop"} == methods == set(COMMANDS)
+    methods = {name for name in dir(Client) if not name.startswith("_")}
+    assert methods - {"status", "observations", "observe", "close"} == set(COMMANDS)
+    assert set(get_args(ctl.Word)) - {"stop"} == set(COMMANDS) - set(MOTIONS)
 
 
 @pytest.mark.parametrize("command", [["record"], ["run", "--policy", "hold", "--record"], ["ctl", "record"]])

@@ -43,7 +43,7 @@ def describe(s: Supervision) -> Activity:
     return Activity(
         activity=headline(s),
         driver=("replay" if replays else s.arm.source) if driven else None,
-        taken_over=bool(policy) and s.job.source == Source.LEADER,
+        taken_over=s.job.taken_over,
         dry_run=s.dry_run or bool(policy and policy.choice.dry_run and s.job.source == Source.POLICY),
         waiting_for=_order_awaits(s) or _job_awaits(s),
         moves_in_s=countdown(s),
@@ -81,7 +81,7 @@ def _driving(s: Supervision, for_log: bool) -> str:
     job, conditions = s.job, [each.condition for each in s.arm.findings]
     if not for_log and _lacks_target(s):
         return f"The arm holds, and waits for a target from {_name(job)}."
-    if job.policy and job.source == Source.LEADER:
+    if job.policy and job.taken_over:
         deed = f"has taken over from {job.policy.choice}"
     else:
         deed = "goes to its start pose" if s.arm.approach else "drives"
@@ -141,7 +141,7 @@ def _name(job: Job) -> str:
 
 
 def _resumption(s: Supervision) -> str | None:
-    if s.job.source is None or s.finishing:
+    if (s.job.source is None and not s.has_script) or s.finishing:
         return None
     job = plan(s, Order(s.last_id + 1, Request("resume", 0)))
     if job.source != Source.POLICY:
@@ -167,5 +167,4 @@ def _job_awaits(s: Supervision) -> str | None:
         return None
     if any(each.condition == Condition.CAMERA_LOST for each in s.arm.findings):
         return "a camera, to begin the episode"
-    taken_over = s.job.policy and s.job.source == Source.LEADER and s.progress.rests
-    return "a hand-back, to begin the next trial" if taken_over else None
+    return "a hand-back, to begin the next trial" if s.job.taken_over and s.progress.rests else None

@@ -43,6 +43,10 @@ class Job(Struct, frozen=True):
     recording: RecordingPart | None = None
     afresh: bool = False
 
+    @property
+    def taken_over(self) -> bool:
+        return self.policy is not None and self.source != Source.POLICY
+
 
 class Order(Struct, frozen=True):
     """A request that has not taken effect yet. Its `part` is started for it, and is not in the job yet."""
@@ -70,6 +74,10 @@ class Supervision(Struct):
     has_rest_pose: bool
     rate_hz: float = 30
     dry_run: bool = False
+    # Whom `teleop`, `record` and a take-over follow.
+    operator: Source = Source.LEADER
+    # A script has shown itself, so there is always something to resume.
+    has_script: bool = False
     job: Job = Job()
     orders: tuple[Order, ...] = ()
     last_id: int = FIRST
@@ -86,6 +94,9 @@ class Supervision(Struct):
     faulted_at: float = float("-inf")
     # Why the arm is not driven. None from the moment that it is told to move.
     stop: Stop | None = None
+    # The caller that last told the arm to move, and those that have stopped it since. A fault counts as 0.
+    starter: int = 0
+    stoppers: frozenset[int] = frozenset()
     # The operator's hold is in force, so the daemon starts no motion by itself.
     held: bool = False
     # When the timer for the next trial was set.
@@ -161,6 +172,10 @@ class Readiness(Struct, frozen=True):
     unready: str | None
 
 
+class ScriptSeen(Struct, frozen=True):
+    pass
+
+
 class ControlLost(Struct, frozen=True):
     cause: str
 
@@ -194,7 +209,7 @@ class PartEnded(Struct, frozen=True):
 
 Event = (
     Start | Request | Withdrawn | Finish | Tick | Readiness | ControlLost | PolicyReady | PartEnded
-    | Progress | RecorderLost | EpisodeEnded | Acted | SavingFailed
+    | Progress | RecorderLost | EpisodeEnded | Acted | SavingFailed | ScriptSeen
 )  # fmt: skip
 
 

@@ -18,7 +18,7 @@ from so101d.core.supervisor.model import (
     Stop,
     Supervision,
 )
-from so101d.core.supervisor.plans import RULES, awaited, feed_of, hindrance, part_for, plan, verb_of
+from so101d.core.supervisor.plans import MOTIONS, RULES, awaited, feed_of, hindrance, part_for, plan, verb_of
 
 # How long a command waits for what is in its way to go, as at power-up.
 _PATIENCE_SECONDS = 2.0
@@ -122,6 +122,8 @@ class Orders:
             self.effects.append(Act(order.id, order.request.command))
         elif s.tick is None:
             return
+        elif order.request.command in MOTIONS and s.driven and job == s.job and not self.in_flight():
+            self.settle(order, None)
         elif cause := hindrance(s, verb, job):
             since = order.hindered_since or s.tick.time
             if s.tick.time - since > _PATIENCE_SECONDS:
@@ -154,10 +156,11 @@ class Orders:
         """The one place in which a command changes the job. A recording that is starting takes any source."""
         s = self.s
         self.settle(order, None)
-        if order.request.command not in ("resume", "record"):
+        if order.request.command not in ("resume", "record", *MOTIONS):
             earlier = [each for each in s.orders if each.id < order.id and verb_of(each) == Verb.DRIVE]
             self.cancel(lambda each: each in earlier and not isinstance(each.part, RecordingPart))
         s.job, s.stop, s.held, s.timer_at, s.ended = job, None, False, None, None
+        s.starter, s.stoppers = order.request.caller, frozenset()
 
     def _stop(self, order: Order, verb: Verb) -> None:
         """Every hold is still to be confirmed, and the recorder answers for what it was told."""
@@ -168,6 +171,8 @@ class Orders:
             elif earlier.id < order.id and verb_of(earlier) not in (None, Verb.HOLD):
                 self.settle(earlier, Error(_OVERTAKEN), undone=True)
         s.stopped_at, s.timer_at, s.held = self.now, None, verb == Verb.HOLD
+        # Two are enough to tell that it was not one script alone.
+        s.stoppers = s.stoppers | {order.request.caller} if len(s.stoppers) < 2 else s.stoppers
         # A hold does not hide the fault that had stopped the arm already.
         if not (s.held and s.stop and s.stop.cause not in ("reset", "park", "finish")):
             s.stop = Stop(order.request.command, _STOPS[verb])

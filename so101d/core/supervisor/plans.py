@@ -9,7 +9,7 @@ from so101d.core.conditions import Condition, Severity
 from so101d.core.errors import Error, InputError
 from so101d.core.messages import Progress
 from so101d.core.modes import obstacle_to
-from so101d.core.requests import PolicyChoice, RecordingOrder
+from so101d.core.requests import JointMove, PolicyChoice, RecordingOrder, Targets, TipMove
 from so101d.core.state import ENERGISING, POLICY_FEEDS, Mode, Source, Verb
 from so101d.core.supervisor.model import Job, Order, Part, PolicyPart, RecordingPart, Supervision
 
@@ -29,6 +29,8 @@ def _park(s: Supervision, order: Order) -> Job:
 
 
 def _resume(s: Supervision, order: Order) -> Job:
+    if s.job.source is None and s.has_script:
+        return Job(Source.SCRIPT)
     if s.job.source is None:
         raise Error("There is nothing to resume. Start teleoperation, a policy or a replay first.")
     # An arm that has lost torque is no longer where the policy left it. A replay has its own place.
@@ -37,20 +39,46 @@ def _resume(s: Supervision, order: Order) -> Job:
 
 
 def _teleop(s: Supervision, order: Order) -> Job:
-    _require_leader(s)
+    _require_leader(s, s.operator)
     _require_no_recording(s, order)
-    return Job(Source.LEADER)
+    return Job(s.operator)
+
+
+def _script(s: Supervision, order: Order) -> Job:
+    if s.dry_run:
+        raise InputError("A dry run sends no goals, so a script cannot move the arm. Use `so101d serve`.")
+    if s.job.source == Source.SCRIPT:
+        return s.job
+    _require_no_recording(s, order)
+    return Job(Source.SCRIPT)
+
+
+def _motion(s: Supervision, order: Order) -> Job:
+    """These come in loops, so they never undo a stop, nor take the arm from what another caller started."""
+    stop = s.stop or s.arm.fault
+    if stop and (s.stoppers or s.arm.fault or s.job.source == Source.SCRIPT):
+        own = s.job.source in (None, Source.SCRIPT)
+        remedy = "Resume first" if own else "Give it to scripts first, with `so101d ctl script`"
+        raise Error(f"The arm is stopped. {stop.message} {remedy}.")
+    if (
+        s.job.source != Source.SCRIPT
+        and (stop or s.job.source)
+        and not 0 != order.request.caller == s.starter
+    ):
+        cause = stop.message if stop else f"The {s.job.source} has the arm."
+        raise Error(f"{cause} Give the arm to scripts first, with `so101d ctl script`.")
+    return _script(s, order)
 
 
 def _takeover(s: Supervision, order: Order) -> Job:
-    _require_leader(s)
+    _require_leader(s, s.operator)
     _require_policy(s)
-    return replace(s.job, source=Source.LEADER)
+    return replace(s.job, source=s.operator)
 
 
 def _handback(s: Supervision, order: Order) -> Job:
     _require_policy(s)
-    if s.job.source != Source.LEADER:
+    if not s.job.taken_over:
         raise Error("Nobody has taken over. To go on with the policy, resume.")
     return replace(s.job, source=Source.POLICY)
 
@@ -73,15 +101,15 @@ def _record(s: Supervision, order: Order) -> Job:
         raise Error(f"It is not clear yet what will drive: {s.loading.choice} is loading. Wait for it.")
     if policy and policy.episode is not None and not s.driven:
         raise Error(f"Recording would resume {policy}, which was stopped. Resume it first, or teleoperate.")
-    if policy is None:
-        _require_leader(s)
     recording = order.part if isinstance(order.part, RecordingPart) else None
+    source = s.job.source or (Source.SCRIPT if recording and recording.order.scripted else s.operator)
+    _require_leader(s, source)
     if recording and recording.policy != policy:
         raise Error(
             f"Nothing was recorded: {recording.policy or 'the leader'} no longer drives. Start it again."
         )
     afresh = s.job.afresh or not s.driven
-    return replace(s.job, source=s.job.source or Source.LEADER, recording=recording, afresh=afresh)
+    return replace(s.job, source=source, recording=recording, afresh=afresh)
 
 
 def _end(s: Supervision, order: Order) -> Job:
@@ -126,7 +154,13 @@ RULES = {
     "success": Rule(None, _in_episode),
     "failure": Rule(None, _in_episode),
     "end": Rule(None, _end),
+    "script": Rule(Verb.DRIVE, _script),
+    "move_to": Rule(Verb.DRIVE, _motion, JointMove),
+    "move_tip": Rule(Verb.DRIVE, _motion, TipMove),
+    "send": Rule(Verb.DRIVE, _motion, Targets),
 }
+# The supervisor only lets the script drive. Its host then makes the motion.
+MOTIONS = tuple(name for name, rule in RULES.items() if rule.plan is _motion)
 
 
 def verb_of(order: Order) -> Verb | None:
@@ -195,8 +229,8 @@ def _free_feed(s: Supervision) -> str:
     raise Error("Other policies are still loading. Wait for them, or cancel them with `hold`.")
 
 
-def _require_leader(s: Supervision) -> None:
-    if not s.has_leader:
+def _require_leader(s: Supervision, source: Source) -> None:
+    if source == Source.LEADER and not s.has_leader:
         raise InputError("The configuration has no `leader`. Add its `port` and `calibration`.")
 
 

@@ -57,6 +57,8 @@ class _Turn(Orders):
                     self._finish(event.verb)
             case m.Readiness():
                 s.unready = event.unready
+            case m.ScriptSeen():
+                s.has_script = True
             case m.ControlLost():
                 if s.arm.mode != Mode.DISCONNECTED:
                     self._interrupt(Stop("control_replaced", f"{event.cause}, and was replaced."), hold=False)
@@ -159,7 +161,7 @@ class _Turn(Orders):
                 s.stop = s.ended
                 if s.arm.mode in DRIVEN and not self.in_flight():
                     self.hold()
-            s.job = Job(Source.LEADER if s.job.source == Source.LEADER else None)
+            s.job = Job(s.job.source if s.job.taken_over else None)
         else:
             self.cancel(lambda order: order.origin != "caller" and verb_of(order) == Verb.DRIVE)
             if s.job.source == Source.POLICY and (error or (s.stop and s.stop.cause == "reset")):
@@ -178,7 +180,8 @@ class _Turn(Orders):
     def _interrupt(self, stop: Stop, hold: bool = True) -> None:
         """A stop that nobody asked for. Without `hold`, the control process has stopped the arm itself."""
         s = self.s
-        s.faulted_at, s.timer_at, s.stop = self.now, None, stop
+        s.faulted_at, s.timer_at, s.stop, s.starter = self.now, None, stop, 0
+        s.stoppers = s.stoppers if stop == s.ended else s.stoppers | {0}
         # Driving now would clear a cause that the operator has not seen.
         for order in [order for order in s.orders if verb_of(order) in ENERGISING]:
             self.fail(order, Error(f"The arm was stopped meanwhile: {stop.message}"), undone=not hold)

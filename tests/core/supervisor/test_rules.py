@@ -9,16 +9,20 @@ from so101d.core.errors import Error
 from so101d.core.messages import Acted
 from so101d.core.state import DRIVEN, Mode, Verb
 from so101d.core.supervisor import model as m
-from so101d.core.supervisor.plans import RULES
-from so101d.ipc.commands import COMMANDS
+from so101d.core.supervisor.plans import MOTIONS, RULES
+from so101d.ipc import commands
 from tests.core.supervisor.virtual_daemon import PERIOD, VirtualDaemon
 
 MOVING = [name for name, each in RULES.items() if each.verb in (Verb.DRIVE, Verb.PARK)]
 OPENINGS = [[], ["teleop"], ["policy"], ["replay"], ["teleop", "record"], *[["policy", "record"]] * 3]
+OPENINGS += [["send"], ["move_to", "record"]]
+# Whatever a script sends in a loop, a stop stays.
+LIFTING = set(MOVING) - set(MOTIONS)
+SCRIPT = 7
 
 
 def test_every_command_has_a_rule():
-    assert list(COMMANDS) == list(RULES)
+    assert (list(commands.COMMANDS), commands.MOTIONS) == (list(RULES), MOTIONS)
 
 
 class Commanding(RuleBasedStateMachine):
@@ -29,7 +33,7 @@ class Commanding(RuleBasedStateMachine):
         # By id: what was asked and when. Also the last hold, and the commands that are still on their way.
         self.asked, self.hold, self.delayed = {}, None, []
 
-    def _ask(self, command, asked_at):
+    def _ask(self, command, asked_at, caller=0):
         daemon = self.daemon
         before, accepted = daemon.s, command in daemon.status.accepts
         waiting = [
@@ -37,7 +41,7 @@ class Commanding(RuleBasedStateMachine):
             for order in before.orders
             if RULES[order.request.command].verb not in (None, Verb.HOLD, Verb.RELEASE)
         ]
-        asked = daemon.ask(command, asked_at=asked_at)
+        asked = daemon.ask(command, asked_at=asked_at, caller=caller)
         self.asked[asked] = command, asked_at
         if refusal := daemon.replies.get(asked):
             assert replace(daemon.s, last_id=before.last_id) == before
@@ -52,6 +56,11 @@ class Commanding(RuleBasedStateMachine):
     @rule(command=st.sampled_from([*RULES, "hold", "hold", "resume"]))
     def ask(self, command):
         self._ask(command, self.daemon.now)
+
+    @rule(command=st.sampled_from([*MOTIONS, "send", "policy", "hold", "resume"]))
+    def script(self, command):
+        self.daemon.report(m.ScriptSeen())
+        self._ask(command, self.daemon.now, SCRIPT)
 
     @rule(command=st.sampled_from(MOVING))
     def send_slowly(self, command):
@@ -133,7 +142,7 @@ class Commanding(RuleBasedStateMachine):
     def nothing_moves_after_a_confirmed_stop(self):
         if self.hold and self.daemon.replies.get(self.hold[0], True) is None:
             later = [command for command, asked_at in self.asked.values() if asked_at > self.hold[1]]
-            assert self.daemon.mode not in (*DRIVEN, Mode.PARKING) or set(later) & set(MOVING)
+            assert self.daemon.mode not in (*DRIVEN, Mode.PARKING) or set(later) & LIFTING
 
     @invariant()
     def a_failed_command_leaves_no_process(self):
@@ -159,8 +168,8 @@ class Commanding(RuleBasedStateMachine):
             job, tick = daemon.s.job, daemon.s.tick
             if daemon.mode in DRIVEN:
                 assert daemon.s.stop is None
-                assert tick.feed == (job.policy.feed if job.source == "policy" else "leader")
+                assert tick.feed == (job.policy.feed if job.source == "policy" else job.source)
 
 
 TestCommanding = Commanding.TestCase
-TestCommanding.settings = settings(max_examples=60, stateful_step_count=30)
+TestCommanding.settings = settings(max_examples=80, stateful_step_count=30)

@@ -8,7 +8,7 @@ from so101d.core.conditions import Condition, Finding
 from so101d.core.messages import Act, Progress, Stages, Tick
 from so101d.core.modes import disconnect
 from so101d.core.requests import PolicyChoice, RecordingOrder, Request
-from so101d.core.state import POLICY_FEEDS, Command, Inputs, State
+from so101d.core.state import POLICY_FEEDS, SENDERS, Command, Inputs, State
 from so101d.core.supervisor import model as m
 from so101d.core.supervisor.activity import describe
 from so101d.core.supervisor.transitions import supervise
@@ -43,7 +43,7 @@ class Waving:
 class VirtualDaemon:
     def __init__(self, job=None):
         self.arm = DirectArm(Chain(arms.assemble(arms.FOLLOWER, "follower")))
-        self.feeds = {name: Waving() for name in ("leader", *POLICY_FEEDS)}
+        self.feeds = {name: Waving() for name in ("leader", *SENDERS, *POLICY_FEEDS)}
         self.controller = Controller([rules_for()], self.feeds, [State()])
         self.s = m.Supervision(has_leader=True, has_rest_pose=False)
         self.commands, self.ticks, self.acts, self.running = [], [], [], []
@@ -83,10 +83,12 @@ class VirtualDaemon:
                     self.running.remove(effect.part)
         return effects
 
-    def ask(self, command, options=None, asked_at=None):
+    def ask(self, command, options=None, asked_at=None, caller=0):
         """Gives the command's id."""
         asked = self.s.last_id + 1
-        self.effects = self.report(Request(command, asked_at or self.now, options or OPTIONS.get(command)))
+        self.effects = self.report(
+            Request(command, asked_at or self.now, options or OPTIONS.get(command), caller)
+        )
         return asked
 
     def do(self, command, options=None):
