@@ -10,12 +10,14 @@ import numpy as np
 
 from so101d.core import coordinator
 from so101d.core.launch import ArmConfig, Config
+from so101d.core.policy import Decline, Observation
 from so101d.core.rules import rules_of
 from so101d.core.settings import Settings
 from so101d.core.state import Command, Inputs, Mode, Source, State, Verb
 from so101d.sim import arms
+from so101d.sim.physics.expert import Expert
 from so101d.sim.physics.physical_chain import PhysicalChain
-from so101d.sim.physics.world import World
+from so101d.sim.physics.world import Judge, World
 from so101d.sim.script import REST
 from so101d.sim.wire import DirectArm
 
@@ -36,12 +38,12 @@ def config_for(workspace, bases=(), rest=REST, **keys):
 
 
 class Scene:
-    """One arm in free air: nothing but the guard stops it."""
+    """One arm. In free air, nothing but the guard stops it."""
 
-    def __init__(self):
+    def __init__(self, free_air=True):
         self.world = World()
         model = self.world.model
-        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT) * free_air
         self.hand, self.arm = (
             np.flatnonzero(np.isin(model.geom_bodyid, [model.body(name).id for name in names]))
             for names in (("hand", "jaw"), ("upper_arm", "forearm", "wrist", "hand", "jaw"))
@@ -129,11 +131,31 @@ def wild_targets(seed, ticks, rate_hz=30):
     return itertools.islice(itertools.chain.from_iterable(iter(stretch, None)), ticks)
 
 
-def depth_below(floor, seed, scene, seconds=5, build=arms.TWELVE_VOLT, rate_hz=30):
+def depth_below(floor, seed, scene, build=arms.TWELVE_VOLT, rate_hz=30, guarded=True, seconds=5):
     """Of the lowest corner of the arm, in one wild sequence. It is negative if the arm stayed above."""
-    rig = GuardedRig(config_for({"floor_mm": floor}, rate_hz=rate_hz), [scene], build)
+    rig = GuardedRig(config_for({"floor_mm": floor} if guarded else None, rate_hz=rate_hz), [scene], build)
     rig.run(1)
     assert rig.mode == Mode.ACTIVE
     for rig.target in wild_targets(seed, round(seconds * rate_hz), rate_hz):
         rig.tick()
     return floor - rig.lowest
+
+
+def expert_succeeds(workspace, seed, scene, seconds=15):
+    """`scene` has its table."""
+    rig, rng = GuardedRig(config_for(workspace), [scene], start=REST), np.random.default_rng(seed)
+    scene.world.lay_brick(rng)
+    expert, judge = Expert(scene.world), Judge(scene.world)
+    expert.reset(rng)
+    rig.run(1)
+    for _ in range(30 * seconds):
+        state = np.array(arms.FOLLOWER.to_values(rig.states[0].positions, "degrees"))
+        try:
+            rig.target = expert(Observation(state, time=rig.arms[0].now)).tolist()
+        except Decline:
+            return False
+        rig.tick()
+        judge.watch()
+        if judge.succeeded:
+            return True
+    return False

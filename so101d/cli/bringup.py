@@ -1,4 +1,4 @@
-"""`so101d init`, `doctor`, `setup-motors`, `calibrate` and `selftest`."""
+"""`so101d init`, `doctor`, `setup-motors`, `calibrate`, `workspace` and `selftest`."""
 
 import shlex
 from pathlib import Path
@@ -140,6 +140,32 @@ def calibrate(config: ConfigOption, arm: ArmOption = "follower", joint: JointOpt
     chosen = configured_arm(load_settings(config), arm)
     print_calibration(calibrate_by_hand(config, chosen, joint))
     print(f"The {arm}'s calibration is in its servos and in {chosen.file}.")
+
+
+@app.command()
+def workspace(
+    config: ConfigOption,
+    side: Annotated[
+        Literal["left", "right"] | None,
+        typer.Option(case_sensitive=False, help="Only this arm of a pair. Default: one after the other."),
+    ] = None,
+) -> None:
+    """Find the table from six touches with the limp follower, and keep the arm above it from now on.
+
+    It writes `workspace` into the configuration, and writes to no servo.
+
+    Example: so101d workspace -c so101d.yaml
+    """
+    from so101d.bringup.table_touches import find_table
+
+    for name, (table, worst, uncorrected) in find_table(config, side).items():
+        offsets = ", ".join(
+            f"{joint} {each:+.1f}" for joint, each in zip(JOINTS[1:4], table.offsets_deg, strict=True)
+        )
+        print(f"The floor{name and f' of the {name} arm'} is at {table.floor_mm:.1f} mm.")
+        print(f"  Corrections, in degrees: {offsets}")
+        print(f"  The touches agree within {worst:.1f} mm, and within {uncorrected:.1f} mm without them.")
+    print(f"Saved in {config}. Run this again if you calibrate, or move the arm to another table.")
 
 
 @app.command()

@@ -16,7 +16,7 @@ from so101d.core.kinematics import FOREARM, HINGE, PAN_AXIS, SHOULDER, UPPER_ARM
 from so101d.core.settings import BasePose
 
 RADIANS_PER_COUNT = math.radians(1 / COUNTS_PER_DEGREE)
-FINGERTIP_MM = 9.0
+_FINGERTIP_MM = 9.0
 # The hand's balls are from the wrist, and the moving jaw's is from its hinge when it is closed.
 _PALM, _FINGER, _FINGERTIP, _JAW_TIP = 80 + 0j, 122 + 0j, 153.3 - 11.9j, 70.1 - 23.2j
 
@@ -74,10 +74,10 @@ def body_at(mount: Mount, pose: Sequence[float]) -> Body:
         (
             wrist + complex(_FINGERTIP.real, _FINGERTIP.imag * up) * pitch,
             _FINGERTIP.imag * left,
-            FINGERTIP_MM,
+            _FINGERTIP_MM,
             3,
         ),
-        (wrist + complex(jaw.real, jaw.imag * up) * pitch, jaw.imag * left, FINGERTIP_MM, 3),
+        (wrist + complex(jaw.real, jaw.imag * up) * pitch, jaw.imag * left, _FINGERTIP_MM, 3),
         ((elbow + wrist) / 2, 0.0, 36.0, 2),
         (wrist + _FINGER * pitch, 0.0, 22.0, 3),
     )

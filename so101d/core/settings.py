@@ -13,7 +13,8 @@ Seconds = Annotated[float, Meta(ge=0.1, le=3600)]
 Celsius = Annotated[int, Meta(ge=30, le=70)]
 JointValue = Annotated[float, Meta(ge=-360, le=360)]
 Millimetres = Annotated[float, Meta(ge=-10_000, le=10_000)]
-Offset = Annotated[float, Meta(ge=-15, le=15)]
+MAX_OFFSET_DEG = 15
+Offset = Annotated[float, Meta(ge=-MAX_OFFSET_DEG, le=MAX_OFFSET_DEG)]
 _NARROWEST_BOX_MM = 100
 
 

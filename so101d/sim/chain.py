@@ -80,6 +80,8 @@ class Chain:
         # A hand: the position of each servo at a time. It cannot move one whose torque is on.
         self.script: Callable[[float], Sequence[float]] | None = None
         self.on_request: Callable[[BusRequest], None] = lambda _: None
+        # Another hand, which may move the servos before they answer.
+        self.before_answer: Callable[[BusRequest], None] = lambda _: None
         self._random = random.Random(seed)
         self._now = self._free_at = now
         self._unparsed = b""
@@ -101,6 +103,7 @@ class Chain:
         outgoing = [(self._free_at, data)] if self.faults.echo else []
         for request in self._parse(data, now):
             self.on_request(request)
+            self.before_answer(request)
             listening = [
                 servo
                 for servo in self.servos[: self.faults.cut_after]

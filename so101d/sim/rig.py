@@ -27,6 +27,7 @@ from so101d.sim.chain import Chain
 from so101d.sim.hand import Hand
 from so101d.sim.likeness import build_like, imitate
 from so101d.sim.script import motion_of
+from so101d.sim.table import TableHand
 from so101d.sim.wire import PRIORITY, Wire
 
 CAMERAS = ("up", "side")
@@ -155,6 +156,7 @@ class Rig:
         }
         for role, arm in measured.items():
             imitate(chains[role], arm)
+        chains["follower"].before_answer = TableHand(chains["follower"].servos, follower).hear
         if new:
             hand = self.hands[qualified(side, "follower")] = Hand(chains["follower"], follower)
             self.hands[qualified(side, "leader")] = Hand(chains["leader"], leader, hand, side)
