@@ -20,7 +20,10 @@ from lerobot.policies.utils import prepare_observation_for_inference
 
 import so101d
 from so101d.policies.outside.server import open_server
-from tests.policies.playback import play
+
+# One of LeRobot's dependencies installs a package called `tests`.
+sys.path.append(str(Path(__file__).parents[1] / "policies"))
+from playback import play
 
 TASK = "pick the tape"
 # In percent. LeRobot computes its ensemble in float32.

@@ -103,10 +103,14 @@ def play(
         findings += feed.findings(moment, asked=True)
         goal = goal if target is None else np.array(target)
         position = position + _FOLLOWING * (goal - position)
-        targets.append(calibration.to_values(target or [np.nan] * len(start), units))
+        targets.append(target or [np.nan] * len(start))
         states.append(calibration.to_values(counts, units))
         missed.append(use.missed)
-    return Run(np.array(targets), np.array(states), np.array(missed), link.asked_at, findings)
+    # `to_values` would clamp them.
+    zero, one = (np.array(calibration.to_counts([value] * len(start), units)) for value in (0, 1))
+    return Run(
+        (np.array(targets) - zero) / (one - zero), np.array(states), np.array(missed), link.asked_at, findings
+    )
 
 
 class StandIn:

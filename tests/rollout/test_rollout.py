@@ -69,6 +69,25 @@ def test_a_delayed_answer_comes_so_many_ticks_later(cameras, coded, delay, ticks
     assert [moment.tick.inputs.target is None for moment in trial.moments].index(False) == ticks
 
 
+@pytest.mark.parametrize("delay", [0, 0.2])
+def test_action_steps_get_a_model_past_the_wait_in_its_chunks(cameras, coded, delay):
+    body = f"return [[obs.state[0] + max(row - 15, 0), *{REST[1:]}] for row in range(40)]"
+    trials = (
+        Simulation(coded(body, spec), cameras, delay, 1.3).trial(0, 0) for spec in ("", "action_steps=30")
+    )
+    still, moved = (np.ptp(goals(trial)[:, 0]) for trial in trials)
+    assert still < 30 < 120 < moved
+
+
+def test_earlier_frames_show_the_scene_as_it_was(cameras, coded):
+    body = (
+        "if obs.time: assert (obs.image_history[0]['up'] != obs.images['up']).any(); raise so101d.Decline('new')\n"
+        "    return [[40, *obs.state[1:]]] * 9"
+    )
+    trial = Simulation(coded(body, "action_steps=9, image_history=2"), cameras, seconds=0.33).trial(0, 0)
+    assert [moment.tick.inputs.target is None for moment in trial.moments] == [False] * 9 + [True]
+
+
 def test_a_policy_can_steer_the_tip(cameras, coded):
     policy = coded("return [250, 60, 120, 60, 0, 20]", "units='degrees', action_space='end_effector'")
     trial = Simulation(policy, cameras, seconds=3).trial(0, 0)
