@@ -40,8 +40,6 @@ def open_session(path: Path, threads: int, device: str) -> Any:
     settings.inter_op_num_threads = 1
     # Idle workers would otherwise spin on the cores that control and the cameras need.
     settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # On an x86 processor without VNNI, the quickest int8 kernels overflow.
-    settings.add_session_config_entry("session.x64quantprecision", "1")
     # The second call would reserve all the working memory once more, for no gain in speed.
     settings.enable_mem_pattern = False
     settings.log_severity_level = FATAL_ONLY
