@@ -31,7 +31,7 @@ class Fit(NamedTuple):
 def fit_table(calibration: Calibration, base: BasePose | None, touches: Sequence[Pose]) -> Fit:
     def heights(offsets: np.ndarray) -> np.ndarray:
         mount = make_mount(calibration, base, offsets.tolist())
-        return np.array([_lowest(body_at(mount, pose).balls) for pose in touches]) + mount.z
+        return np.array([_lowest(body_at(mount, pose).balls) + mount.z for pose in touches])
 
     def errors(offsets: np.ndarray) -> np.ndarray:
         found = heights(offsets)

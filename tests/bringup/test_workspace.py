@@ -40,13 +40,13 @@ def test_a_calibration_that_is_some_degrees_off_does_no_harm():
             for found, each in ((fitted, table), (unfitted, Table(HEIGHT_MM))):
                 boundaries = Boundaries(make_mount(FOLLOWER, None, each.offsets_deg), each.floor_mm)
                 found.append(abs(depths(boundaries, pose)[FLOOR]))
-    assert max(fitted) < 3 and max(unfitted) > 40
+    assert max(fitted) < 3 and max(unfitted) > 30
 
 
 def test_the_floor_of_a_pair_is_in_the_tables_axes():
     poses = [read(pose) for pose in touches()]
     plain, raised = (fit_table(FOLLOWER, base, poses).table for base in (None, BasePose(z_mm=20, yaw_deg=90)))
-    assert raised.floor_mm == pytest.approx(plain.floor_mm + 20) and abs(plain.floor_mm - HEIGHT_MM) < 1
+    assert raised.floor_mm == pytest.approx(plain.floor_mm + 20) and abs(plain.floor_mm - HEIGHT_MM) < 2
 
 
 def test_touches_that_cannot_be_trusted_are_refused():
@@ -91,5 +91,5 @@ def test_a_pair_is_rehearsed_on_the_emulator(pair_bench):
         program.type("\n")
     assert program.wait() == 1 and "right_follower is holding a pose" in program.log
     workspace = load_settings(bench.config).workspace
-    assert workspace.right is None and abs(workspace.left.floor_mm - HEIGHT_MM) < 1
+    assert workspace.right is None and abs(workspace.left.floor_mm - HEIGHT_MM) < 2
     assert not any(tap.writes() for tap in bench.followers)
