@@ -50,6 +50,14 @@ def rollout(
         float,
         typer.Option(metavar="S", callback=_seconds(0, 5), help="The simulated time that each answer takes."),
     ] = 0,
+    scene: Annotated[
+        str,
+        typer.Option(
+            metavar="NAMES",
+            show_default=False,
+            help="Add any of shadows, texture, clutter, moving-goal and wrist-camera, with commas, or all.",
+        ),
+    ] = "",
     record: Annotated[
         Path | None,
         typer.Option(
@@ -73,15 +81,16 @@ def rollout(
     from so101d.rollout.keepers import dataset_keeper, recorded_seeds, video_keeper
     from so101d.rollout.simulation import Scoreboard, Simulation, new_scenes
     from so101d.sim.physics.expert import SCRIPTED
+    from so101d.sim.physics.variations import variations_in
     from so101d.sim.physics.world import Cameras
 
     if no_cameras and not record:
         raise InputError("--no-cameras says what to record. Add --record DATASET, or leave it out.")
     if seed is None:
         seed = 0 if record and policy.strip() in SCRIPTED else 1
-    scoreboard = Scoreboard()
+    scoreboard, variations = Scoreboard(), variations_in(scene)
     # What a policy prints must not end up in our results.
-    with redirect_stdout(sys.stderr), closing(Cameras()) as cameras, ExitStack() as stack:
+    with redirect_stdout(sys.stderr), closing(Cameras(variations)) as cameras, ExitStack() as stack:
         simulation = Simulation(policy, cameras, delay, episode_seconds)
         wanted = [dataset_keeper(record, policy, cameras, not no_cameras)] if record else []
         wanted += [video_keeper(video, cameras)] if video else []

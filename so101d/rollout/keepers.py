@@ -32,7 +32,7 @@ from so101d.rollout.lockstep import GRID, RATE_HZ
 from so101d.rollout.simulation import Simulation, Trial
 from so101d.sim.arms import FOLLOWER
 from so101d.sim.physics.world import TASK, Cameras
-from so101d.sim.rig import CAMERA_SIZE, CAMERAS
+from so101d.sim.rig import CAMERA_SIZE
 
 Keeper = Callable[[Trial], None]
 
@@ -40,7 +40,7 @@ Keeper = Callable[[Trial], None]
 @contextmanager
 def dataset_keeper(root: Path, policy: str, cameras: Cameras, filmed: bool = True) -> Iterator[Keeper]:
     """Appends each trial, with its outcome."""
-    names = CAMERAS if filmed else ()
+    names = cameras.names if filmed else ()
     setup = Setup(TASK, RATE_HZ, "degrees", dict.fromkeys(names, CAMERA_SIZE), calibration=FOLLOWER)
 
     def keep(trial: Trial) -> None:
@@ -92,7 +92,7 @@ def video_keeper(path: Path, cameras: Cameras) -> Iterator[Keeper]:
 
     def keep(trial: Trial) -> None:
         for moment in trial.moments:
-            picture = np.hstack([cameras.picture(name, moment.qpos) for name in CAMERAS])
+            picture = np.hstack([cameras.picture(name, moment.qpos) for name in cameras.names])
             with _writing(path, Error):
                 video.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
 
@@ -100,7 +100,7 @@ def video_keeper(path: Path, cameras: Cameras) -> Iterator[Keeper]:
         file = path.open("xb")
     with file, av.open(file, "w", format="mp4") as video:
         stream = video.add_stream("libx264", RATE_HZ, {"preset": "superfast"})
-        stream.width, stream.height = CAMERA_SIZE[0] * len(CAMERAS), CAMERA_SIZE[1]
+        stream.width, stream.height = CAMERA_SIZE[0] * len(cameras.names), CAMERA_SIZE[1]
         yield keep
         with _writing(path, Error):
             video.mux(stream.encode())
@@ -124,7 +124,7 @@ def fit_to_the_expert(path: Path, count: int) -> None:
             return (cameras.picture(camera, trials[episode].moments[row].qpos) for row in rows)
 
         episodes = [_episode(*each) for each in enumerate(trials)]
-        footage = Footage(dict.fromkeys(CAMERAS, CAMERA_SIZE), pictures)
+        footage = Footage(dict.fromkeys(cameras.names, CAMERA_SIZE), pictures)
         write_fitted(path, fit(episodes, "degrees", RATE_HZ, recipe_for("vision", RATE_HZ), footage))
 
 

@@ -32,7 +32,6 @@ from so101d.policies.runner import Runner
 from so101d.sim.arms import FOLLOWER
 from so101d.sim.physics.physical_chain import PhysicalChain
 from so101d.sim.physics.world import Cameras, World
-from so101d.sim.rig import CAMERAS
 from so101d.sim.script import REST
 from so101d.sim.wire import DirectArm
 
@@ -49,7 +48,7 @@ class _ScenePictures(UserDict[str, Any]):
     """One moment's pictures, each drawn when it is first looked at."""
 
     def __init__(self, cameras: Cameras, qpos: Floats, names: Container[str] | None) -> None:
-        super().__init__({name: None for name in CAMERAS if names is None or name in names})
+        super().__init__({name: None for name in cameras.names if names is None or name in names})
         self._cameras, self._qpos = cameras, qpos
 
     def __getitem__(self, name: str) -> Any:
@@ -125,13 +124,13 @@ class LockStep:
     def __init__(
         self, world: World, cameras: Cameras, policy: Policy, choice: PolicyChoice, delay_s: float
     ) -> None:
-        self._world = world
+        self._world, self._camera_count = world, len(cameras.names)
         self._scenes: list[Floats] = []
         self._runner = Runner(
             policy,
             choice,
             Config(_SETTINGS, (ArmConfig("", FOLLOWER),)),
-            dict.fromkeys(CAMERAS, 0),
+            dict.fromkeys(cameras.names, 0),
             lambda _, units, __: _SceneObserver(units, world, cameras, self._scenes),
         )
         self.link = _DirectLink(self._runner, delay_s, self._capture)
@@ -145,13 +144,13 @@ class LockStep:
         chain = PhysicalChain(self._world, FOLLOWER, pose=REST + rng.uniform(-1, 1, len(REST)) * _REST_SPREAD)
         arm = DirectArm(chain)
         arm.wait(_SETTLE_SECONDS)
-        return self._ticks(arm)
+        return self.ticks(arm)
 
     def _capture(self) -> Frames:
         self._scenes.append(self._world.data.qpos.copy())
-        return (FrameRef(len(self._scenes) - 1, self.link.now),) * len(CAMERAS)
+        return (FrameRef(len(self._scenes) - 1, self.link.now),) * self._camera_count
 
-    def _ticks(self, arm: DirectArm) -> Iterator[Shot]:
+    def ticks(self, arm: DirectArm) -> Iterator[Shot]:
         commands: tuple[Command, ...] = (
             Command(Verb.DRIVE, Source.POLICY, self._runner.start, feed=Source.POLICY),
         )

@@ -17,7 +17,7 @@ from so101d.policies.loader import load_policy
 from so101d.rollout.lockstep import RATE_HZ, LockStep, Shot
 from so101d.sim.physics.expert import SCRIPTED
 from so101d.sim.physics.world import TASK, Cameras, Judge, World
-from so101d.sim.rig import CAMERA_SIZE, CAMERAS
+from so101d.sim.rig import CAMERA_SIZE
 
 SECONDS = 15.0
 _STILL_TICKS = 5
@@ -37,11 +37,11 @@ class Trial:
 
 class Simulation:
     def __init__(self, spec: str, cameras: Cameras, delay_s: float = 0.0, seconds: float = SECONDS) -> None:
-        self.world, self._cameras = World(), cameras
+        self.world, self._cameras = World(cameras.variations), cameras
         self._spec, self._delay_s, self._ticks = spec, delay_s, max(round(seconds * RATE_HZ), 1)
         scripted = SCRIPTED.get(spec.strip())
         self._policy: Policy = scripted(self.world) if scripted else load_policy(spec)
-        _check_needs(self._policy)
+        _check_needs(self._policy, cameras.names)
 
     def trial(self, seed: int, number: int, whole: bool = False) -> Trial:
         """No two seeds share a scene. A `whole` trial goes on after its success, until the arm is still."""
@@ -76,7 +76,7 @@ def _chance(seed: int, number: int) -> tuple[int, np.random.Generator]:
     return int(rng.integers(2**32)), rng
 
 
-def _check_needs(policy: Policy) -> None:
+def _check_needs(policy: Policy, cameras: list[str]) -> None:
     """The runner would refuse these too, but its remedy is a configuration, and here there is none."""
     spec, options = spec_of(policy), traits_of(policy).takes_options
     remedy = "Use a policy made for the simulation, as from `so101d rollout --policy expert --record`"
@@ -85,10 +85,11 @@ def _check_needs(policy: Policy) -> None:
             f"The policy was made for {spec.rate_hz:g} Hz; the simulation runs at {RATE_HZ}. {remedy}."
         )
     for name in spec.cameras or ():
-        if name not in CAMERAS:
+        if name not in cameras:
             option = ", or end the policy with #camera.NAME=SIMULATED_NAME" if options else ""
+            option += ", or add --scene wrist-camera" if name == "wrist" else ""
             raise InputError(
-                f"The policy needs the camera {name}; the simulation has {', '.join(CAMERAS)}. "
+                f"The policy needs the camera {name}; the simulation has {', '.join(cameras)}. "
                 f"{remedy}{option}."
             )
         if isinstance(spec.cameras, Mapping) and (size := spec.cameras[name]) != CAMERA_SIZE:

@@ -73,7 +73,7 @@ class Expert:
         brick = complex(*self._world.brick[:2] * 1000) + complex(*normal(0, 1.5, 2)) + slip.aim
         pick = brick - cmath.rect(_BESIDE_MM, math.radians(yaw))
         roll = yaw - math.degrees(cmath.phase(pick - PAN_AXIS))
-        box = complex(*self._world.model.body("box").pos[:2] * 1000)
+        box = complex(*self._world.box[:2] * 1000)
         place = box * (1 - 10 / abs(box)) + complex(*normal(0, 4, 2)) + slip.place
         wide, pitch, low = uniform(32, 38), uniform(84, 90), normal(-1, 1) + slip.height
         carried = max(slip.grip, slip.grip_on_the_way)

@@ -12,6 +12,7 @@ from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS
 from so101d.core.policy import Floats, Image
 from so101d.sim.physics import NO_GL
+from so101d.sim.physics.variations import Variations, add_variations, vary
 
 TASK = "Put the brick in the box."
 # The brick's centre lies anywhere in these 12 x 12 cm, turned by up to 30 degrees either way.
@@ -26,15 +27,17 @@ _REST_SECONDS = 0.5
 _LIFTED_M = 0.015
 
 
-def load_model() -> mujoco.MjModel:
-    return mujoco.MjModel.from_xml_string(files(__package__).joinpath("scene.xml").read_text())
+def load_model(variations: Variations = ()) -> mujoco.MjModel:
+    spec = mujoco.MjSpec.from_string(files(__package__).joinpath("scene.xml").read_text())
+    add_variations(spec, variations)
+    return spec.compile()
 
 
 class World:
     """Only motors and contacts change it, except when a new brick is laid."""
 
-    def __init__(self) -> None:
-        self.model = load_model()
+    def __init__(self, variations: Variations = ()) -> None:
+        self.model, self._variations = load_model(variations), variations
         self.data = mujoco.MjData(self.model)
         self._brick = self.model.geom("brick").id
         self._jaws = {self.model.geom(name).id for name in ("fixed_jaw", "moving_jaw")}
@@ -54,7 +57,8 @@ class World:
     def lay_brick(self, rng: np.random.Generator) -> None:
         x, y = (rng.uniform(*span) for span in AREA)
         half_yaw = rng.uniform(-MAX_YAW, MAX_YAW) / 2
-        self.data.qpos[_JOINTS:] = (x, y, 0, math.cos(half_yaw), 0, 0, math.sin(half_yaw))
+        self.data.qpos[_JOINTS : _JOINTS + 7] = (x, y, 0, math.cos(half_yaw), 0, 0, math.sin(half_yaw))
+        vary(self.data, self._variations, (x, y), rng)
         self.data.qvel[_JOINTS:] = 0
         mujoco.mj_forward(self.model, self.data)
 
@@ -62,6 +66,11 @@ class World:
     def brick(self) -> Floats:
         """Its centre. Lying on the table, that is at a height of 0."""
         return np.array(self.data.qpos[_JOINTS : _JOINTS + 3])
+
+    @property
+    def box(self) -> Floats:
+        """The middle of its inside."""
+        return np.array(self.data.site("inside").xpos)
 
     @property
     def brick_yaw(self) -> float:
@@ -72,7 +81,8 @@ class World:
     @property
     def touched(self) -> bool:
         """Whether any part of the arm touches the brick."""
-        return any(self.model.body_weldid[self.model.geom_bodyid[geom]] for geom in self._touching())
+        roots = self.model.body_rootid[self.model.geom_bodyid]
+        return any(roots[geom] == self.model.body("shoulder").id for geom in self._touching())
 
     @property
     def gripped(self) -> bool:
@@ -80,12 +90,11 @@ class World:
 
     @property
     def in_box(self) -> bool:
-        inside = self.model.site("inside")
-        return bool((np.abs(self.brick - self.data.site_xpos[inside.id]) < inside.size).all())
+        return bool((np.abs(self.brick - self.box) < self.model.site("inside").size).all())
 
     @property
     def brick_at_rest(self) -> bool:
-        speeds = np.linalg.norm(self.data.qvel[_JOINTS:].reshape(2, 3), axis=1)
+        speeds = np.linalg.norm(self.data.qvel[_JOINTS : _JOINTS + 6].reshape(2, 3), axis=1)
         return bool((speeds < (_AT_REST_M_S, _AT_REST_RAD_S)).all())
 
     def _touching(self) -> set[int]:
@@ -96,8 +105,9 @@ class World:
 class Cameras:
     """They have their own model, so that looks cannot change the physics. Use them on one thread only."""
 
-    def __init__(self) -> None:
-        self.model = load_model()
+    def __init__(self, variations: Variations = ()) -> None:
+        self.model, self.variations = load_model(variations), variations
+        self.names = [self.model.camera(at).name for at in range(self.model.ncam)]
         self._data = mujoco.MjData(self.model)
         width, height = self.model.vis.global_.offwidth, self.model.vis.global_.offheight
         try:
@@ -109,6 +119,7 @@ class Cameras:
         """RGB, of the scene with its joints and brick at `qpos`."""
         self._data.qpos = qpos
         mujoco.mj_kinematics(self.model, self._data)
+        mujoco.mj_comPos(self.model, self._data)
         mujoco.mj_camlight(self.model, self._data)
         self._renderer.update_scene(self._data, camera)
         return np.ascontiguousarray(self._renderer.render())
