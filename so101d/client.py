@@ -1,6 +1,7 @@
 """Private, but for `so101d.Client`: commanding and watching a running daemon from Python."""
 
 import dataclasses
+import os
 import random
 import select
 import time
@@ -92,6 +93,11 @@ class Client(Commands):
         """A new daemon knows of no stop, so a loop that keeps sending must not find its way to one."""
         self._pinned = self._address()
         return self._pinned
+
+    def _folder(self, dataset: AnyPath) -> str:
+        from so101d.files.hub import folder_to_write
+
+        return str(folder_to_write(os.fspath(dataset)).absolute())
 
     def _address(self) -> str:
         if self._closed:

@@ -1,18 +1,17 @@
 """`so101d dataset`: looking after recordings."""
 
-import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from so101d.cli import dataset_reports
-from so101d.cli.options import DatasetArgument
+from so101d.cli import dataset_edits, dataset_reports
+from so101d.cli.options import OwnDatasetArgument, dataset_to_read
 
 app = typer.Typer(
     help="Look after recordings.\n\nExample: so101d dataset info data/pick", no_args_is_help=True
 )
 app.add_typer(dataset_reports.app)
+app.add_typer(dataset_edits.app)
 
 
 def _episodes_option(description: str) -> Any:
@@ -21,23 +20,24 @@ def _episodes_option(description: str) -> Any:
 
 @app.command()
 def label(
-    dataset: DatasetArgument,
+    dataset: dataset_edits.Edited,
     success: Annotated[
-        list[str] | None, _episodes_option("Episodes that succeeded: 0,2:5 is 0, 2, 3 and 4.")
+        list[str] | None, _episodes_option("Episodes that succeeded: 0,2-4 is 0, 2, 3 and 4.")
     ] = None,
     failure: Annotated[list[str] | None, _episodes_option("Episodes that failed.")] = None,
     clear: Annotated[list[str] | None, _episodes_option("Episodes to leave without an outcome.")] = None,
 ) -> None:
     """Set or correct the outcomes of episodes, in anyone's dataset, and list them.
 
-    Example: so101d dataset label data/pick --success 0,2:5 --failure 1
+    Example: so101d dataset label data/pick --success 0,2-4 --failure 1
     """
     from so101d.datasets import labels
     from so101d.datasets.ranges import as_text
 
+    root = dataset_edits.own(dataset) if success or failure or clear else dataset_to_read(dataset)
     if success or failure or clear:
-        labels.label(dataset, {"success": success or [], "failure": failure or [], None: clear or []})
-    outcomes = labels.read_outcomes(dataset)
+        labels.label(root, {"success": success or [], "failure": failure or [], None: clear or []})
+    outcomes = labels.read_outcomes(root)
     print(f"{'outcome':<9}{'count':>6}  episodes")
     for kind in ("success", "failure", None):
         episodes = [episode for episode, outcome in outcomes.items() if outcome == kind]
@@ -45,7 +45,7 @@ def label(
 
 
 @app.command()
-def recover(dataset: DatasetArgument) -> None:
+def recover(dataset: OwnDatasetArgument) -> None:
     """Save the episodes that a crash, a power cut or a full disk left in the journal.
 
     Example: so101d dataset recover data/pick
@@ -57,25 +57,3 @@ def recover(dataset: DatasetArgument) -> None:
         print(line, flush=True)
     if line is None:
         print(f"{dataset} has nothing to recover.")
-
-
-@app.command()
-def drop(
-    dataset: DatasetArgument,
-    episode: Annotated[
-        list[int],
-        typer.Option("--episode", metavar="N", min=0, help="An episode to remove. Repeat for more."),
-    ],
-) -> None:
-    """Remove episodes for good, and renumber the later ones.
-
-    Example: so101d dataset drop data/pick --episode 3 --episode 7
-    """
-    from so101d.datasets.drop import drop as drop_episodes
-
-    root = dataset.resolve()
-    inside = Path.cwd().is_relative_to(root)
-    left = drop_episodes(root, episode)
-    print(f"Dropped {', '.join(map(str, sorted(set(episode))))}. Episodes left: {left}, numbered from 0.")
-    if inside:
-        print(f"The folder was replaced, so enter it again: cd {root}", file=sys.stderr)

@@ -207,6 +207,12 @@ class Note(Struct, frozen=True, tag=True):
     topic: str = ""
 
 
+class Fetching(Struct, frozen=True, tag=True):
+    """Policy to main: it is still downloading, or has downloaded to the local `spec`."""
+
+    spec: str | None = None
+
+
 class Loaded(Struct, frozen=True, tag=True):
     """Policy to main: it awaits a trial."""
 
@@ -284,5 +290,5 @@ class Acted(Struct, frozen=True, tag=True):
 
 ToControl = Command | Heartbeat | Forget | Sent
 FromControl = Tick | Privileges | WrongArm
-FromPolicy = Note | Loaded | Ready | Finished | Failed
+FromPolicy = Note | Fetching | Loaded | Ready | Finished | Failed
 FromCamera = Note | Heartbeat

@@ -9,7 +9,18 @@ from msgspec.structs import replace
 from so101d.core.conditions import Condition, Finding
 from so101d.core.errors import Error, error_with
 from so101d.core.launch import PolicyLaunch
-from so101d.core.messages import Failed, Finished, Forget, FromPolicy, Loaded, Note, Ready, Tick, TrialCall
+from so101d.core.messages import (
+    Failed,
+    Fetching,
+    Finished,
+    Forget,
+    FromPolicy,
+    Loaded,
+    Note,
+    Ready,
+    Tick,
+    TrialCall,
+)
 from so101d.core.requests import next_seed
 from so101d.core.supervisor.model import PartEnded, PolicyPart, PolicyReady
 from so101d.daemon.camera_host import CameraHost
@@ -37,7 +48,7 @@ class PolicyHost(Host):
     ) -> None:
         self._context, self._part, self._control, self._cameras = context, part, control, cameras
         self._replays, self._seed = part.choice.episode is not None, part.choice.seed
-        self._figures = figures
+        self._spec, self._figures = part.choice.spec, figures
         self._proven = self._awaits_trial = False
         self._ready_at: float | None = None
         timeouts = context.config.settings.policy
@@ -86,6 +97,10 @@ class PolicyHost(Host):
         match message:
             case Note():
                 self._context.narrator.say(message, limit=10 if message.level < logging.WARNING else 1)
+            case Fetching():
+                self._worker.alive(now, self._worker.kind.start_seconds)
+                # A replacement must run the same model, even if the Hub has a newer one by then.
+                self._spec = message.spec or self._spec
             case Loaded():
                 self._awaits_trial = True
             case Ready():
@@ -113,5 +128,5 @@ class PolicyHost(Host):
 
     def _launch(self, main: int) -> tuple[PolicyLaunch, list[int]]:
         control, rings = self._control.ends[self._part.feed], self._context.rings
-        choice = replace(self._part.choice, seed=self._seed)
+        choice = replace(self._part.choice, spec=self._spec, seed=self._seed)
         return PolicyLaunch(self._context.config, choice, main, control, rings), [control, *rings.values()]

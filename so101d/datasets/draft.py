@@ -121,9 +121,13 @@ def _stage_tasks(root: Path, draft: Path, task: str, known: bool) -> list[str]:
     tasks = read_tasks(root) if known else []
     if task not in tasks:
         tasks.append(task)
-        table = pa.table({"task_index": range(len(tasks)), "task": tasks})
-        layout.write_table(draft / TASKS, table.replace_schema_metadata({"pandas": dumps(_TASKS_AS_INDEX)}))
+        write_tasks(draft, tasks)
     return tasks
+
+
+def write_tasks(draft: Path, tasks: list[str]) -> None:
+    table = pa.table({"task_index": range(len(tasks)), "task": tasks})
+    layout.write_table(draft / TASKS, table.replace_schema_metadata({"pandas": dumps(_TASKS_AS_INDEX)}))
 
 
 def _stage_sidecar(

@@ -68,8 +68,7 @@ def decode_clip(clip: Clip, length: int, fps: float) -> Iterator[av.VideoFrame]:
 def decode(container: Any, clip: Clip, length: int, fps: float) -> Iterator[av.VideoFrame]:
     """Exactly `length` frames, each at its row's time."""
     row = 0
-    container.seek(int(clip.start_s * av.time_base))
-    for frame in container.decode(container.streams.video[0]):
+    for frame in _decoded_from(container, clip.start_s):
         late_s = frame.time - (clip.start_s + row / fps)
         if row == length or late_s > TOLERANCE_S:
             break
@@ -80,6 +79,17 @@ def decode(container: Any, clip: Clip, length: int, fps: float) -> Iterator[av.V
         due = clip.start_s + row / fps
         problem = f"has frames for {row} of the episode's {length} rows: none is at {due:.4f} s"
         raise FileError(clip.file, problem, COPY_AGAIN, "frames")
+
+
+def _decoded_from(container: Any, start_s: float) -> Iterator[av.VideoFrame]:
+    """In HEVC a frame may be stored after the next key frame, so that a seek to it lands too late."""
+    for earlier_s in (0, 0.5, start_s):
+        container.seek(int(max(start_s - earlier_s, 0) * av.time_base))
+        decoded = container.decode(container.streams.video[0])
+        if (first := next(decoded, None)) and first.time <= start_s + TOLERANCE_S:
+            yield first
+            yield from decoded
+            return
 
 
 @contextmanager

@@ -159,7 +159,7 @@ def quoted(root: Path) -> str:
 
 
 def beside(root: Path, kind: str) -> Path:
-    """Where a drop keeps its `draft`, and for a moment the `old` dataset."""
+    """Where an edit keeps its `draft`, and for a moment the `old` dataset."""
     root = root.resolve()
     return root.parent / f".{root.name}.so101d-{kind}"
 
@@ -176,7 +176,7 @@ def read_info(root: Path) -> Info:
         recover = f"run `so101d dataset recover {root}`."
         if os.path.lexists(old := beside(root, "old")):
             raise InputError(
-                f"A drop was interrupted, and left the dataset in {old}. To put it back, {recover}"
+                f"An edit was interrupted, and left the dataset in {old}. To put it back, {recover}"
             )
         if is_started(root) and not any((root / WORK_FOLDER).glob("*.ready")):
             raise InputError(

@@ -15,10 +15,9 @@ from so101d.datasets import layout, sidecar
 from so101d.datasets.episodes import Episode, beyond_percent, check_values, dataset_units, read_episodes
 from so101d.datasets.journal import WORK_FOLDER, Codec, Setup, journals, read_setup
 from so101d.datasets.layout import CAMERA_PREFIX, INFO, SIDECAR, Info, read_info, stored_units
-from so101d.datasets.video import PIXEL_FORMAT, video_info
+from so101d.datasets.video import PIXEL_FORMAT, SMALLEST_SIDE, video_info
 
 _ELSEWHERE = "or record to a new folder."
-_SMALLEST_SIDE = {"h264": 16, "av1": 64}
 
 
 def new_info(setup: Setup) -> dict[str, Any]:
@@ -77,10 +76,10 @@ def admit(root: Path, setup: Setup, codec: Codec | None, units: Units | None) ->
         raise InputError(f"{root} holds other files and no {INFO}. Give a dataset, {_ELSEWHERE}")
     codec = codec or "h264"
     for camera, (width, height) in setup.cameras.items():
-        if width % 2 or height % 2 or min(width, height) < _SMALLEST_SIDE[codec]:
+        if width % 2 or height % 2 or min(width, height) < SMALLEST_SIDE[codec]:
             raise InputError(
                 f"Camera {camera} gives {width}x{height}, but {codec} needs even sides of at least "
-                f"{_SMALLEST_SIDE[codec]}. Set its `width` and `height`."
+                f"{SMALLEST_SIDE[codec]}. Set its `width` and `height`."
             )
     return codec
 
@@ -141,7 +140,7 @@ def require_v3(root: Path, info: Info) -> None:
     if info.codebase_version != "v3.0":
         raise InputError(
             f"{root} is in format {info.codebase_version}, which so101d reads but does not change. "
-            "Convert it with LeRobot's convert_dataset_v21_to_v30."
+            f"Convert it with `so101d dataset convert {root} --out NEW`."
         )
 
 

@@ -12,6 +12,7 @@ from so101d.datasets import layout
 
 Stats = dict[str, Any]
 _QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
+NAMES = ("min", "max", "mean", "std", "count", *_QUANTILES)
 EPISODES_V21 = "meta/episodes_stats.jsonl"
 _REQUIRED = ("min", "max", "mean", "std")
 

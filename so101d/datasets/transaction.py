@@ -22,21 +22,19 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 @contextmanager
 def replacement(root: Path) -> Iterator[Path]:
-    """Yields a copy made of hard links, which then replaces the dataset at once.
-
-    Unlink a file there before changing it, and sync it all before leaving.
-    """
+    """Yields an empty folder, which then replaces the dataset at once. Sync it all before leaving."""
     root = root.resolve()
     draft, old = beside(root, "draft"), beside(root, "old")
     for path in root.rglob("*"):
-        # The copy would share such a folder with the original, and so would every change to it.
+        # What lies there would be neither replaced nor moved along.
         if path.is_dir() and (path.is_symlink() or path.is_mount()):
             raise InputError(
                 f"{path} is a link or a mount point, so {root} cannot be changed safely. "
                 "Make a plain copy with `cp -RL`, and change that."
             )
     try:
-        shutil.copytree(root, draft, symlinks=True, copy_function=_link)
+        draft.mkdir()
+        shutil.copymode(root, draft)
         with locked(draft):
             yield draft
             if not _exchange(root, draft):
@@ -52,6 +50,24 @@ def replacement(root: Path) -> Iterator[Path]:
         if not old.exists():
             shutil.rmtree(draft, ignore_errors=True)
         raise
+
+
+@contextmanager
+def creation(root: Path) -> Iterator[Path]:
+    """Yields an empty folder, which then becomes `root` at once. Sync it all before leaving."""
+    root, draft = root.resolve(), beside(root, "draft")
+    draft.mkdir(parents=True, exist_ok=True)
+    with locked(draft):
+        try:
+            # A killed command may have left these.
+            for path in draft.iterdir():
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+            yield draft
+            draft.replace(root)
+            sync_folder(root.parent)
+        except BaseException:
+            shutil.rmtree(draft, ignore_errors=True)
+            raise
 
 
 def restore(root: Path) -> None:
@@ -76,7 +92,7 @@ def clear_leftovers(root: Path) -> None:
         # While the draft is there too, it never became `root`, so whatever is there came from elsewhere.
         if draft.exists() or not _is_whole(root):
             raise Error(
-                f"A drop was interrupted, and left the dataset in {old}, but {root} holds something else. "
+                f"An edit was interrupted, and left the dataset in {old}, but {root} holds something else. "
                 f"Move {root} out of the way, then run `so101d dataset recover {root}`."
             )
         old.replace(draft)
@@ -91,14 +107,6 @@ def _is_whole(root: Path) -> bool:
     except InputError:
         return False
     return bool(entries) and all(clip.file.exists() for entry in entries for clip in entry.clips.values())
-
-
-def _link(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        # FAT and exFAT, usual on USB drives, have no hard links.
-        shutil.copy2(source, target)
 
 
 def _exchange(one: Path, other: Path) -> bool:
@@ -116,7 +124,7 @@ def locked(root: Path) -> Iterator[int]:
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # `dataset drop` may have put another folder at this path meanwhile.
+            # An edit may have put another folder at this path meanwhile.
             ours = os.path.samestat(os.fstat(descriptor), root.stat())
         except BlockingIOError:
             ours = False

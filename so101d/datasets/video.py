@@ -25,6 +25,7 @@ _ENCODERS: dict[Codec, tuple[str, int, int | str, dict[str, str]]] = {
     "h264": ("libx264", 25, "superfast", {"tune": "zerolatency"}),
     "av1": ("libsvtav1", 30, 12, {"svtav1-params": "lp=1"}),
 }
+SMALLEST_SIDE: dict[Codec, int] = {"h264": 16, "av1": 64}
 _SAMPLED_WIDTH = 160
 _CAPABILITY_VERSION_3, _CAP_SYS_NICE = 0x20080522, 23
 
@@ -50,21 +51,41 @@ def video_info(codec: Codec, size: tuple[int, int], fps: int) -> dict[str, Any]:
     }
 
 
+class Histogram:
+    """Of the levels in each channel of a sample of pictures."""
+
+    def __init__(self) -> None:
+        self._counts, self._pictures, self._to_rgb = np.zeros((3, 256), np.int64), 0, VideoReformatter()
+
+    def add(self, frame: av.VideoFrame) -> None:
+        step = max(1, frame.width // _SAMPLED_WIDTH)
+        pixels = self._to_rgb.reformat(frame, format="rgb24").to_ndarray()[::step, ::step]
+        self._counts += [np.bincount(pixels[..., channel].ravel(), minlength=256) for channel in range(3)]
+        self._pictures += 1
+
+    def stats(self) -> stats.Stats:
+        return stats.of_pictures(self._counts, self._pictures)
+
+
 def encode(
-    pictures: Iterable[bytes | None], rows: int, file: Path, codec: Codec, size: tuple[int, int], fps: int
+    pictures: Iterable[bytes | av.VideoFrame | None],
+    rows: int,
+    file: Path,
+    codec: Codec,
+    size: tuple[int, int],
+    fps: int,
 ) -> stats.Stats:
-    """Writes one frame for each JPEG, or the previous frame again for None. Returns their statistics."""
+    """Writes one frame for each picture, and the previous one again for None. Gives their statistics."""
     # SVT-AV1 prints its settings unless told otherwise.
     os.environ.setdefault("SVT_LOG", "1")
     encoder, quality, preset, options = _ENCODERS[codec]
     decoder = av.CodecContext.create("mjpeg", "r")
     decoder.thread_count = 1
-    to_video, to_sample = VideoReformatter(), VideoReformatter()
+    to_video, histogram = VideoReformatter(), Histogram()
     frame = av.VideoFrame.from_ndarray(np.zeros((size[1], size[0], 3), np.uint8)).reformat(
         format=PIXEL_FORMAT
     )
     sampled = set(np.linspace(0, rows - 1, min(max(100, int(rows**0.75)), 10_000)).round().tolist())
-    histogram = np.zeros((3, 256), np.int64)
     written = 0
     file.parent.mkdir(parents=True, exist_ok=True)
     with _without_realtime_rights(), av.open(str(file), "w") as container:
@@ -74,27 +95,25 @@ def encode(
         stream.codec_context.thread_count = 1
         for index, picture in enumerate(pictures):
             if picture is not None:
+                given = decoder.decode(av.Packet(picture))[0] if isinstance(picture, bytes) else picture
+                is_full = given.color_range == ColorRange.JPEG or given.format.is_rgb
                 frame = to_video.reformat(
-                    decoder.decode(av.Packet(picture))[0],
+                    given,
                     *size,
                     PIXEL_FORMAT,
-                    src_color_range=ColorRange.JPEG,
+                    src_color_range=ColorRange.JPEG if is_full else ColorRange.MPEG,
                     dst_color_range=ColorRange.MPEG,
                 )
-                # Decoded JPEGs are marked as key frames, which the encoder would obey.
+                # Decoded pictures may be marked as key frames, which the encoder would obey.
                 frame.pict_type = av.video.frame.PictureType.NONE
             if index in sampled:
-                step = max(1, size[0] // _SAMPLED_WIDTH)
-                pixels = to_sample.reformat(frame, format="rgb24").to_ndarray()[::step, ::step]
-                histogram += [
-                    np.bincount(pixels[..., channel].ravel(), minlength=256) for channel in range(3)
-                ]
+                histogram.add(frame)
             frame.pts, frame.time_base = index, 1 / stream.codec_context.framerate
             written += _mux(container, stream.encode(frame))
         written += _mux(container, stream.encode())
     if written != rows:
         raise OSError(0, f"the encoder gave {written} frames for {rows} rows")
-    return stats.of_pictures(histogram, len(sampled))
+    return histogram.stats()
 
 
 def _mux(container: av.container.OutputContainer, packets: list[Any]) -> int:

@@ -17,7 +17,7 @@ _NAME = re.compile(
     rf"(?:@(?P<revision>{_WORD}))?(?P<inner>(?:/{_WORD})*)/?",
     re.ASCII,
 )
-_SNAPSHOT = re.compile(r"/[^\s'`]*/(?:models|datasets)--([\w.-]+?)--([\w.-]+)/snapshots/[0-9a-f]{40}")
+_IN_CACHE = re.compile(r"/(?:models|datasets)--([\w.-]+?)--([\w.-]+)/snapshots/[0-9a-f]{40}")
 # Running a policy needs none of these, and nothing is ever unpickled.
 _UNUSED = ["*training_state/*", "*.bin", "*.pt", "*.pth", "*.ckpt", "*.pkl", "*.mp4", "*.gif"]
 
@@ -63,12 +63,15 @@ def lerobot_folder(name: HubName) -> Path | None:
 def folder_to_write(text: str) -> Path:
     """The user's own dataset of that name, or the place for a new one. It is never a download."""
     name = hub_name(text)
-    folder = (name and lerobot_folder(name)) or Path(text)
-    if name and name.explicit:
+    return refuse_cache(str((name and lerobot_folder(name)) or text))
+
+
+def refuse_cache(text: str) -> Path:
+    if (name := hub_name(text)) and name.explicit:
         raise _read_only(name.repo)
-    if cached := _SNAPSHOT.match(os.path.realpath(folder)):
+    if cached := _IN_CACHE.search(os.path.realpath(text)):
         raise _read_only("/".join(cached.groups()))
-    return folder
+    return Path(text)
 
 
 def _read_only(repo: str) -> InputError:
@@ -80,7 +83,7 @@ def _read_only(repo: str) -> InputError:
 
 def as_named(message: str) -> str:
     """With each path into the cache as the ID that the user typed."""
-    return _SNAPSHOT.sub(r"\1/\2", message)
+    return re.sub(rf"/[^\s'`]*{_IN_CACHE.pattern}", r"\1/\2", message)
 
 
 def local_policy(spec: str, **options: Any) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +15,7 @@ _BEAT_SECONDS = 0.25
 _BEATS_PER_LINE = 12
 
 
-def local_spec(choice: PolicyChoice, **options: Any) -> str:
+def _local_spec(choice: PolicyChoice, **options: Any) -> str:
     if choice.episode is None:
         return hub.local_policy(choice.spec, **options)
     from so101d.datasets.location import dataset_path  # It loads pyarrow.
@@ -23,7 +24,7 @@ def local_spec(choice: PolicyChoice, **options: Any) -> str:
 
 
 def is_on_hub(choice: PolicyChoice) -> bool:
-    return hub.hub_name(choice.spec.strip().partition("#")[0]) is not None
+    return not os.path.lexists(choice.spec) and bool(hub.hub_name(choice.spec.strip().partition("#")[0]))
 
 
 def fetch(choice: PolicyChoice, beat: Callable[[], object]) -> str:
@@ -53,7 +54,7 @@ def fetch(choice: PolicyChoice, beat: Callable[[], object]) -> str:
             def display(self, *_: Any, **__: Any) -> None:
                 pass
 
-        return local_spec(choice, tqdm_class=Unseen)
+        return _local_spec(choice, tqdm_class=Unseen)
     finally:
         done.set()
         reporter.join()

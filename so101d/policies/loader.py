@@ -22,14 +22,11 @@ ENTRY_POINTS = "so101d.policies"
 
 def load_policy(spec: str | os.PathLike[str]) -> Policy:
     """The callable for anything that `--policy` takes. Raises `so101d.Error` when there is none."""
-    text = os.fspath(spec).strip()
-    local = hub.local_policy(text)
     try:
-        return _load(local)
+        return _load(hub.local_policy(os.fspath(spec).strip()))
     except InputError as error:
-        if local == text:
-            raise
-        raise InputError(hub.as_named(str(error))) from error
+        error.args = (hub.as_named(str(error)),)
+        raise
 
 
 def _load(text: str) -> Policy:

@@ -13,11 +13,12 @@ from msgspec.structs import replace
 from so101d.core.conditions import Condition, Finding
 from so101d.core.errors import Error
 from so101d.core.launch import PolicyLaunch
-from so101d.core.messages import NO_ANSWER, Failed, Finished, Loaded, Note, Ready, Sample, TrialCall
+from so101d.core.messages import NO_ANSWER, Failed, Fetching, Finished, Loaded, Note, Ready, Sample, TrialCall
 from so101d.core.policy import Decline, Policy
 from so101d.core.requests import PolicyChoice
 from so101d.ipc.channel import Channel
 from so101d.policies.answers import BadAnswerError, Done, describe_exception, text_of
+from so101d.policies.download import fetch, is_on_hub
 from so101d.policies.loader import load_policy
 from so101d.policies.runner import Runner
 
@@ -61,7 +62,7 @@ def serve(launch: PolicyLaunch) -> None:
     logging.getLogger().addHandler(_Forwarder(main))
     logging.getLogger("so101d").setLevel(logging.INFO)
     try:
-        runner = Runner(_load(launch.choice), launch.choice, launch.config, launch.rings)
+        runner = Runner(_load(launch.choice, main), launch.choice, launch.config, launch.rings)
         main.receive()
         main.send(Loaded())
         select.select([main], [], [])
@@ -92,10 +93,13 @@ def serve(launch: PolicyLaunch) -> None:
                 control.send(replace(runner.no_answer(), trouble=_trouble(error)))
 
 
-def _load(choice: PolicyChoice) -> Policy:
+def _load(choice: PolicyChoice, main: Channel[TrialCall]) -> Policy:
     # A service's user may be unable to enter the caller's folder, which matters only to a relative path.
     with suppress(OSError):
         os.chdir(choice.folder or ".")
+    if is_on_hub(choice):
+        choice = replace(choice, spec=fetch(choice, lambda: main.send(Fetching())))
+        main.send(Fetching(choice.spec))
     if choice.episode is None:
         return load_policy(choice.spec)
     from so101d.policies.replay import EpisodeReplay  # It loads pyarrow.

@@ -202,7 +202,7 @@ def test_drop_from_files_that_episodes_share(theirs, cli):
     assert cli("dataset", "drop", theirs, "--episode", 1).returncode == 0
     assert numbers(theirs) == [*range(40), *range(85, 135)]
     assert cli("dataset", "check", theirs).returncode == 0
-    for episodes, cause in (([2], "no episode 2"), ([0, 1], "empty")):
+    for episodes, cause in (([2], "no episode `2`"), ([0, 1], "empty")):
         with pytest.raises(InputError, match=cause):
             drop(theirs, episodes)
 

@@ -1,0 +1,394 @@
+"""The `so101d dataset` commands that edit, join and share datasets."""
+
+import math
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from so101d.cli.options import DatasetArgument, TaskOption, dataset_to_read, dataset_to_write
+from so101d.core.errors import InputError
+from so101d.core.joints import Units
+from so101d.core.text import counted, printable
+
+if TYPE_CHECKING:
+    from so101d.datasets.plan import Plan
+    from so101d.datasets.reader import Dataset
+    from so101d.datasets.units import Facts
+
+app = typer.Typer()
+_SCALES = ("degrees", "percent", "radians", "old_degrees", "counts")
+
+
+def _option(metavar: str | None, description: str, *names: str, **more: Any) -> Any:
+    return typer.Option(
+        *names, metavar=metavar, help=description, show_default=False, case_sensitive=False, **more
+    )
+
+
+def _episodes(description: str) -> Any:
+    return _option("EPISODES", f"{description} 0,2-4 and 0,2:5 are 0, 2, 3 and 4.", "--episodes", "--episode")
+
+
+def _new_folder(text: str) -> Path:
+    from so101d.files.hub import refuse_cache
+
+    return refuse_cache(str(text))
+
+
+def _scale(text: str) -> str:
+    if (scale := re.sub("[- ]", "_", text.strip().lower())) not in _SCALES:
+        raise typer.BadParameter(f"give one of {', '.join(_SCALES)}")
+    return scale
+
+
+Edited = Annotated[str, typer.Argument(metavar="DATASET", help="A LeRobot dataset's folder or Hub ID.")]
+Episodes = Annotated[list[str] | None, _episodes("Default: all.")]
+Out = Annotated[Path, _option("NEW", "The folder of the new dataset.", "--out", parser=_new_folder)]
+OptionalOut = Annotated[
+    Path | None,
+    _option("NEW", "Write a new dataset, and leave this one as it is.", "--out", parser=_new_folder),
+]
+CodecOption = Annotated[
+    Literal["h264", "av1"] | None, _option(None, "Encode the video that has another codec.")
+]
+Calibrations = Annotated[
+    list[Path] | None,
+    _option("FILE", "The follower's calibration. For two arms: left, then right.", "--calibration"),
+]
+OldCalibrations = Annotated[
+    list[Path] | None, _option("FILE", "For old degrees: its calibration at that time.", "--old-calibration")
+]
+Approximate = Annotated[
+    bool, typer.Option("--approximate", help="For old degrees: do without the calibrations.")
+]
+Gripper = Annotated[str | None, _option("CLOSED:OPEN", "For radians: the gripper's two ends.", "--gripper")]
+
+
+def _facts(
+    calibrations: list[Path] | None, old: list[Path] | None, gripper: str | None, approximate: bool
+) -> "Facts":
+    from so101d.datasets.units import Facts
+
+    ends = None
+    if gripper is not None:
+        try:
+            closed, opened = ends = tuple(map(float, gripper.split(":")))
+        except ValueError:
+            closed = opened = 0
+        if not 0.01 < abs(opened - closed) < math.inf:
+            raise InputError("--gripper takes two different numbers, as in --gripper -0.175:1.745.")
+        ends = closed, opened
+    return Facts(tuple(calibrations or ()), tuple(old or ()), ends, approximate)  # type: ignore[arg-type]
+
+
+def _edit(
+    dataset: str, out: Path | None, plan_for: "Callable[[Dataset], Plan]", given_up: list[str] | None = None
+) -> "Plan":
+    from so101d.datasets.editing import edit
+
+    root = dataset_to_read(dataset) if out else own(dataset)
+    inside = not out and Path.cwd().is_relative_to(root := root.resolve())
+    plan = edit(root, out, plan_for, given_up or ())
+    if plan.parts:
+        _report(out or (root if inside or not Path(dataset).exists() else Path(dataset)), plan)
+    if inside and plan.parts:
+        print(f"The folder was replaced, so enter it again: cd {root}", file=sys.stderr)
+    return plan
+
+
+def own(dataset: str) -> Path:
+    from so101d.files.hub import hub_name
+
+    root, name = dataset_to_write(dataset), hub_name(dataset)
+    if name and not name.may_be_a_typo and not root.exists():
+        raise InputError(
+            f"There is no folder {dataset}. Check the path. If it is a Hub ID, make your own copy with "
+            f"`so101d dataset pull {dataset}`, since the Hub's cache is never changed."
+        )
+    return root
+
+
+def _report(folder: Path, plan: "Plan") -> None:
+    for source in plan.sources:
+        name = printable(source.dataset.root)
+        if source.conversion:
+            print(f"Converted {name} to {plan.units or 'radians'}.")
+        if source.encoded:
+            print(f"Encoded {printable(', '.join(sorted(source.encoded)))} of {name} again.")
+    print(f"Wrote {printable(folder)}: {counted(len(plan.parts), 'episode')}, {counted(plan.rows, 'row')}.")
+
+
+@app.command()
+def drop(
+    dataset: Edited, episodes: Annotated[list[str], _episodes("Those to remove.")], out: OptionalOut = None
+) -> None:
+    """Remove episodes for good, and renumber the later ones.
+
+    Example: so101d dataset drop data/pick --episodes 3,7-9
+    """
+    from so101d.datasets.drop import unchanged
+    from so101d.datasets.ranges import as_text
+
+    source = _edit(dataset, out, unchanged, given_up=episodes).sources[0]
+    gone = {entry.index for entry in source.dataset.listing} - {entry.index for entry in source.entries}
+    print(f"Dropped {as_text(gone) or 'what was not listed'}. The rest are numbered from 0.")
+
+
+@app.command()
+def trim(
+    dataset: Edited,
+    episodes: Annotated[
+        list[str] | None, _episodes("Those to trim. The others stay whole. Default: all.")
+    ] = None,
+    seconds: Annotated[
+        str | None,
+        _option("FROM:TO", "Keep this stretch. 2: cuts 2 s off the start, and :-1 cuts 1 s off the end."),
+    ] = None,
+    rows: Annotated[str | None, _option("FROM:TO", "Keep these rows. Row TO is the first to go.")] = None,
+    margin: Annotated[float | None, _option("S", "The idle time to keep at each end. Default: 0.2.")] = None,
+    out: OptionalOut = None,
+) -> None:
+    """Cut the idle start and end off episodes, or keep a given stretch.
+
+    Example: so101d dataset trim data/pick --out data/pick_trimmed
+    """
+    from so101d.datasets.ranges import as_text
+    from so101d.datasets.trim import parse_span, trim_plan
+
+    if sum(each is not None for each in (seconds, rows, margin)) > 1:
+        raise InputError("Give only one of --seconds, --rows and --margin.")
+    if margin is not None and not 0 <= margin <= 3600:
+        raise InputError("--margin takes seconds, from 0 to 3600.")
+    spans = [
+        None if it is None else parse_span(it, name)
+        for it, name in ((seconds, "--seconds"), (rows, "--rows"))
+    ]
+
+    def plan_for(opened: "Dataset") -> "Plan":
+        plan, idle = trim_plan(opened, episodes or (), spans[0], spans[1], 0.2 if margin is None else margin)
+        if idle:
+            print(f"The arm never moves in these episodes, so they stay whole: {as_text(idle)}. Drop them.")
+        if not out and all(part.is_whole for part in plan.parts):
+            plan.parts = []
+        return plan
+
+    parts = _edit(dataset, out, plan_for).parts
+    cut = [part.entry.length - len(part.rows) for part in parts if not part.is_whole]
+    print(
+        f"Cut {counted(sum(cut), 'row')} from {counted(len(cut), 'episode')}."
+        if cut
+        else "There is nothing to cut."
+    )
+
+
+@app.command()
+def retask(
+    dataset: Edited,
+    task: TaskOption,
+    episodes: Annotated[list[str] | None, _episodes("Those to change. Default: all.")] = None,
+    old: Annotated[str | None, _option("TEXT", "Change only this sentence.", "--from")] = None,
+    out: OptionalOut = None,
+) -> None:
+    """Change the task sentence of episodes.
+
+    Example: so101d dataset retask data/pick --task "Pick up the red tape" --episodes 0-9
+    """
+    from so101d.datasets.ranges import as_text
+    from so101d.datasets.retask import retask_plan
+
+    parts = _edit(dataset, out, lambda opened: retask_plan(opened, episodes or (), task, old)).parts
+    changed = as_text(number for number, part in enumerate(parts) if part.reworded)
+    print(f'These episodes now have the task "{printable(task.strip())}": {changed}.')
+
+
+@app.command()
+def merge(
+    datasets: Annotated[
+        list[Path],
+        typer.Argument(metavar="DATASET...", parser=dataset_to_read, help="Folders or Hub IDs, in order."),
+    ],
+    out: Out,
+    episodes: Annotated[
+        list[str] | None, _episodes("Those to take, once for each dataset. : is all.")
+    ] = None,
+    units: Annotated[
+        list[str] | None,
+        _option(
+            "UNITS",
+            "The units of those that do not state them: once for all, or once for each.",
+            parser=_scale,
+        ),
+    ] = None,
+    to: Annotated[
+        Units | None, _option(None, "The units of the result. Default: those of the first.")
+    ] = None,
+    codec: CodecOption = None,
+    common: Annotated[
+        bool, typer.Option("--common", help="Leave out the cameras and values that some lack.")
+    ] = False,
+    calibrations: Calibrations = None,
+    old_calibrations: OldCalibrations = None,
+    approximate: Approximate = False,
+    gripper: Gripper = None,
+) -> None:
+    """Join datasets into a new one, across codecs, units and format versions.
+
+    Example: so101d dataset merge data/monday data/tuesday --out data/pick
+    """
+    from so101d.datasets.editing import create
+    from so101d.datasets.merge import merge_plan
+    from so101d.datasets.reader import Dataset
+
+    if len(datasets) < 2:
+        raise InputError("Give two or more datasets. To change a single one, see `so101d dataset convert`.")
+    facts = _facts(calibrations, old_calibrations, gripper, approximate)
+    opened = [Dataset(root, show_progress=True) for root in datasets]
+    given: Any = units or ()
+    _report(
+        out,
+        create(out, datasets, lambda: merge_plan(opened, episodes or (), given, to, facts, codec, common)),
+    )
+
+
+@app.command()
+def convert(
+    dataset: Edited,
+    out: Out,
+    episodes: Annotated[list[str] | None, _episodes("Those to take. Default: all.")] = None,
+    to: Annotated[
+        Literal["degrees", "percent", "radians"] | None,
+        _option(None, "The units wanted. Default: percent stays, and all else becomes degrees."),
+    ] = None,
+    units: Annotated[
+        str | None,
+        _option(
+            "UNITS",
+            f"What it is in now, if it does not say: {', '.join(_SCALES)}.",
+            "--units",
+            "--from",
+            parser=_scale,
+        ),
+    ] = None,
+    calibrations: Calibrations = None,
+    old_calibrations: OldCalibrations = None,
+    approximate: Approximate = False,
+    gripper: Gripper = None,
+    rename: Annotated[
+        list[str] | None, _option("OLD=NEW", "Rename a camera.", "--rename-camera", "--rename")
+    ] = None,
+    drop_camera: Annotated[list[str] | None, _option("NAME", "Leave a camera out.")] = None,
+    resize: Annotated[list[str] | None, _option("[NAME=]WxH", "Resize one camera, or all.")] = None,
+    codec: CodecOption = None,
+) -> None:
+    """Write a dataset again in format v3.0, with other units or cameras if you ask.
+
+    It also makes radians, phosphobot's datasets and LeRobot's old degrees usable, and asks for what it needs.
+
+    Example: so101d dataset convert data/old --out data/new --rename-camera top=up --resize 320x240
+    """
+    from so101d.datasets.convert import CameraChanges, convert_plan
+
+    renamed = dict(_fields(it, "--rename-camera", r"(.+?)\s*=\s*(.+)", "top=up") for it in rename or ())
+    sized = (
+        _fields(it, "--resize", r"(?:(.+?)\s*=\s*)?(\d{1,5})\s*[xX*]\s*(\d{1,5})", "320x240 or up=320x240")
+        for it in resize or ()
+    )
+    changes = CameraChanges(
+        renamed, drop_camera or (), {name: (int(w), int(h)) for name, w, h in sized}, codec
+    )
+    facts = _facts(calibrations, old_calibrations, gripper, approximate)
+    given: Any = units
+    _edit(dataset, out, lambda opened: convert_plan(opened, episodes or (), given, to, facts, changes))
+
+
+def _fields(text: str, option: str, pattern: str, example: str) -> Any:
+    if not (match := re.fullmatch(pattern, text.strip())):
+        raise InputError(f"{option} does not take `{printable(text)}`. Give it as in {example}.")
+    return match.groups()
+
+
+@app.command()
+def corrections(
+    trials: Annotated[
+        str, typer.Argument(metavar="TRIALS", help="What `run --record` wrote: a folder or Hub ID.")
+    ],
+    out: Out,
+    episodes: Annotated[list[str] | None, _episodes("The trials to look in. Default: all.")] = None,
+) -> None:
+    """Write each take-over in a policy's trials as an episode of a new dataset, to train on.
+
+    Example: so101d dataset corrections data/trials --out data/corrections
+    """
+    from so101d.improvement.corrections import corrections_plan
+
+    plan = _edit(trials, out, lambda opened: corrections_plan(opened, episodes or ()))
+    for number, part in enumerate(plan.parts):
+        print(f"Episode {number}: trial {part.entry.index}, rows {part.rows[0]}-{part.rows[-1]}")
+
+
+def _only(episodes: list[str]) -> "Callable[[Dataset], Plan]":
+    from so101d.datasets.editing import selected
+    from so101d.datasets.plan import Plan, source_of
+
+    return lambda opened: Plan.of(source := source_of(opened, selected(opened, episodes)), source.parts())
+
+
+@app.command()
+def push(
+    dataset: DatasetArgument,
+    repo: Annotated[str, typer.Argument(metavar="OWNER/NAME", help="Its ID on the Hub.")],
+    public: Annotated[bool, typer.Option("--public", help="Let everyone see it. Default: private.")] = False,
+    licence: Annotated[
+        str | None, _option("ID", "For the dataset card, such as apache-2.0.", "--license")
+    ] = None,
+    episodes: Annotated[list[str] | None, _episodes("Those to upload. Default: all.")] = None,
+) -> None:
+    """Upload a dataset to the Hugging Face Hub, with a card and the tag that LeRobot needs.
+
+    Example: so101d dataset push data/pick me/pick
+    """
+    from tempfile import TemporaryDirectory
+
+    from so101d.datasets import sharing
+    from so101d.datasets.editing import edit
+
+    sharing.repository(repo)
+    with TemporaryDirectory(prefix="so101d-") as scratch:
+        if episodes:
+            edit(dataset, dataset := Path(scratch, "dataset"), _only(episodes))
+        address = sharing.push(dataset, repo, public, licence)
+    print(f"Uploaded to {printable(address)}, which is {'public' if public else 'private'}.")
+
+
+@app.command()
+def pull(
+    repo: Annotated[
+        str,
+        typer.Argument(
+            metavar="OWNER/NAME", help="Its ID on the Hub. Add @REVISION for another than the newest."
+        ),
+    ],
+    out: Annotated[
+        Path | None, _option("NEW", "The folder for it. Default: NAME.", "--out", parser=_new_folder)
+    ] = None,
+    episodes: Annotated[list[str] | None, _episodes("Those to keep. Default: all.")] = None,
+) -> None:
+    """Download a dataset from the Hugging Face Hub into a folder of your own.
+
+    Example: so101d dataset pull lerobot/svla_so101_pickplace --out data/pickplace
+    """
+    from so101d.datasets import sharing
+    from so101d.datasets.editing import check_new, edit
+
+    name = sharing.repository(repo)
+    check_new(out := out or Path(name.repo.partition("/")[2]))
+    cached = sharing.download(name)
+    if episodes:
+        _report(out, edit(cached, out, _only(episodes)))
+    else:
+        sharing.copy(cached, out)
+        print(f"Wrote {printable(out)}.")
