@@ -12,6 +12,7 @@ from so101d.cli import (
     ctl,
     datasets,
     emulate,
+    export,
     fit,
     improve,
     record,
@@ -31,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (emulate, bringup, run, record, ctl, fit, rollout, improve, serve_policy, report):
+for module in (emulate, bringup, run, record, ctl, fit, rollout, improve, export, serve_policy, report):
     app.add_typer(module.app)
 app.add_typer(calibration.app, name="calibration")
 app.add_typer(datasets.app, name="dataset")

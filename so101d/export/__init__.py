@@ -1,0 +1,1 @@
+"""`so101d export`: a LeRobot checkpoint as one ONNX file, which runs without torch."""
