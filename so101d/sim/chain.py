@@ -87,6 +87,9 @@ class Chain:
         self._unparsed = b""
         self._held: dict[Servo, bytes] = {}
 
+    def is_behind(self, now: float) -> bool:
+        return now - self._now >= _STEP_SECONDS
+
     def advance(self, now: float) -> None:
         while (seconds := min(now - self._now, _STEP_SECONDS)) > 1e-6:
             self._step(seconds)

@@ -10,6 +10,7 @@ import termios
 import threading
 import time
 import tty
+from collections import deque
 from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
@@ -25,6 +26,9 @@ from so101d.sim.chain import Chain
 # Above the control process: real servos do not wait for the host's scheduler.
 PRIORITY = 60
 _IDLE_SECONDS = 0.01
+# Real buses work at the same time, and these share one interpreter. So a request is timed when it comes, and
+# worked on only once the other buses have had time to take theirs. Its replies are timed from its arrival.
+_GRACE_SECONDS = 0.0003
 _ABANDONED_SECONDS = 0.2
 _TCGETS2 = 0x802C542A
 
@@ -36,6 +40,7 @@ class Wire:
         self.chain, self.port = chain, port
         self.lock = threading.RLock()
         self._terminal: tuple[int, int] | None = None
+        self._incoming: deque[tuple[float, bytes, int]] = deque()
         self._outgoing: list[tuple[float, bytes]] = []
         self._heard_at = 0.0
         self._closed = False
@@ -75,26 +80,39 @@ class Wire:
                 watched = self._terminal[:1] if self._terminal else ()
             # It may be unplugged meanwhile.
             with suppress(OSError):
-                select.select(watched, [], [], max(wake_at - time.monotonic(), 0))
+                if select.select(watched, [], [], max(wake_at - time.monotonic(), 0))[0]:
+                    self._hear()
+
+    def _hear(self) -> None:
+        with self.lock:
+            if self._terminal:
+                self._heard_at = time.monotonic()
+                self._incoming.append(
+                    (self._heard_at, os.read(self._terminal[0], 4096), _baud_rate(self._terminal[1]))
+                )
 
     def _pump(self) -> float:
         now = time.monotonic()
-        if self._terminal:
-            ours, theirs = self._terminal
+        while self._incoming and self._incoming[0][0] + _GRACE_SECONDS <= now:
+            heard_at, data, baud = self._incoming.popleft()
+            for reply in self.chain.receive(data, heard_at, baud):
+                heapq.heappush(self._outgoing, reply)
+        while self._outgoing and self._outgoing[0][0] <= time.monotonic():
+            _, reply = heapq.heappop(self._outgoing)
             with suppress(BlockingIOError):
-                data = os.read(ours, 4096)
-                self._heard_at = now
-                for reply in self.chain.receive(data, now, _baud_rate(theirs)):
-                    heapq.heappush(self._outgoing, reply)
-            while self._outgoing and self._outgoing[0][0] <= time.monotonic():
-                with suppress(BlockingIOError):
-                    os.write(ours, heapq.heappop(self._outgoing)[1])
-            # A real port forgets the exclusive claim of a killed program. A pseudo-terminal does not.
-            if now - self._heard_at > _ABANDONED_SECONDS:
-                fcntl.ioctl(theirs, termios.TIOCNXCL)
-        if self._outgoing:
-            return self._outgoing[0][0]
-        self.chain.advance(now)
+                if self._terminal:
+                    os.write(self._terminal[0], reply)
+        due = [at for at, _ in self._outgoing[:1]]
+        if self._incoming:
+            due.append(self._incoming[0][0] + _GRACE_SECONDS)
+        if due:
+            return min(due)
+        # A real port forgets the exclusive claim of a killed program. A pseudo-terminal does not.
+        if self._terminal and now - self._heard_at > _ABANDONED_SECONDS:
+            fcntl.ioctl(self._terminal[1], termios.TIOCNXCL)
+        # Straight after a request there is little to do, and the other buses may still be answering.
+        if self.chain.is_behind(now):
+            self.chain.advance(now)
         return now + _IDLE_SECONDS
 
 
