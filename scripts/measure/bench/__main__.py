@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 import commands
+import pair
 import tables
 from racing import race
 
@@ -30,6 +31,8 @@ def positive(text):
 def parse():
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=commands.SCENARIOS, help="these scenarios, not all")
+    parser.add_argument("--pair", action="store_true", help="compare two arms with one, instead")
+    parser.add_argument("--before", metavar="COMMIT", help="with --pair: also time one arm on this commit")
     parser.add_argument("--seconds", type=positive, default=30, help="of a run (default 30)")
     parser.add_argument("--repeats", type=positive, default=3, help="runs of each case (default 3)")
     tape = ROOT.parent / "shared/data/datasets/pick_place_tape"
@@ -93,15 +96,22 @@ def measure(options, scratch):
         yield {"scenario": name, "realtime": figures["bare"]["realtime"], "figures": figures}
 
 
+def measure_pair(options, scratch):
+    return pair.measure(ROOT, options.before, find_lerobot(), scratch, options.seconds, options.repeats)
+
+
 def main():
     options, runs = parse(), []
     if options.load:
         runs = [json.loads(line) for line in options.load.read_text().splitlines()]
     else:
         with tempfile.TemporaryDirectory() as scratch, (options.save or Path(os.devnull)).open("w") as saved:
-            for run in measure(options, Path(scratch)):
+            for run in (measure_pair if options.pair else measure)(options, Path(scratch)):
                 runs.append(run)
                 print(json.dumps(run), file=saved, flush=True)
+    if options.pair:
+        print(pair.report(runs))
+        return
     print(tables.targets(runs), tables.timing(runs), tables.costs(runs), sep="\n\n")
     if options.plot:
         tables.plot(runs, options.plot)

@@ -16,6 +16,7 @@ class Scenario:
     title: str
     job: str = "teleop"
     rate: int = 30
+    arms: int = 1
     hogs: int = 0
     lost: float = 0.0
     terminal: bool = False
@@ -54,15 +55,16 @@ def so101d(scenario, rig, fitted):
 
 
 def lerobot(scenario, rig, python):
+    def device(role):
+        if scenario.arms == 1:
+            return {"type": f"so101_{role}", "port": rig / role}
+        ports = {f"{side}_arm_config.port": rig / f"{side}_{role}" for side in ("left", "right")}
+        return {"type": f"bi_so_{role}"} | ports
+
     arms = [
         f"--{kind}.{key}={value}"
         for kind, role in (("robot", "follower"), ("teleop", "leader"))
-        for key, value in {
-            "type": f"so101_{role}",
-            "port": rig / role,
-            "id": role,
-            "calibration_dir": rig,
-        }.items()
+        for key, value in (device(role) | {"id": role, "calibration_dir": rig}).items()
     ]
     if scenario.job == "teleop":
         return [python.with_name("lerobot-teleoperate"), f"--fps={scenario.rate}", *arms]

@@ -21,9 +21,9 @@ LATE = 1.5
 
 
 class Contender:
-    def __init__(self, folder, cameras, cleanup):
+    def __init__(self, folder, arms, cameras, cleanup):
         self.folder, self._cleanup = folder, cleanup
-        command = [sys.executable, HERE / "tapped_rig.py", folder, *cameras]
+        command = [sys.executable, HERE / "tapped_rig.py", folder, arms, *cameras]
         self._rig = self._spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         self._expect(b"ready\n")
 
@@ -57,9 +57,9 @@ class Contender:
             "memory": sum(each.memory_full_info().pss for each in family) / 1e6 if alive else None,
             "cpu": self._cpu * 100 if alive else None,
         }
-        ticks = np.array(json.loads(self._rig.communicate()[0]))
+        ticks = _joined(*map(np.array, json.loads(self._rig.communicate()[0])))
         seen["start"] = ticks[0, 1] - self._started
-        asked, written, wire = ticks[(ticks[:, 1] >= self._since) & (ticks[:, 1] <= self._until)].T
+        asked, written, wire, apart = ticks[(ticks[:, 1] >= self._since) & (ticks[:, 1] <= self._until)].T
         if len(written) < 2:
             return seen
         periods = np.diff(written)
@@ -73,6 +73,8 @@ class Contender:
             "longest_gap": periods.max() * 1e3,
             "read_to_write": np.median(written - asked) * 1e3,
             "beyond_wire": np.median(written - asked - wire) * 1e3,
+            "median_apart": np.median(apart) * 1e3,
+            "p99_apart": np.percentile(apart, 99) * 1e3,
         }
 
     @property
@@ -110,7 +112,7 @@ def race(scenario, commands, folder, seconds):
     """`commands` maps each contender's name to a function from its rig's folder to its command."""
     with ExitStack() as cleanup:
         contenders = {
-            name: Contender(folder / name, () if name == "bare" else scenario.cameras, cleanup)
+            name: Contender(folder / name, scenario.arms, () if name == "bare" else scenario.cameras, cleanup)
             for name in commands
         }
         for name, contender in contenders.items():
@@ -127,6 +129,15 @@ def race(scenario, commands, folder, seconds):
         for contender in contenders.values():
             contender.end()
         return {name: contender.figures(scenario.rate) for name, contender in contenders.items()}
+
+
+def _joined(left, right=None):
+    """Each tick's first read request, last goal write, wire time, and the time between its goal writes."""
+    if right is None:
+        return np.column_stack([left, np.zeros(len(left))])
+    right = right[[np.abs(right[:, 1] - written).argmin() for written in left[:, 1]]]
+    first, last = np.minimum(left, right), np.maximum(left, right)
+    return np.column_stack([first[:, 0], last[:, 1], last[:, 2], last[:, 1] - first[:, 1]])
 
 
 def _family(process):

@@ -29,10 +29,10 @@ TARGETS = [
 
 def targets(runs):
     rows = [
-        [title, target, *(_cell(_compared(runs, *how, realtime), 3) for realtime in (True, False))]
+        [title, target, *(cell(_compared(runs, *how, realtime), 3) for realtime in (True, False))]
         for title, *how, target in TARGETS
     ]
-    return _table(["so101d", "Target", "With privilege", "Without"], [row for row in rows if any(row[2:])])
+    return table(["so101d", "Target", "With privilege", "Without"], [row for row in rows if any(row[2:])])
 
 
 def timing(runs):
@@ -98,18 +98,18 @@ def _by_contender(runs, scenarios, columns):
             if found := _of(runs, name, *who):
                 quit_in = sum(each["quit"] for each in found)
                 label += f" (quit in {quit_in} of {len(found)} runs)" if quit_in else ""
-                cells = [_cell([each.get(key) for each in found], digits) for key, digits in columns.values()]
+                cells = [cell([each.get(key) for each in found], digits) for key, digits in columns.values()]
                 rows.append([title, label, *cells])
                 title = ""
-    return _table(["Scenario", "Contender", *columns], rows)
+    return table(["Scenario", "Contender", *columns], rows)
 
 
-def _cell(values, digits):
+def cell(values, digits):
     if not (values := [value for value in values if value is not None]):
         return ""
     middle, low, high = (f"{round(pick(values), digits) + 0:.{digits}f}" for pick in (median, min, max))
     return middle if low == high else f"{middle} ({low} to {high})"
 
 
-def _table(titles, rows):
+def table(titles, rows):
     return "\n".join("| " + " | ".join(row) + " |" for row in [titles, ["---"] * len(titles), *rows])

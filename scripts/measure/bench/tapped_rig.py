@@ -1,6 +1,6 @@
-"""One contender's emulated rig: python tapped_rig.py FOLDER [CAMERA...]
+"""One contender's emulated rig: python tapped_rig.py FOLDER ARMS [CAMERA...]
 
-It takes faults on standard input. When that ends, it prints the ticks that the follower's wire saw.
+It takes faults on standard input. When that ends, it prints the ticks that each follower's wire saw.
 """
 
 import gc
@@ -17,8 +17,8 @@ from so101d.sim.rig import Rig
 class Tap:
     """A tick is the time of its first read request, that of its goal write, and the read's wire time."""
 
-    def __init__(self, chain):
-        self.ticks, self._read = [], None
+    def __init__(self, chain, announces):
+        self.ticks, self._read, self._announces = [], None, announces
         chain.on_request = self._hear
 
     def _hear(self, request):
@@ -28,7 +28,7 @@ class Tap:
         elif is_write and request.parameters[0] == GOAL_POSITION.address and self._read:
             self.ticks.append((self._read.time, request.time, wire_seconds(self._read)))
             self._read = None
-            if len(self.ticks) == 1:
+            if len(self.ticks) == 1 and self._announces:
                 print("moving", flush=True)
 
 
@@ -39,12 +39,12 @@ def wire_seconds(read):
 
 
 gc.disable()
-with Rig(Path(sys.argv[1]), cameras=sys.argv[2:]) as rig:
+with Rig(Path(sys.argv[1]), cameras=sys.argv[3:], pair=sys.argv[2] == "2") as rig:
     # Or every run would lose the same replies.
-    for wire in (rig.follower, rig.leader):
+    for wire in rig.wires.values():
         wire.chain._random.seed()
-    tap = Tap(rig.follower.chain)
+    taps = [Tap(each.follower.chain, each.follower is rig.follower) for each in rig.stations.values()]
     print("ready", flush=True)
     for line in sys.stdin:
         inject(rig, line)
-print(json.dumps(tap.ticks))
+print(json.dumps([tap.ticks for tap in taps]))
