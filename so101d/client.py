@@ -91,7 +91,9 @@ class Client(Commands):
 
     def _pin(self) -> str:
         """A new daemon knows of no stop, so a loop that keeps sending must not find its way to one."""
-        self._pinned = self._address()
+        if self._closed:
+            raise Error("This client has been closed. Connect again.")
+        self._pinned = self._pinned or self._address()
         return self._pinned
 
     def _folder(self, dataset: AnyPath) -> str:
@@ -100,10 +102,6 @@ class Client(Commands):
         return str(folder_to_write(os.fspath(dataset)).absolute())
 
     def _address(self) -> str:
-        if self._closed:
-            raise Error("This client has been closed. Connect again.")
-        if self._pinned:
-            return self._pinned
         found = list(owners(self._port))
         if not found:
             where = f"has the arm on {self._port}" if self._port else "is running"

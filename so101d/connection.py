@@ -1,7 +1,6 @@
 """`so101d.connect`: a client that starts a daemon if none runs."""
 
 import os
-import subprocess
 import tempfile
 import time
 import warnings
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 
 from so101d.client import Client
 from so101d.core.errors import Error, error_with
-from so101d.core.launch import Config
+from so101d.core.launch import Config, DaemonLaunch
 from so101d.core.requests import Request
 from so101d.files.config import load_config
 from so101d.ipc.calls import attach, call
@@ -54,7 +53,7 @@ class Connection(Client):
     def close(self) -> None:
         if self._closed:
             return
-        address = self._address()
+        address = self._pin()
         super().close()
         with self._attachment:
             try:
@@ -66,10 +65,14 @@ class Connection(Client):
                 self._await_end(address)
             elif departure == "stopped":
                 warnings.warn(
-                    "The arm was stopped, so leaving does not park it. If it was told to hold, it holds "
-                    "until `so101d ctl park`. The daemon then ends by itself.",
+                    "The arm was stopped, so leaving does not park it now. After a hold, the daemon waits "
+                    "for `so101d ctl park`. Otherwise it ends in a few seconds, and parks the arm if it can.",
                     stacklevel=3,
                 )
+
+    def _address(self) -> str:
+        """A second daemon must not make a `hold` ambiguous."""
+        return self._pinned if self._pinned and Path(self._pinned).exists() else super()._address()
 
     def _send(self, command: str, options: dict[str, Any] | None = None) -> None:
         super()._send(command, {**options, "scripted": True} if options and command == "record" else options)
@@ -101,7 +104,7 @@ class _StartedDaemon:
         # Not our standard error: it may outlive us, and whoever reads our output would wait for it.
         descriptor, name = tempfile.mkstemp(".log", "so101d-")
         self._log = Path(name)
-        self._process: subprocess.Popen[bytes] = spawn("so101d.daemon", config, (), output=descriptor)
+        self._process = spawn("so101d.daemon", DaemonLaunch(config, name), (), output=descriptor)
         os.close(descriptor)
         deadline = time.monotonic() + _START_SECONDS
         while not any(owners(config.settings.port)):
@@ -116,7 +119,6 @@ class _StartedDaemon:
         if status := self._process.wait():
             *_, cause = ["The daemon has died.", *self._log.read_text(errors="replace").splitlines()]
             raise error_with(f"{cause} The daemon's log is {self._log}.", status)
-        self._log.unlink(missing_ok=True)
 
 
 def _without_leaders(config: Config) -> Config:

@@ -48,6 +48,13 @@ class Config(Struct, frozen=True):
         return self.arms[0].leader is not None
 
 
+class DaemonLaunch(Struct, frozen=True):
+    """For the daemon that a script starts. `log` is the file that takes its output."""
+
+    config: Config
+    log: str
+
+
 class CameraLaunch(Struct, frozen=True):
     name: str
     camera: CameraSettings

@@ -7,12 +7,14 @@ from itertools import accumulate, pairwise
 
 from so101d.core import limiter
 from so101d.core.errors import Error, InputError
-from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Units
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Pose
 from so101d.core.kinematics import UnreachableError, end_effector, joints_after, joints_for
+from so101d.core.launch import Config
 from so101d.core.poses import rows_of
 from so101d.core.requests import JointMove, TipMove
-from so101d.core.rig import RigCalibration, split
-from so101d.core.rules import Rules
+from so101d.core.rig import split
+from so101d.core.rules import rules_of
+from so101d.core.workspace import check_path
 
 Point = tuple[float, ...]
 
@@ -44,15 +46,14 @@ class Move:
 
 
 class Planner:
-    """`rules` are each arm's. Poses are in `units`, and `start` is in counts."""
+    def __init__(self, config: Config) -> None:
+        self._config, self._rules, self._units = config, rules_of(config), config.settings.units
+        self._calibration, self._rig = config.calibration, config.rig
 
-    def __init__(self, rules: Sequence[Rules], units: Units) -> None:
-        self._rules, self._units = rules, units
-        self._calibration = RigCalibration(tuple([each.calibration for each in rules]))
-        self._rig = self._calibration.rig
-
-    def plan(self, wish: JointMove | TipMove, start: Sequence[float]) -> Move:
-        """Raises if the arm could not follow it to its end."""
+    def plan(
+        self, wish: JointMove | TipMove, start: Sequence[float], homes: Sequence[Pose | None] = ()
+    ) -> Move:
+        """Raises if the arm could not follow it to its end. `homes` has each arm's limp pose."""
         start = self._within_range(start)
         if isinstance(wish, JointMove):
             end = self._checked(self._end_of(wish, start), "The pose is out of range")
@@ -60,6 +61,8 @@ class Planner:
             path, step_mm = [_between(start, end, at / steps) for at in range(steps + 1)], 0.0
         else:
             path, step_mm = self._line(wish, start)
+        if reason := check_path(self._config, path, homes):
+            raise Error(f"The move is refused. {reason}")
         return self._timed(path, step_mm, wish.seconds)
 
     def _end_of(self, wish: JointMove, start: Point) -> Point:

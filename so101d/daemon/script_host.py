@@ -31,7 +31,7 @@ class ScriptHost(Host):
     def __init__(self, daemon: Daemon) -> None:
         self._daemon, self._config = daemon, daemon.config
         self._rules = rules_of(self._config)
-        self._planner = Planner(self._rules, self._config.settings.units)
+        self._planner = Planner(self._config)
         self._moving: tuple[_Call, Mover] | None = None
 
     def take(self, request: Request, reply: Replier) -> Callable[[], None]:
@@ -89,13 +89,16 @@ class ScriptHost(Host):
         if isinstance(wish, Targets):
             rows = [self._in_counts(row) for row in rows_of(wish.targets, self._config.rig.joints)]
             return lambda: self._send(call, rows)
-        checked_from = self._start()
-        checked = self._planner.plan(wish, checked_from) if checked_from else None
+        checked_from, homes = (
+            self._start(),
+            [arm.limp_pose or arm.positions for arm in self._daemon.supervision.arms],
+        )
+        checked = self._planner.plan(wish, checked_from, homes) if checked_from else None
 
         def start() -> None:
             # The arm may have moved while the command waited.
             here = self._start()
-            move = checked if checked and here == checked_from else self._planner.plan(wish, here)
+            move = checked if checked and here == checked_from else self._planner.plan(wish, here, homes)
             self._supersede()
             self._moving = call, Mover(move, self._config.rig, self._rules[0], self._tick())
             self.on_tick(self._tick())

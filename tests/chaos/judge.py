@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 DEGREE = 4096 / 360
-DRIVING = ("teleop", "policy", "replay", "record", "resume", "takeover", "handback")
+DRIVING = ("teleop", "policy", "replay", "record", "resume", "takeover", "handback", "script")
 # Commands that end a kind of motion, and those that allow it again. `grip` turns torque on in place.
 _HOLDS = ("hold", "stop", "release")
 _ORDERS = {

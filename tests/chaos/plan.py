@@ -1,6 +1,7 @@
 """What a seed does, and when. The plan repeats exactly; how the processes interleave does not."""
 
 import random
+from itertools import cycle
 from typing import NamedTuple
 
 JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
@@ -65,9 +66,11 @@ def orders(seed):
     """Without end. A slow machine gets through fewer, and each scene still means the same."""
     draw = random.Random(f"orders {seed}")
     policies, words, starts = _deck(draw, POLICIES), _deck(draw, WORDS), _deck(draw, _STARTS)
+    followed = cycle(["teleop", "script"])
 
     def order(word, pause, awaited=True, name=None):
         arguments = {}
+        word = next(followed) if word == "teleop" else word
         if word == "policy":
             arguments = {"name": name or next(policies), "seed": draw.randrange(1000)}
         elif word == "replay":
@@ -106,6 +109,18 @@ def orders(seed):
     for scene in _deck(draw, [drive, drive, thrash, thrash, trials, trials, take_over, park]):
         for each in (scene, *draw.choice([[stop], [stop], [race], [scramble], [scramble, stop]])):
             yield from each()
+
+
+def motions(seed):
+    """What a careless script asks for, without end, whatever it is told."""
+    draw = random.Random(f"motions {seed}")
+    while True:
+        joint, rows = draw.choice(JOINTS), draw.choice([0, 1, 1, 20])
+        yield (
+            ("send", {joint: [draw.uniform(-200, 200)] * rows})
+            if rows
+            else ("move_to", {joint: draw.uniform(0, 80)})
+        )
 
 
 def faults(seed, seconds, volts):

@@ -38,7 +38,9 @@ def survive(folder, seed, seconds):
         session = _Session(bench)
         title = f"seed {seed}, {seconds:g} s, kit {kit}"
         try:
-            session.play(plan.orders(seed), plan.faults(seed, seconds, KITS[kit].volts), seconds)
+            session.play(
+                plan.orders(seed), plan.motions(seed), plan.faults(seed, seconds, KITS[kit].volts), seconds
+            )
             session.finish()
         except Exception as error:
             raise AssertionError(f"{title}: {error}\n{session.story()}") from error
@@ -76,9 +78,10 @@ class _Session:
         traceback = "Traceback" in self._daemon.log
         return self._errors + ["the daemon ended"] * ended + ["the log has a traceback"] * traceback
 
-    def play(self, orders, faults, seconds):
+    def play(self, orders, motions, faults, seconds):
         start = time.monotonic()
         self._begin(self._harm, sorted(faults), start)
+        self._begin(self._keep_sending, motions)
         for order in orders:
             if self.crashes() or time.monotonic() > start + seconds:
                 break
@@ -108,6 +111,17 @@ class _Session:
         self._running.add(thread := threading.Thread(target=run, daemon=True))
         thread.start()
         return thread
+
+    def _keep_sending(self, motions):
+        """The judge is not told, since none of these may ever undo a stop."""
+        for word, pose in motions:
+            if self._over.wait(0.1):
+                return
+            try:
+                getattr(so101d.Client(self._bench.config), word)(pose)
+                self.counts["motions done"] += 1
+            except so101d.Error:
+                self.counts["motions refused"] += 1
 
     def _harm(self, faults, start):
         for fault in faults:

@@ -16,7 +16,14 @@ SEED, SECONDS = 18, 45
 @pytest.mark.timeout(300)
 def test_the_arm_is_safe_whatever_is_asked_and_whatever_fails(tmp_path):
     counts = survive(tmp_path, SEED, SECONDS)
-    for needed in ("moves", "goals under a stop", "releases", "commands done", "faults of control"):
+    for needed in (
+        "moves",
+        "goals under a stop",
+        "releases",
+        "commands done",
+        "faults of control",
+        "motions refused",
+    ):
         assert counts[needed], f"the run had no {needed}, so it proved too little: {counts}"
 
 

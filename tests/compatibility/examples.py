@@ -77,5 +77,9 @@ HTTP_COMMANDS = [
     ("replay", {"dataset": "data/stored", "episode": 0, "units": "degrees"}),
     ("record", {"dataset": "data/new", "task": "Stay"}),
     ("record", {"dataset": "data/new", "task": "Stay"} | _RECORDING),
+    ("script", {}),
     *((word, {}) for word in _WORDS.split()),
+    ("move_to", {"pose": {"gripper": 10}, "seconds": 1}),
+    ("move_tip", {"x": 250, "y": 0, "z": 50, "pitch": 90, "roll": 0, "gripper": 10, "seconds": 3}),
+    ("send", {"targets": [0, 0, 0, 0, 0, 0]}),
 ]

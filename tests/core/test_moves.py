@@ -4,19 +4,26 @@ import numpy as np
 import pytest
 
 from so101d import Error, end_effector
+from so101d.core.launch import ArmConfig, Config
 from so101d.core.moves import Planner
 from so101d.core.requests import JointMove, TipMove
-from so101d.core.settings import LimitSettings
+from so101d.core.settings import FollowerSettings, LimitSettings, Settings, Station, WorkspaceSettings
 from so101d.sim.arms import FOLLOWER
-from tests.virtual import rules_for
 
 READY = (0, -30, 40, 50, 0, 20)
 
 
-def rows(wish, start=READY, units="degrees", **settings):
+def rows(wish, start=READY, **settings):
     """In degrees, one for each tick."""
     arms = np.reshape(start, (-1, 6))
-    planner = Planner([rules_for(**settings)] * len(arms), units)
+    follower = FollowerSettings("port", "file")
+    rig = (
+        {"arms": dict.fromkeys(("left", "right"), Station(follower))}
+        if len(arms) > 1
+        else {"follower": follower}
+    )
+    chosen = Settings(**rig, **settings)
+    planner = Planner(Config(chosen, tuple(ArmConfig(name, FOLLOWER) for name in chosen.rig.arms)))
     move = planner.plan(wish, [count for arm in arms for count in FOLLOWER.to_counts(arm, "degrees")])
     counts = np.reshape([move.row(tick) for tick in range(move.ticks + 1)], (-1, 6))
     return np.reshape([FOLLOWER.to_values(each, "degrees") for each in counts], (move.ticks + 1, -1))
@@ -51,6 +58,13 @@ def test_the_tip_keeps_to_its_line():
     start, end = tips[0, :3], np.array([240, 60, 70])
     aside = np.linalg.norm(np.cross(tips[:, :3] - start, end - start), axis=1) / np.linalg.norm(end - start)
     assert aside.max() < 1 and tips[-1] == pytest.approx([*end, 90, 0, 50], abs=0.5)
+
+
+def test_a_move_is_checked_against_the_workspace():
+    low = TipMove(250, 0, 20, pitch=80)
+    assert len(rows(low, workspace=WorkspaceSettings(floor_mm=0))) > 15
+    with pytest.raises(Error, match=r"floor.*workspace forbids"):
+        rows(low, workspace=WorkspaceSettings(floor_mm=40))
 
 
 def test_one_arm_of_a_pair_moves_its_tip_and_the_other_stays():
