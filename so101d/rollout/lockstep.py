@@ -118,6 +118,15 @@ class _DirectLink:
                 return self._runner.no_answer()
 
 
+def lay_out(world: World, rng: np.random.Generator) -> DirectArm:
+    """A new brick, and the arm limp at rest."""
+    world.reset()
+    world.lay_brick(rng)
+    arm = DirectArm(PhysicalChain(world, FOLLOWER, pose=REST + rng.uniform(-1, 1, len(REST)) * _REST_SPREAD))
+    arm.wait(_SETTLE_SECONDS)
+    return arm
+
+
 class LockStep:
     """One trial."""
 
@@ -139,12 +148,7 @@ class LockStep:
 
     def start(self, rng: np.random.Generator) -> Iterator[Shot]:
         """Lays out the scene. The ticks follow the ramp to the policy's start, and end at a stop."""
-        self._world.reset()
-        self._world.lay_brick(rng)
-        chain = PhysicalChain(self._world, FOLLOWER, pose=REST + rng.uniform(-1, 1, len(REST)) * _REST_SPREAD)
-        arm = DirectArm(chain)
-        arm.wait(_SETTLE_SECONDS)
-        return self.ticks(arm)
+        return self.ticks(lay_out(self._world, rng))
 
     def _capture(self) -> Frames:
         self._scenes.append(self._world.data.qpos.copy())
