@@ -49,7 +49,7 @@ def _touch(dialogue: Dialogue, arm: ConfiguredArm) -> list[Pose]:
     assert arm.own
     with Bus(arm.port) as bus:
         memories = arm.identify(bus)
-        check_identity(arm.port, str(arm.name), memories, arm.own, None)
+        check_identity(arm.port, str(arm.name), memories, arm.own, {})
         if any(map(reg.TORQUE_ENABLE.decode, memories)):
             raise Error(
                 f"The {arm.name} is holding a pose, so you cannot move it. Support it and switch its power "

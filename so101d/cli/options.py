@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -63,6 +63,10 @@ HttpOption = Annotated[
         "--http", metavar="HOST:PORT", help="Serve the dashboard and metrics. A bare port means loopback."
     ),
 ]
+JogOption = Annotated[
+    Literal["tip", "joints"] | None,
+    typer.Option("--jog", case_sensitive=False, help="What the keys or sticks move at first. Default: tip."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 SeedOption = Annotated[
     int | None,
@@ -73,6 +77,10 @@ SpeedOption = Annotated[
 ]
 TaskOption = Annotated[
     str, typer.Option(metavar="TEXT", callback=_sentence, help="The sentence that says what is to be done.")
+]
+WithOption = Annotated[
+    Literal["leader", "keyboard", "gamepad"],
+    typer.Option("--with", case_sensitive=False, help="What you drive the arm with, or take over with."),
 ]
 UnitsOption = Annotated[
     Units | None,

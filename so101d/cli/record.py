@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from so101d.cli.options import ConfigOption, HttpOption, OwnDatasetArgument, TaskOption, UnitsOption
+from so101d.cli.options import (
+    ConfigOption,
+    HttpOption,
+    JogOption,
+    OwnDatasetArgument,
+    TaskOption,
+    UnitsOption,
+    WithOption,
+)
 from so101d.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -96,13 +104,21 @@ def start(
 @app.command()
 @with_flags
 def record(
-    dataset: OwnDatasetArgument, config: ConfigOption, task: TaskOption, http: HttpOption = None, **flags: Any
+    dataset: OwnDatasetArgument,
+    config: ConfigOption,
+    task: TaskOption,
+    http: HttpOption = None,
+    device: WithOption = "leader",
+    jog: JogOption = None,
+    **flags: Any,
 ) -> None:
-    """Record demonstrations with the leader arm. It adds to DATASET if that exists.
+    """Record demonstrations with the leader arm, the keyboard or a gamepad.
+
+    It adds to DATASET if that exists.
 
     Keys: n or right arrow for next, r or left arrow to redo, s or f to mark a success or a failure,
     space to pause, c to continue, q to keep the episode and quit.
 
     Example: so101d record data/pick --task "Pick up the tape" --episodes 20 -c so101d.yaml
     """
-    start("record", config, None, order_for(dataset, task, flags), http=http)
+    start("record", config, None, order_for(dataset, task, flags), http=http, device=device, jog=jog)

@@ -11,10 +11,12 @@ from so101d.cli.options import (
     DatasetArgument,
     DurationOption,
     HttpOption,
+    JogOption,
     SeedOption,
     SpeedOption,
     TaskOption,
     UnitsOption,
+    WithOption,
     dataset_to_write,
 )
 from so101d.cli.record import given, order_for, start, with_flags
@@ -41,6 +43,8 @@ def run(
     record: Annotated[
         Path | None, typer.Option(metavar="DATASET", parser=dataset_to_write, help="Record its trials here.")
     ] = None,
+    device: WithOption = "leader",
+    jog: JogOption = None,
     **flags: Any,
 ) -> None:
     """Let a policy drive the arm.
@@ -54,17 +58,23 @@ def run(
             raise InputError(f"--{name.replace('_', '-')} applies to a recording. Add --record DATASET.")
     choice = PolicyChoice(policy, task, speed=speed, dry_run=dry_run).seeded(seed)
     order = order_for(record, task, flags) if record else None
-    start("run", config, choice, order, duration=duration, dry_run=dry_run, http=http)
+    start("run", config, choice, order, duration=duration, dry_run=dry_run, http=http, device=device, jog=jog)
 
 
 @app.command()
-def teleop(config: ConfigOption, duration: DurationOption = None, http: HttpOption = None) -> None:
-    """Let the leader arm drive the follower.
+def teleop(
+    config: ConfigOption,
+    duration: DurationOption = None,
+    http: HttpOption = None,
+    device: WithOption = "leader",
+    jog: JogOption = None,
+) -> None:
+    """Drive the follower with the leader arm, the keyboard or a gamepad.
 
     Example: so101d teleop -c so101d.yaml
     """
 
-    start("teleop", config, duration=duration, http=http)
+    start("teleop", config, duration=duration, http=http, device=device, jog=jog)
 
 
 @app.command()
@@ -91,6 +101,8 @@ def serve(
     config: ConfigOption,
     http: HttpOption = None,
     log_json: Annotated[bool, typer.Option("--log-json", help="Log one JSON object a line.")] = False,
+    device: WithOption = "leader",
+    jog: JogOption = None,
 ) -> None:
     """Own the arm, and wait for `so101d ctl`. Starting it moves nothing.
 
@@ -101,7 +113,7 @@ def serve(
     from so101d.files.config import load_config
 
     try:
-        run_daemon("serve", load_config(config), None, http=http, log_json=log_json)
+        run_daemon("serve", load_config(config), None, http=http, log_json=log_json, device=device, jog=jog)
     except Error as error:
         print(LineFormatter(log_json).failure(str(error)), file=sys.stderr)
         raise typer.Exit(error.exit_status) from None

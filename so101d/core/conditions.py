@@ -57,6 +57,7 @@ class Condition(StrEnum):
     FOUND_LIMP = auto()
     UNCHECKED = auto()
     AT_BOUNDARY = auto()
+    GAMEPAD_LOST = auto()
 
 
 TABLE: dict[Condition, tuple[Severity, str]] = {
@@ -74,6 +75,10 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
     Condition.POLICY_HUNG: (Severity.WARN, "The policy does not answer, so the arm holds. {detail}"),
     Condition.POLICY_CRASHED: (Severity.WARN, "{detail} The arm holds meanwhile."),
     Condition.CAMERA_LOST: (Severity.WARN, "The camera {detail} delivers no frames. Check its cable."),
+    Condition.GAMEPAD_LOST: (
+        Severity.WARN,
+        "No gamepad is connected, so its stop button does not work. Connect one, or check its battery.",
+    ),
     Condition.RECORDING_FAILED: (Severity.WARN, "{detail}"),
     Condition.UNSAVED_EPISODES: (
         Severity.WARN,

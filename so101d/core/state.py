@@ -38,6 +38,8 @@ class Source(StrEnum):
 
 # Their targets come from the main process, and expire.
 SENDERS = (Source.SCRIPT, Source.KEYBOARD, Source.GAMEPAD)
+# What a person drives with.
+OPERATORS = (Source.LEADER, Source.KEYBOARD, Source.GAMEPAD)
 # One policy can drive while others load.
 POLICY_FEEDS = ("policy A", "policy B", "policy C")
 

@@ -6,12 +6,15 @@ import signal
 import sys
 
 from so101d.core.errors import Error
+from so101d.core.jog import Space
 from so101d.core.launch import Config
 from so101d.core.messages import Tick
+from so101d.core.state import Source
 from so101d.core.supervisor.model import Finish, Start
 from so101d.daemon.control_socket import ControlSocket
 from so101d.daemon.daemon import Daemon
 from so101d.daemon.host import Host
+from so101d.daemon.jog_hosts import GamepadHost, KeyboardHost, check_device
 from so101d.daemon.script_lease import ScriptLease
 from so101d.daemon.systemd_notify import Notifier
 from so101d.daemon.web_host import Listener, WebHost
@@ -31,8 +34,11 @@ def run_daemon(
     http: str | None = None,
     log_json: bool = False,
     for_scripts: bool = False,
+    device: str = "leader",
+    jog: Space | None = None,
 ) -> None:
     """It ends when its `job` does, or `duration` after the arm engages. With no job it waits for commands."""
+    check_device(operator := Source(device), jog)
     listing = Listing(name, config.settings)
     address = config.settings.web.address if http is None else http
     try:
@@ -55,6 +61,10 @@ def run_daemon(
         daemon.add(_TickLogHost(daemon))
     if listener:
         daemon.add(WebHost(daemon.context, listener, listing.owner.socket))
+    if operator == Source.KEYBOARD:
+        daemon.add(KeyboardHost(daemon, jog or "tip"))
+    elif operator == Source.GAMEPAD:
+        daemon.add(GamepadHost(daemon, jog or "tip", awaited=job is not None))
     if duration is not None:
         daemon.add(_Timer(daemon, duration))
     if job:

@@ -118,7 +118,8 @@ class Daemon:
         known = describe(
             self.config, self.supervision, findings, self.figures, self.ranges, backlog, time.monotonic()
         )
-        return {"command": self.command, **known, "log": log_losses}
+        own = {key: value for host in list(self.hosts) for key, value in host.status().items()}
+        return {"command": self.command, **known, "jog": None, **own, "log": log_losses}
 
     def run(self) -> None:
         failures: list[Error] = []
@@ -152,16 +153,19 @@ class Daemon:
             self._on_message(message)
         while self._signals:
             self._on_signal(self._signals.popleft(), now)
-        for request in keys.requests(self.supervision, now) if keys else ():
+        for request in keys.requests(self.supervision, now, self._on_key) if keys else ():
             if request.command == "quit":
                 self.report(m.Finish())
             else:
-                self.ask(request, _log_refusal)
+                self.ask(request, log_refusal)
         self._tell_hosts(lambda host: host.poll(now))
         self._check_readiness()
         self.context.narrator.tell_activity(
             headline(self.supervision, for_log=True), countdown(self.supervision)
         )
+
+    def _on_key(self, key: str, now: float) -> None:
+        self._tell_hosts(lambda host: host.on_key(key, now))
 
     def _check_readiness(self) -> None:
         unready = next((host.unready for host in self.hosts if host.unready), None)
@@ -200,10 +204,10 @@ class Daemon:
         if number == signal.SIGTSTP:
             # Suspended, we would leave the arm moving with nobody at the keys.
             log.info("Ctrl-Z holds the arm, and does not suspend the daemon.")
-            self.ask(Request("hold", now), _log_refusal)
+            self.ask(Request("hold", now), log_refusal)
         elif number == signal.SIGINT and finishing:
             if abs(now - self._interrupted_at) > _DOUBLE_SIGNAL_SECONDS:
-                self.ask(Request("hold", now), _log_refusal)
+                self.ask(Request("hold", now), log_refusal)
         else:
             if number == signal.SIGINT and self.control.state.mode not in (Mode.DISCONNECTED, Mode.IDLE):
                 log.info("Stopping. Ctrl-C again halts the arm where it is.")
@@ -269,9 +273,10 @@ class Daemon:
         from so101d.monitoring.view import render
 
         status = self.status()
-        return render(self.config, status, self.supervision.tick, help_for(status) if self._keys else [])
+        hints = [line for host in list(self.hosts) for line in host.hints()]
+        return render(self.config, status, self.supervision.tick, hints + help_for(status) * bool(self._keys))
 
 
-def _log_refusal(error: Error | None) -> None:
+def log_refusal(error: Error | None) -> None:
     if error:
         log.error("%s", error)

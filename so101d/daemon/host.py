@@ -43,5 +43,15 @@ class Host:
     def on_tick(self, tick: Tick) -> None:
         pass
 
+    def on_key(self, key: str, now: float) -> None:
+        """One that is no command."""
+
+    def status(self) -> dict[str, Any]:
+        return {}
+
+    def hints(self) -> list[str]:
+        """Lines for the live view."""
+        return []
+
     def close(self) -> None:
         """Called when it is removed, or once the arm is at rest. Only then may it block, and raise."""

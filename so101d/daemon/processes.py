@@ -37,6 +37,7 @@ POLICY = Process("so101d.policies", 2, math.inf, math.inf, longest_delay=5)
 CAMERA = Process("so101d.cameras", 5, math.inf, math.inf)
 RECORDER = Process("so101d.recording", 1, math.inf, 10)
 SAVER = Process("so101d.recording.saver", 2, math.inf, math.inf)
+GAMEPAD = Process("so101d.gamepad", 1, 30, 1, longest_delay=5)
 WEB = Process("so101d.web", 5, 60, 5, longest_delay=10)
 
 

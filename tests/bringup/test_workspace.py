@@ -33,10 +33,9 @@ def test_a_calibration_that_is_some_degrees_off_does_no_harm():
         errors = [rng.uniform(-5, 5) for _ in range(3)]
         table = fit_table(FOLLOWER, None, [read(pose, errors) for pose in touches()]).table
         for reach, pitch in ((160, 90), (220, 70), (280, 80), (330, 55), (410, 30)):
-            pose = read(
-                joints_for((reach, 30, HEIGHT_MM + 4 + 6 * math.cos(math.radians(pitch)), pitch, 0, 0), REST),
-                errors,
-            )
+            # The ball round the fingertip just touches the table.
+            z = HEIGHT_MM + 4 + 6 * math.cos(math.radians(pitch))
+            pose = read(joints_for((reach, 30, z, pitch, 0, 0), REST), errors)
             for found, each in ((fitted, table), (unfitted, Table(HEIGHT_MM))):
                 boundaries = Boundaries(make_mount(FOLLOWER, None, each.offsets_deg), each.floor_mm)
                 found.append(abs(depths(boundaries, pose)[FLOOR]))

@@ -231,7 +231,10 @@ def _free_feed(s: Supervision) -> str:
 
 def _require_leader(s: Supervision, source: Source) -> None:
     if source == Source.LEADER and not s.has_leader:
-        raise InputError("The configuration has no `leader`. Add its `port` and `calibration`.")
+        raise InputError(
+            "The configuration has no `leader`. Add its `port` and `calibration`, or start so101d with "
+            "--with keyboard or --with gamepad."
+        )
 
 
 def _require_policy(s: Supervision) -> None:

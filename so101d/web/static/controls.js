@@ -100,9 +100,10 @@ function showRecording(recording) {
 export function showControls(status, rig) {
   const { accepts, refusals, recording } = status;
   stamp = status.stamp;
+  const operator = status.jog?.device ?? (rig.leader && "leader");
   const shown = {
-    teleop: rig.leader && !recording && (status.policy || status.source !== "leader"),
-    takeover: rig.leader && status.policy && !status.taken_over,
+    teleop: operator && !recording && (status.policy || status.source !== operator),
+    takeover: operator && status.policy && !status.taken_over,
     handback: status.taken_over,
     clear: status.fault,
   };
