@@ -41,6 +41,15 @@ def fit(
             "Add what the operator drove in these. Repeat for more.", metavar="TRIALS", parser=dataset_to_read
         ),
     ] = None,
+    cameras: Annotated[
+        list[str] | None, _option("Use only these, as in up,wrist. Default: all but depth.", metavar="NAMES")
+    ] = None,
+    keep_failures: Annotated[
+        bool, _option("Also use episodes marked as failures.", "--keep-failures")
+    ] = False,
+    ignore_tasks: Annotated[
+        bool, _option("Take all episodes as one task, whatever their sentences.", "--ignore-tasks")
+    ] = False,
     horizon: Annotated[int | None, _option("Rows in a chunk.", metavar="TICKS")] = None,
     history: Annotated[int | None, _option("How far to look back, or 0.", metavar="TICKS")] = None,
     action_space: Annotated[
@@ -64,9 +73,8 @@ def fit(
     Example: so101d fit datasets/tape --kind nearest --units percent --out tape
     """
     from so101d import kinds
-    from so101d.datasets.episodes import dataset_units, read_episodes
-    from so101d.datasets.layout import read_info
-    from so101d.kinds.fit_inputs import as_demonstrations, dataset_footage, episodes_in, read_takeovers
+    from so101d.datasets.reader import Dataset
+    from so101d.kinds.fit_job import FitJob
     from so101d.kinds.policy_file import SHARED_OPTIONS, check_replaceable, write_fitted
 
     names = kinds.kind_names()
@@ -78,25 +86,25 @@ def fit(
             f"--kind {name} takes no --takeovers: it needs whole demonstrations, and a take-over begins "
             f"midway. Use --kind {able}, or record whole demonstrations of the cases that fail."
         )
+    if cameras and not kinds.kind_named(name).needs_footage:
+        raise InputError(f"--kind {name} looks at no camera. Leave out --cameras.")
     check_replaceable(out)
-    fps = read_info(dataset).fps
+    source = Dataset(dataset, show_progress=True)
     given = {each: context.params[each] for each in SHARED_OPTIONS}
     for key, equals, value in (each.partition("=") for each in option or ()):
         if not equals:
             raise InputError(f"--option {key} has no value. Give NAME=VALUE.")
         given[key.strip().replace("-", "_")] = value.strip()
-    recipe = kinds.recipe_for(name, fps, **given)
-    everything = read_episodes(dataset)
-    chosen = episodes_in(everything, episodes)
-    known_units = dataset_units(dataset, everything, units)
-    taken = [each for root in takeovers or () for each in read_takeovers(root, known_units, fps)]
-    corrections = as_demonstrations(taken, chosen, fps, len(everything)) if taken else []
-    for takeover, correction in zip(taken, corrections, strict=True):
-        print(f"Demonstration {correction.index} is the take-over in {takeover.place}.", file=sys.stderr)
-    footage = dataset_footage(dataset) if kinds.kind_named(name).needs_footage else None
-    write_fitted(out, kinds.fit(chosen, known_units, fps, recipe, footage, corrections))
-    added = f" Take-overs: {len(taken)}." if taken else ""
-    print(f"Wrote {out}: {name} in {known_units} at {fps:g} Hz. Episodes used: {len(chosen)}.{added}")
+    job = FitJob(
+        source, kinds.recipe_for(name, source.fps, **given), units, episodes, keep_failures, ignore_tasks
+    )
+    job.add_takeovers(takeovers or [])
+    job.add_cameras(cameras or [])
+    for remark in job.remarks:
+        print(remark, file=sys.stderr)
+    write_fitted(out, fitted := job.fit())
+    for line in job.report(fitted, out):
+        print(line)
 
 
 @app.command("eval")
@@ -121,8 +129,7 @@ def evaluate(
 
     Example: so101d eval datasets/tape --policy tape
     """
-    from so101d.datasets.episodes import dataset_units, read_episodes
-    from so101d.datasets.layout import read_info, stored_units
+    from so101d.datasets.reader import Dataset
     from so101d.evaluation import comparison
     from so101d.evaluation.scores import score_given
 
@@ -133,14 +140,17 @@ def evaluate(
     plot = plot or Path("sweep.png")
     if sweep:
         comparison.check_plottable(plot)
-    fps, episodes = read_info(dataset).fps, read_episodes(dataset)
-    units = dataset_units(dataset, episodes, units) if units else stored_units(dataset)
+    source = Dataset(dataset, show_progress=True)
+    fps, episodes = source.fps, source.episodes()
+    units = source.units(units) if units else source.stored_units
+    remarks = [*source.remarks(), *([". ".join(doubt)] if (doubt := source.doubt()) else [])]
     parts = comparison.split_episodes(episodes, holdout)
     if split == "frames":
         parts = comparison.split_frames(parts)
     given = [score_given(each, dataset, parts.held_out, units) for each in policy or ()]
-    scores, points = comparison.score_baselines(parts, fps), comparison.sweep(parts, fps) if sweep else {}
-    report = comparison.Comparison(parts, split == "frames", units, scores + given, points)
+    scores = comparison.score_baselines(parts, fps, show_progress=True)
+    points = comparison.sweep(parts, fps) if sweep else {}
+    report = comparison.Comparison(parts, split == "frames", units, scores + given, points, remarks)
     print(json.dumps(report.document(), indent=2) if as_json else "\n".join(report.lines()), flush=True)
     if sweep:
         comparison.plot_sweep(plot, points)

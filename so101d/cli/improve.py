@@ -41,6 +41,7 @@ def improve(
     greedy: Annotated[
         bool, typer.Option("--greedy", help="The new policy stops exploring, and takes its best candidate.")
     ] = False,
+    task: Annotated[str, typer.Option(metavar="TEXT", help="Which task, if the policy knows several.")] = "",
 ) -> None:
     """Make a better policy from the outcomes of demonstrations or trials. The old one is left alone.
 
@@ -52,9 +53,9 @@ def improve(
 
     check_replaceable(out)
     policy = policy_path(str(policy))
-    improver = Improver(policy, datasets)
+    improver = Improver(policy, datasets, task)
     if out.exists() and out.samefile(policy):
         raise InputError(f"--out names {policy} itself, which is kept as it is. Give another --out.")
     improved = improver.improve(method, greedy)
-    write_fitted(out, improved.fitted)
+    write_fitted(out, improver.whole(improved))
     print(f"Wrote {out}.", *report(improver, method, improved), sep="\n")

@@ -11,6 +11,7 @@ from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, Units
 from so101d.core.messages import Decision
 from so101d.core.rig import Rig
+from so101d.core.text import listed, printable, sentence_key
 
 Floats = NDArray[np.float64]
 Image = NDArray[np.uint8]
@@ -127,7 +128,22 @@ class Traits:
     counts_hits = False
     # The actions that it learned from or replays, or two rows with each joint's lowest and highest.
     demonstrated: NDArray[np.float32] | None = None
+    # By sentence, the policy for each task that it knows. With none, it takes any sentence.
+    tasks: Mapping[str, Policy] = {}
 
 
 def traits_of(policy: Policy) -> Traits:
     return policy if isinstance(policy, Traits) else Traits()
+
+
+def for_task(policy: Policy, sentence: str) -> Policy:
+    """The part of a policy that does this task, with that task's own start pose."""
+    if not (tasks := traits_of(policy).tasks):
+        return policy
+    wanted = sentence_key(sentence)
+    for known, part in tasks.items():
+        if sentence_key(known) == wanted or (not wanted and len(tasks) == 1):
+            return part
+    problem = f'does not know the task "{printable(sentence)}"' if wanted else "knows several tasks"
+    choices = listed((f'"{known}"' for known in tasks), 50)
+    raise InputError(f"The policy {problem}. Give one of these as the task (--task): {choices}.")

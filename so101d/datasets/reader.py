@@ -198,13 +198,16 @@ class Dataset:
                 entry, rows, joints.action, joints.rig
             )
 
-    def episodes(self, indices: Iterable[int] | None = None) -> list[Episode]:
+    def require_episodes(self) -> None:
         if (rows := self.info.total_frames) and not any(self.root.rglob("[!.]*.parquet")):
             raise FileError(self.root, f"has 0 of its {rows} rows: the Parquet files under data/ are missing")
         if not self.entries:
             raise InputError(
                 f"{self.root} holds no episode yet. Record one, or run `so101d dataset recover`."
             )
+
+    def episodes(self, indices: Iterable[int] | None = None) -> list[Episode]:
+        self.require_episodes()
         wanted = list(self._numbered if indices is None else indices)
         return [self.episode(index) for index in self.progress(wanted, "Reading")]
 

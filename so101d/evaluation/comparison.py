@@ -1,7 +1,7 @@
 """Held-out episodes, the baselines' errors on them, and the tables, JSON and plot that show those."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from so101d.core.errors import InputError, needing_extra
-from so101d.core.joints import JOINTS, Units
-from so101d.datasets.episodes import Episode
+from so101d.core.joints import Units
+from so101d.core.text import sentence_key
+from so101d.datasets.ranges import as_text
+from so101d.datasets.reader import Episode
 from so101d.evaluation.scores import Score, score
 from so101d.files.disk import write_atomically
 from so101d.files.progress import progress
-from so101d.kinds import built_in, fit, kind_named
-from so101d.kinds.base import part_of
+from so101d.kinds import built_in, fit, policy_of
+from so101d.kinds.base import by_task, part_of, without_tasks
 
 _KINDS = dict(built_in()).values()
 BASELINES = {name: recipe for kind in _KINDS for name, recipe in kind.baselines.items()}
@@ -36,11 +38,18 @@ class Split(NamedTuple):
 
 
 def split_episodes(episodes: list[Episode], holdout: int | None) -> Split:
-    """The last episodes are held out: by default ten, or a fifth when there are under twenty."""
+    """The last episodes are held out: by default ten, or a fifth when there are under twenty.
+
+    By default, each of several tasks gives its share, so that no task is only fitted or only held out.
+    """
     if len(episodes) < 2:
         raise InputError("The dataset has one episode, so none can be held out. Record at least two.")
     if holdout is None:
         holdout = 10 if len(episodes) >= 20 else max(1, len(episodes) // 5)
+        groups = [own for own in by_task(episodes).values() if len(own) > 1]
+        shares = (min(max(holdout * len(own) // len(episodes), 1), len(own) - 1) for own in groups)
+        if held := {each.index for own, share in zip(groups, shares, strict=True) for each in own[-share:]}:
+            return Split(*([it for it in episodes if (it.index in held) == side] for side in (False, True)))
     if holdout >= len(episodes):
         raise InputError(
             f"--holdout {holdout} leaves none of the {len(episodes)} episodes to fit on. "
@@ -67,12 +76,20 @@ def count_rows(episodes: list[Episode]) -> int:
     return sum(len(episode.states) for episode in episodes)
 
 
-def score_baselines(split: Split, fps: float, names: Iterable[str] = BASELINES) -> list[Score]:
-    scores = []
-    for name in names:
-        fitted = fit(split.fitted, None, fps, BASELINES[name])
-        scores.append(score(name, kind_named(fitted.recipe.kind).as_baseline(fitted), split.held_out, fps))
-    return scores
+def score_baselines(
+    split: Split, fps: float, names: Collection[str] = BASELINES, show_progress: bool = False
+) -> list[Score]:
+    known = {sentence_key(each.task) for each in split.fitted}
+    # A task with no demonstration can be scored only by policies that take all tasks as one.
+    shown = (
+        split.fitted
+        if all(sentence_key(it.task) in known for it in split.held_out)
+        else without_tasks(split.fitted)
+    )
+    return [
+        score(name, policy_of(fit(shown, None, fps, BASELINES[name]), as_baseline=True), split.held_out, fps)
+        for name in (progress(names, "Scoring the baselines") if show_progress else names)
+    ]
 
 
 def sweep(split: Split, fps: float) -> Sweep:
@@ -94,6 +111,7 @@ class Comparison:
     units: Units | None
     scores: list[Score]
     sweep: Sweep
+    remarks: Sequence[str] = ()
 
     def document(self) -> dict[str, Any]:
         return {
@@ -114,14 +132,14 @@ class Comparison:
             yield f"Fitted on {count_rows(fitted):,} shuffled rows; {count_rows(held_out):,} held out."
         else:
             yield (
-                f"Fitted on episodes {fitted[0].index}-{fitted[-1].index} ({count_rows(fitted):,} rows); "
-                f"{held_out[0].index}-{held_out[-1].index} held out ({count_rows(held_out):,} rows)."
+                f"Fitted on episodes {_numbers(fitted)} ({count_rows(fitted):,} rows); "
+                f"{_numbers(held_out)} held out ({count_rows(held_out):,} rows)."
             )
         units = self.units or "the dataset's own units"
         yield f"Mean absolute action error, in {units}:\n"
         figures = ((it.name, (it.error, *it.by_joint.values(), it.ms_per_call)) for it in self.scores)
         rows = ([name, *(f"{value:.3f}" for value in values)] for name, values in figures)
-        yield from _table(["policy", "all", *JOINTS, "ms/call"], *rows)
+        yield from _table(["policy", "all", *self.scores[0].by_joint, "ms/call"], *rows)
         yield ""
         yield from self._notes()
         if self.sweep:
@@ -139,11 +157,22 @@ class Comparison:
             if each.seen:
                 yield (
                     f"LEAK: {each.name} was fitted on {each.seen} of the held-out episodes. "
-                    f"For a fair figure, fit it with --episodes 0:{self.split.held_out[0].index}."
+                    f"For a fair figure, fit it with --episodes {_as_option(self.split.fitted)}."
                 )
+        yield from self.remarks
         yield HOLD_NOTE
         if self.by_frames:
             yield LEAK_NOTE
+
+
+def _numbers(episodes: list[Episode]) -> str:
+    return as_text(each.index for each in episodes)
+
+
+def _as_option(episodes: list[Episode]) -> str:
+    """`fit` refuses a lone number."""
+    first, last = episodes[0].index, episodes[-1].index
+    return f"{first}:{last + 1}" if last - first == len(episodes) - 1 else _numbers(episodes)
 
 
 def _spread(errors: list[float]) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import time
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,13 +11,14 @@ import numpy as np
 
 from so101d.core.addresses import without_secrets
 from so101d.core.errors import Error, InputError
-from so101d.core.joints import JOINTS, Units
-from so101d.core.policy import Decline, Observation, Policy, Spec
-from so101d.datasets.episodes import Episode, beyond_percent
-from so101d.datasets.layout import list_entries, read_info
-from so101d.datasets.video import read_frames
-from so101d.kinds.base import FittedPolicy, fingerprint
-from so101d.policies.answers import ask, describe_exception, reset, spec_of
+from so101d.core.joints import Units
+from so101d.core.policy import Decline, Image, Observation, Policy, Spec, for_task
+from so101d.core.rig import ONE_ARM, Rig
+from so101d.core.text import listed
+from so101d.datasets.frames import pictures
+from so101d.datasets.reader import Dataset, Episode, beyond_percent
+from so101d.kinds.base import FittedPolicy, by_task, fingerprint
+from so101d.policies.answers import ask, check_rig, describe_exception, reset, spec_of
 from so101d.policies.loader import load_policy
 
 
@@ -33,19 +35,28 @@ class Score:
     seen: int
 
 
-def score(name: str, policy: Policy, episodes: list[Episode], fps: float, root: Path | None = None) -> Score:
+def score(
+    name: str, policy: Policy, episodes: list[Episode], fps: float, dataset: Dataset | None = None
+) -> Score:
     """Compares each answer's first row with the recorded action. Where the policy declines, the arm holds."""
     spec, rng = spec_of(policy), np.random.default_rng(0)
-    cameras, tasks = _cameras_and_tasks(name, spec, root) if root else ([], {})
+    rig = Rig.of_width(episodes[0].states.shape[1]) or ONE_ARM
+    check_rig(spec, rig)
+    for task in by_task(episodes):
+        for_task(policy, task)
+    cameras = _cameras(name, spec, dataset) if dataset else []
     errors, seconds, declined, sourced = [], [], 0, 0
-    for episode in episodes:
+    for episode in dataset.progress(episodes, f"Scoring {name}") if dataset else episodes:
         reset(policy, rng)
-        films = {camera: read_frames(root, episode.index, camera) for camera in cameras if root}
-        task = tasks.get(episode.index, "")
+        films = {camera: pictures(dataset, episode.index, camera) for camera in cameras if dataset}
+        seen: deque[dict[str, Image]] = deque(maxlen=spec.image_history + 1)
         for row, state in enumerate(episode.states):
             images = {camera: next(film) for camera, film in films.items()}
+            seen.extend([images] * (1 if row else spec.image_history + 1))
             history = episode.states[np.arange(row - spec.history, row).clip(0)].astype(np.float64)
-            observation = Observation(state.astype(np.float64), images, task, row / fps, history)
+            observation = Observation(
+                state.astype(np.float64), images, episode.task, row / fps, history, list(seen)[:-1]
+            )
             began = time.perf_counter()
             try:
                 answer = ask(policy, spec, observation)
@@ -56,11 +67,11 @@ def score(name: str, policy: Policy, episodes: list[Episode], fps: float, root: 
             sourced += bool(answer and answer.source is not None)
             errors.append(np.abs((answer.rows[0] if answer else state) - episode.actions[row]))
     by_joint = np.array(errors, dtype=np.float64).mean(axis=0)
-    fitted_on = policy.fitted_on if isinstance(policy, FittedPolicy) else ()
+    fitted_on = set(policy.fitted_on) if isinstance(policy, FittedPolicy) else set()
     return Score(
         name=name,
         error=float(by_joint.mean()),
-        by_joint=dict(zip(JOINTS, by_joint.tolist(), strict=True)),
+        by_joint=dict(zip(rig.joints, by_joint.tolist(), strict=True)),
         ms_per_call=1000 * float(np.median(seconds)),
         declined=declined,
         hits=sourced if isinstance(policy, FittedPolicy) and policy.counts_hits else None,
@@ -70,11 +81,14 @@ def score(name: str, policy: Policy, episodes: list[Episode], fps: float, root: 
 
 def score_given(name: str, root: Path, episodes: list[Episode], units: Units | None) -> Score:
     """`units` are the dataset's, if known."""
-    info = read_info(root)
+    dataset = Dataset(root, show_progress=True)
+    info = dataset.info
     # What a policy prints must not end up in our results.
     with contextlib.redirect_stdout(sys.stderr):
         policy, name = load_policy(name), without_secrets(name)
         spec = spec_of(policy)
+        if spec.units:
+            dataset.check_values(episodes)
         if units and spec.units not in (None, units):
             raise InputError(
                 f"{name} works in {spec.units} and {root} is in {units}. Give a dataset in {spec.units}."
@@ -87,22 +101,22 @@ def score_given(name: str, root: Path, episodes: list[Episode], units: Units | N
                 "Give a dataset at the policy's rate."
             )
         try:
-            return score(name, policy, episodes, info.fps, root)
+            return score(name, policy, episodes, info.fps, dataset)
         except InputError:
             raise
         except (Exception, SystemExit) as error:
             raise Error(f"{name} failed: {describe_exception(error)}. Fix it, or leave it out.") from error
 
 
-def _cameras_and_tasks(name: str, spec: Spec, root: Path) -> tuple[list[str], dict[int, str]]:
-    """The cameras that the policy is shown, and each episode's task."""
-    info = read_info(root)
-    filmed = list(info.cameras)
+def _cameras(name: str, spec: Spec, dataset: Dataset) -> list[str]:
+    """Those that the policy is shown."""
     for camera in spec.cameras or ():
-        if camera not in filmed:
+        try:
+            dataset.camera(camera)
+        except InputError:
             raise InputError(
-                f"{name} needs the camera `{camera}`, and {root} has {', '.join(filmed) or 'no video'}. "
-                "Give a dataset with that camera."
-            )
-    tasks = {entry.index: next(iter(entry.tasks), "") for entry in list_entries(root, info)}
-    return filmed if spec.cameras is None else list(spec.cameras), tasks
+                f"{name} needs the camera `{camera}`, and {dataset.root} has "
+                f"{listed(dataset.cameras) or 'no video'}. Give a dataset with that camera."
+            ) from None
+    in_colour = [camera.alias for camera in dataset.cameras.values() if not camera.depth]
+    return in_colour if spec.cameras is None else list(spec.cameras)

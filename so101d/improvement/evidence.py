@@ -11,10 +11,10 @@ import numpy as np
 from so101d.core.errors import InputError
 from so101d.core.messages import Decision
 from so101d.core.policy import Floats
+from so101d.core.text import sentence_key
 from so101d.datasets import layout, sidecar
-from so101d.datasets.episodes import Episode, read_episodes
 from so101d.datasets.journal import TrialOutcome
-from so101d.datasets.labels import read_outcomes
+from so101d.datasets.reader import Dataset, Episode
 from so101d.kinds.base import fingerprint
 from so101d.kinds.retrieval import Retrieval
 
@@ -67,16 +67,21 @@ def no_outcomes(root: Path, what: str) -> InputError:
     )
 
 
-def gather(policy: Retrieval, roots: list[Path]) -> Evidence:
+def gather(policy: Retrieval, roots: list[Path], task: str | None = None) -> Evidence:
+    """With a `task`, the episodes of other tasks are passed over."""
     evidence = Evidence()
     for root in {root.resolve(): root for root in roots}.values():
-        episodes, outcomes = read_episodes(root), read_outcomes(root)
+        dataset = Dataset(root)
+        episodes = [
+            it for it in dataset.episodes() if task is None or sentence_key(it.task) == sentence_key(task)
+        ]
+        outcomes = {each.index: (dataset.notes(each.index) or sidecar.Notes()).outcome for each in episodes}
         matches = _demonstrations(policy, episodes).items()
         found = {at: Demonstration(each, outcomes[each.index]) for at, each in matches}
         if _completeness(found) > _completeness(evidence.demonstrations):
             evidence.home, evidence.demonstrations = root, found
         for episode, outcome in outcomes.items():
-            _add_trial(evidence, policy, root, episode, outcome)
+            _add_trial(evidence, policy, dataset, episode, outcome)
     return evidence
 
 
@@ -98,12 +103,11 @@ def _demonstrations(policy: Retrieval, episodes: list[Episode]) -> dict[int, Epi
 
 
 def _add_trial(
-    evidence: Evidence, policy: Retrieval, root: Path, episode: int, outcome: TrialOutcome | None
+    evidence: Evidence, policy: Retrieval, dataset: Dataset, episode: int, outcome: TrialOutcome | None
 ) -> None:
-    if not (file := sidecar.rows_file(root, episode)).exists():
+    if not (table := dataset.sidecar_rows(episode)):
         return
-    with layout.reading(file):
-        table = layout.read_table(file)
+    with layout.reading(sidecar.rows_file(root := dataset.root, episode)):
         columns = [name for name in _TrialRow.__struct_fields__ if name in table.column_names]
         rows = msgspec.convert(table.select(columns).to_pylist(), list[_TrialRow])
         unaided = list(takewhile(lambda row: row.driver == "policy", rows))

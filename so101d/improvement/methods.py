@@ -9,10 +9,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from so101d.core.errors import InputError
+from so101d.core.policy import for_task
 from so101d.datasets.episodes import Episode
 from so101d.improvement import tabular
 from so101d.improvement.evidence import Estimate, Evidence, LoggedTrial, estimate, gather, no_outcomes, odds
 from so101d.kinds import fit, load_fitted
+from so101d.kinds.base import without_tasks
 from so101d.kinds.fit_inputs import dataset_footage
 from so101d.kinds.policy_file import Fitted, read_fitted
 from so101d.kinds.retrieval import MERITS, Retrieval
@@ -44,8 +46,17 @@ class Improved:
 
 
 class Improver:
-    def __init__(self, path: Path, datasets: list[Path]) -> None:
-        policy, self._fitted = load_fitted(path), read_fitted(path)
+    def __init__(self, path: Path, datasets: list[Path], task: str = "") -> None:
+        """Of a policy with several tasks, it improves the one named."""
+        loaded, self._whole = load_fitted(path), read_fitted(path)
+        if self._whole.arms > 1:
+            raise InputError(
+                f"`improve` cannot serve a pair of arms, which {path} is for. Mark the failures with "
+                "`so101d dataset label` and fit it again: `fit` leaves them out."
+            )
+        policy = for_task(loaded, task)
+        self._task = next((known for known, part in loaded.tasks.items() if part is policy), None)
+        self._fitted = self._whole if self._task is None else self._whole.tasks[self._task]
         if not isinstance(policy, Retrieval):
             raise InputError(
                 f"{path} is of the kind {self._fitted.recipe.kind}, which does not choose among "
@@ -54,7 +65,13 @@ class Improver:
             )
         self._path: Path = path
         self.policy: Retrieval = policy
-        self.evidence: Evidence = gather(policy, datasets)
+        self.evidence: Evidence = gather(policy, datasets, self._task)
+
+    def whole(self, improved: Improved) -> Fitted:
+        """With the other tasks as they were."""
+        if self._task is None:
+            return improved.fitted
+        return replace(self._whole, tasks=self._whole.tasks | {self._task: improved.fitted})
 
     def improve(self, method: str, greedy: bool = False) -> Improved:
         recipe = self._fitted.recipe
@@ -71,7 +88,7 @@ class Improver:
 
     def _drop(self, base: Fitted) -> Improved:
         failed, found, shown = self._failures(), self.evidence.demonstrations, self.policy.shown
-        kept = [each.episode for at, each in sorted(found.items()) if at not in failed]
+        kept = without_tasks([each.episode for at, each in sorted(found.items()) if at not in failed])
         # Take-overs are in no dataset as they were fitted, so they come from the policy itself.
         rows = np.split(np.arange(len(shown.states)), shown.firsts[1:])
         absent = (own for at, own in enumerate(rows) if at not in found)
@@ -82,7 +99,9 @@ class Improver:
         ]
         home = cast(Path, self.evidence.home)
         # `vision` cannot use an episode without its video: one that has left the dataset leaves the policy.
-        footage, others = (dataset_footage(home), []) if self.policy.needs_footage else (None, others)
+        footage, others = (
+            (dataset_footage(home, base.cameras), []) if self.policy.needs_footage else (None, others)
+        )
         return Improved(fit(kept, base.units, base.rate_hz, base.recipe, footage, others), self._labels())
 
     def _plan(self, method: str, base: Fitted) -> Improved:
@@ -132,7 +151,8 @@ class Improver:
             return failed
         raise InputError(
             f"No demonstration of {self._path} is marked as a failure, so this method has nothing to learn. "
-            "Mark them with `so101d dataset label`, or learn from trials with --method monte-carlo."
+            "Mark them with `so101d dataset label`; `fit` leaves out those already marked, unless given "
+            "--keep-failures. Or learn from trials with --method monte-carlo."
         )
 
     def _labels(self) -> str:

@@ -8,12 +8,25 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
-from so101d.kinds.base import Episodes, FittedPolicy, Footage, fingerprint, start_pose, without_idle
+from so101d.core.rig import ONE_ARM, TWO_ARMS, Rig
+from so101d.core.text import printable, sentence_key
+from so101d.kinds.base import (
+    NO_FOOTAGE,
+    Episodes,
+    FittedPolicy,
+    Footage,
+    by_task,
+    fingerprint,
+    start_pose,
+    without_idle,
+)
 from so101d.kinds.plugin import GROUP, plugin_kind
 from so101d.kinds.policy_file import SHARED_OPTIONS, Fitted, Recipe, read_fitted, write_fitted
+from so101d.kinds.task_chooser import TaskChooser
 
 
 def built_in(first: str = "") -> Iterator[tuple[str, type[FittedPolicy]]]:
@@ -59,6 +72,11 @@ def recipe_for(kind: str, fps: float, /, **options: Any) -> Recipe:
     return Recipe(kind, **values, own=own or msgspec.UNSET)
 
 
+def check_rig(kind: str, rig: Rig) -> None:
+    if rig != ONE_ARM and not kind_named(kind).serves_pairs:
+        raise InputError(f"--kind {kind} cannot serve a pair of arms. Use --kind nearest or mlp.")
+
+
 def fit(
     episodes: Episodes,
     units: Units | None,
@@ -66,13 +84,50 @@ def fit(
     recipe: Recipe,
     footage: Footage | None = None,
     corrections: Episodes | tuple[()] = (),
+    keep_task: bool = False,
 ) -> Fitted:
-    """`corrections` are episodes that begin midway, so none of them gives the start pose."""
+    """`corrections` are episodes that begin midway, so none of them gives the start pose.
+
+    With `keep_task`, even a policy of one task refuses any other sentence.
+    """
+    kind, pair = kind_named(recipe.kind), any(each.states.shape[1] == TWO_ARMS.width for each in episodes)
+    check_rig(recipe.kind, TWO_ARMS if pair else ONE_ARM)
     if not (whole := without_idle(episodes, fps, recipe.keep_idle)):
         raise InputError("The arm never moves in these episodes. Give demonstrations in which it does.")
-    episodes, footage = [*episodes, *corrections], footage or Footage({}, lambda *_: ())
-    draft = Fitted(recipe, units, fps, start_pose(whole), {}, (*map(fingerprint, episodes),), footage.cameras)
-    return kind_named(recipe.kind).train(draft, episodes, footage)
+    every, footage = [*episodes, *corrections], footage or NO_FOOTAGE
+    draft = Fitted(
+        recipe,
+        units,
+        fps,
+        start_pose(whole),
+        {},
+        (*map(fingerprint, every),),
+        footage.cameras,
+        arms=2 if pair else 1,
+    )
+    tasks = by_task(episodes)
+    if not (kind.by_task and (keep_task or len(tasks) > 1)):
+        return kind.train(draft, every, footage)
+    parts = {}
+    for task, own in tasks.items():
+        added = [each for each in corrections if sentence_key(each.task) == sentence_key(task)]
+        try:
+            parts[task] = fit(own, units, fps, recipe, footage, added)
+        except InputError as error:
+            raise InputError(
+                f'For the task "{printable(task)}": {error} If all are one task, add --ignore-tasks.'
+            ) from None
+    return replace(draft, tasks=parts)
+
+
+def episodes_used(fitted: Fitted, episodes: Episodes) -> set[int]:
+    """The numbers of those that it kept."""
+    if fitted.tasks:
+        tasks = by_task(episodes)
+        return set().union(*(episodes_used(part, tasks[task]) for task, part in fitted.tasks.items()))
+    if "episodes" in fitted.arrays:
+        return {each.index for each in episodes} & set(map(int, fitted.arrays["episodes"].values()[:, 0]))
+    return {each.index for each in without_idle(episodes, fitted.rate_hz, fitted.recipe.keep_idle)}
 
 
 def fit_to_file(
@@ -88,5 +143,10 @@ def load_fitted(path: Path) -> FittedPolicy:
         raise InputError(f"{path} is damaged: {error}. Copy or fit it again.") from None
 
 
-def policy_of(fitted: Fitted) -> FittedPolicy:
-    return kind_named(fitted.recipe.kind, fitted.package)(fitted)
+def policy_of(fitted: Fitted, as_baseline: bool = False) -> FittedPolicy:
+    if fitted.tasks:
+        return TaskChooser(
+            fitted, {task: policy_of(part, as_baseline) for task, part in fitted.tasks.items()}
+        )
+    kind = kind_named(fitted.recipe.kind, fitted.package)
+    return kind.as_baseline(fitted) if as_baseline else kind(fitted)

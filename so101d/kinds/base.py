@@ -3,18 +3,19 @@
 import dataclasses
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from so101d.core.joints import JOINTS
 from so101d.core.policy import Action, Image, NamedTargets, Observation, Spec, Traits
+from so101d.core.text import sentence_key
 from so101d.kinds.policy_file import MAX_TICKS, Fitted, Recipe
 
 # The policy's process imports this too, and must not load pyarrow.
 if TYPE_CHECKING:
-    from so101d.datasets.episodes import Episode
+    from so101d.datasets.reader import Episode
 
 Episodes = list["Episode"]
 Options = Mapping[str, Any]
@@ -36,26 +37,32 @@ class Footage(NamedTuple):
         return {camera: iter(self.pictures(episode.index, camera, rows)) for camera in self.cameras}
 
 
+NO_FOOTAGE = Footage({}, lambda *_: ())
+
+
 class FittedPolicy(Traits):
     """A subclass is a kind, and its docstring is the kind's line in `fit --help`."""
 
-    takes_takeovers = needs_footage = False
+    takes_takeovers = needs_footage = serves_pairs = False
+    # Whether each task of a dataset gets a policy of its own, which the task sentence then chooses.
+    by_task = False
     # The rows that it adds to `eval`, and those of them that a sweep has too.
     baselines: ClassVar[dict[str, Recipe]] = {}
     swept: tuple[str, ...] = ()
 
     def __init__(self, fitted: Fitted) -> None:
         """Raises ValueError if the file is damaged."""
-        self.fitted_on = fitted.fitted_on
+        self.fitted_on, self.rig = fitted.fitted_on, fitted.rig
         self.spec = Spec(
             units=fitted.units,
             cameras=fitted.cameras or (),
             rate_hz=fitted.rate_hz,
             history=fitted.recipe.history,
             start_pose=fitted.start_pose,
+            joints=self.rig.joints,
         )
         if "bounds" in fitted.arrays:
-            self.demonstrated = fitted.array("bounds", 2, len(JOINTS))
+            self.demonstrated = fitted.array("bounds", 2, self.rig.width)
 
     def __call__(self, observation: Observation) -> ArrayLike | NamedTargets | Action:
         raise NotImplementedError
@@ -73,6 +80,10 @@ class FittedPolicy(Traits):
     @classmethod
     def as_baseline(cls, fitted: Fitted) -> Self:
         return cls(fitted)
+
+    def report(self, episodes: Episodes, footage: Footage, stem: Path) -> Iterable[str]:
+        """What `fit` tells the user of it. A file that it writes is named `stem` with an ending added."""
+        return ()
 
 
 def ticks(seconds: float, fps: float) -> int:
@@ -105,6 +116,18 @@ def without_idle(episodes: Episodes, fps: float, keep_idle: bool = False) -> Epi
     """A policy that copies stillness stays still for ever."""
     kept = (part_of(each, rows) for each in episodes if len(rows := moving_rows(each, fps)))
     return episodes if keep_idle else list(kept)
+
+
+def by_task(episodes: Episodes) -> dict[str, Episodes]:
+    """Under the first wording of each task."""
+    groups: dict[str, Episodes] = {}
+    for episode in episodes:
+        groups.setdefault(sentence_key(episode.task), []).append(episode)
+    return {group[0].task: group for group in groups.values()}
+
+
+def without_tasks(episodes: Episodes) -> Episodes:
+    return [dataclasses.replace(episode, task="") for episode in episodes]
 
 
 def part_of(episode: "Episode", rows: range | np.ndarray) -> "Episode":

@@ -48,6 +48,7 @@ def plugin_kind(name: str, wanted: str | None) -> type[FittedPolicy]:
     class Plugin(FittedPolicy):
         __doc__ = f"From the package {package}."
         needs_footage = bool(getattr(theirs, "CAMERAS", False))
+        serves_pairs = bool(getattr(theirs, "PAIRS", False))
 
         def __init__(self, fitted: Fitted) -> None:
             super().__init__(fitted)

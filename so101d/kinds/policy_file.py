@@ -14,9 +14,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
+from so101d.core.rig import ONE_ARM, TWO_ARMS, Rig
 from so101d.files.disk import write_atomically
 
-VERSION = 1
+# Version 2 adds `arms` and `tasks`. A policy with neither is written as version 1, which every release reads.
+VERSION = 2
 MAX_BYTES = 2**30
 MAX_TICKS = 200
 _MAGIC = b"so101d policy "
@@ -65,8 +67,8 @@ class Array(msgspec.Struct, frozen=True, omit_defaults=True):
 class Fitted(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     recipe: Recipe
     units: Units | None
-    rate_hz: Annotated[float, Meta(gt=0)]
-    start_pose: tuple[float, float, float, float, float, float] | None
+    rate_hz: Annotated[float, Meta(ge=0.01, le=10_000)]
+    start_pose: tuple[float, ...] | None
     arrays: dict[str, Array]
     # A checksum of each episode, by which `eval` knows those that the policy has seen.
     fitted_on: tuple[int, ...] = ()
@@ -76,6 +78,19 @@ class Fitted(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     package: Annotated[str, Meta(pattern=r"^\w[\w.-]{0,99}$")] | None = None
     own_arrays: dict[str, Array] = {}
     metadata: str = "{}"
+    arms: Literal[1, 2] = 1
+    # By sentence, a whole policy for each task. The outer one then has no arrays.
+    tasks: "dict[str, Fitted]" = {}
+
+    def __post_init__(self) -> None:
+        if self.start_pose is not None and len(self.start_pose) != self.rig.width:
+            raise ValueError(f"`start_pose` has {len(self.start_pose)} values, not {self.rig.width}")
+        if any(part.tasks or part.arms != self.arms for part in self.tasks.values()):
+            raise ValueError("a policy under `tasks` does not match the whole")
+
+    @property
+    def rig(self) -> Rig:
+        return ONE_ARM if self.arms == 1 else TWO_ARMS
 
     def with_arrays(self, arrays: Mapping[str, ArrayLike]) -> "Fitted":
         return replace(self, arrays=self.arrays | {name: Array.of(each) for name, each in arrays.items()})
@@ -112,6 +127,8 @@ def read_fitted(path: Path) -> Fitted:
         raise ValueError("it is truncated or has been altered")
     try:
         return msgspec.msgpack.decode(body, type=Fitted)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
     except msgspec.ValidationError as error:
         # The checksum is right, so an option that we do not know was written on purpose.
         if str(error).startswith(("Invalid enum value", "Object contains unknown field")):
@@ -129,7 +146,12 @@ def check_replaceable(path: Path) -> None:
 def write_fitted(path: Path, fitted: Fitted) -> None:
     check_replaceable(path)
     body = msgspec.msgpack.encode(fitted)
-    content = b"%b%d\n%b%b" % (_MAGIC, VERSION, body, _checksum(body))
+    content = b"%b%d\n%b%b" % (
+        _MAGIC,
+        VERSION if fitted.tasks or fitted.arms > 1 else 1,
+        body,
+        _checksum(body),
+    )
     if len(content) > MAX_BYTES:
         raise InputError("The policy would be over 1 GiB. Fit fewer demonstrations with --episodes.")
     write_atomically(path, content)

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from so101d.core.errors import InputError
-from so101d.core.joints import JOINTS
 from so101d.core.messages import Decision
 from so101d.core.policy import Floats, Observation, Retrieved
 from so101d.kinds.base import Episodes, FittedPolicy, Options, ticks
@@ -20,8 +19,8 @@ class Demonstrations:
     """Laid end to end. A place is a row's number in that table."""
 
     def __init__(self, fitted: Fitted) -> None:
-        self.states = fitted.array("states", None, len(JOINTS))
-        self.actions = fitted.array("actions", len(self.states), len(JOINTS))
+        self.states = fitted.array("states", None, fitted.rig.width)
+        self.actions = fitted.array("actions", *self.states.shape)
         numbers, lengths = fitted.array("episodes", None, 2).astype(np.intp).T
         if lengths.min() < 1 or lengths.sum() != len(self.states):
             raise ValueError("its episodes do not match its rows")
@@ -36,7 +35,7 @@ class Demonstrations:
         return self.states[np.maximum(places - back, self.first[places])]
 
     def chunks(self, places: Places, rows: int) -> NDArray[np.float32]:
-        """The actions from each place on, of shape (places, rows, 6). The last is repeated at the end."""
+        """The actions from each place on, as (places, rows, joints). The last is repeated at the end."""
         ahead: Places = np.minimum(places[:, None] + np.arange(rows), self.last[places, None])
         return self.actions[ahead]
 
@@ -53,7 +52,7 @@ def metric(episodes: Episodes, scaled: bool) -> dict[str, ArrayLike]:
     """Each joint's weight in a distance, and the distance beyond which the policy declines."""
     spread = np.concatenate([episode.states for episode in episodes]).std(axis=0, dtype=np.float64)
     # A joint that hardly moved would otherwise drown the rest in its noise.
-    weights = 1 / np.maximum(spread, 1.0) if scaled else np.ones(len(JOINTS))
+    weights = 1 / np.maximum(spread, 1.0) if scaled else np.ones(len(spread))
     # This floor serves demonstrations that are few, or all alike.
     reach = float(np.linalg.norm(np.maximum(spread, 1.0) * weights)) / 3
     if len(episodes) > 1:
@@ -68,6 +67,8 @@ def metric(episodes: Episodes, scaled: bool) -> dict[str, ArrayLike]:
 
 class Retrieval(FittedPolicy):
     """A policy that follows its demonstrations. Beyond `reach` of them it declines."""
+
+    by_task = True
 
     @classmethod
     def defaults(cls, fps: float, given: Options) -> Options:

@@ -4,11 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.policy import Floats, Observation, Spec, Traits
-from so101d.datasets.episodes import dataset_units, read_episodes
-from so101d.datasets.layout import read_info
+from so101d.datasets.reader import Dataset
 from so101d.policies.answers import Done
 
 _CHUNK_SECONDS = 1.0
@@ -18,15 +16,14 @@ class EpisodeReplay(Traits):
     """After a pause it goes on from where it was."""
 
     def __init__(self, root: Path, episode: int, units: Units | None) -> None:
-        episodes = read_episodes(root)
-        if episode >= len(episodes):
-            raise InputError(f"{root} has no episode {episode}. Choose from 0 to {len(episodes) - 1}.")
-        self.demonstrated = episodes[episode].actions
+        dataset = Dataset(root)
+        self.demonstrated = dataset.episode(episode).actions
         self._actions = self.demonstrated.astype(np.float64)
-        self._fps = read_info(root).fps
+        self._fps = dataset.fps
         self._first = self._row = 0
         self.spec = Spec(
-            units=dataset_units(root, episodes, units),
+            units=dataset.units(units),
+            joints=dataset.joints.rig.joints,
             cameras=(),
             rate_hz=self._fps,
             # The runner judges every row, and names one that is far out.

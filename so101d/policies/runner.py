@@ -15,7 +15,7 @@ from so101d.core.joints import Pose, Units
 from so101d.core.launch import Config
 from so101d.core.messages import Chunk, ChunkRequest, Sample, TrialCall
 from so101d.core.plausibility import doubt_about_motion, doubt_about_pose, doubt_about_range
-from so101d.core.policy import Decline, Floats, Image, Observation, Policy, Traits, traits_of
+from so101d.core.policy import Decline, Floats, Image, Observation, Policy, Traits, for_task, traits_of
 from so101d.core.poses import MAX_ROWS
 from so101d.core.requests import PolicyChoice, next_seed
 from so101d.core.rig import RigCalibration
@@ -58,6 +58,7 @@ class Runner:
         rings: Mapping[str, int],
         observer: Callable[[RigCalibration, Units, Mapping[str, int]], Observer] = Observer,
     ) -> None:
+        policy = for_task(policy, choice.task)
         self._policy, self._choice, self._calibration = policy, choice, config.calibration
         self._spec = spec = spec_of(policy)
         check_rig(spec, config.calibration.rig)

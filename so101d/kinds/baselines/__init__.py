@@ -5,7 +5,6 @@ from typing import ClassVar
 import numpy as np
 from msgspec.structs import replace
 
-from so101d.core.joints import JOINTS
 from so101d.core.policy import Action, Floats, Observation
 from so101d.kinds.base import Episodes, FittedPolicy, Footage
 from so101d.kinds.policy_file import Fitted, Recipe
@@ -17,6 +16,7 @@ class Hold(FittedPolicy):
 
     baselines: ClassVar = {"hold": Recipe("hold")}
     swept = ("hold",)
+    serves_pairs = True
 
     @classmethod
     def train(cls, draft: Fitted, episodes: Episodes, footage: Footage) -> Fitted:
@@ -30,6 +30,7 @@ class Mean(FittedPolicy):
     """The mean action."""
 
     baselines: ClassVar = {"mean": Recipe("mean")}
+    serves_pairs = True
 
     @classmethod
     def train(cls, draft: Fitted, episodes: Episodes, footage: Footage) -> Fitted:
@@ -38,7 +39,7 @@ class Mean(FittedPolicy):
 
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted)
-        self._mean = fitted.array("mean", len(JOINTS))
+        self._mean = fitted.array("mean", self.rig.width)
 
     def __call__(self, observation: Observation) -> Action:
         return Action(self._mean)
@@ -48,7 +49,7 @@ class Lookup(Mean):
     """The action of the first row with exactly this pose, or the mean action on a miss."""
 
     baselines: ClassVar = {"lookup": Recipe("lookup")}
-    counts_hits = True
+    counts_hits = by_task = True
 
     @classmethod
     def train(cls, draft: Fitted, episodes: Episodes, footage: Footage) -> Fitted:
@@ -71,7 +72,7 @@ class Lookup(Mean):
 
 def _keys(poses: np.ndarray) -> np.ndarray:
     """Each pose's bytes, in the precision that datasets store. Adding 0 turns -0 into 0."""
-    return (np.array(poses, np.float32, order="C") + 0).view(f"V{4 * len(JOINTS)}").ravel()
+    return (np.array(poses, np.float32, order="C") + 0).view(f"V{4 * poses.shape[-1]}").ravel()
 
 
 KINDS = {"lookup": Lookup, "mean": Mean, "hold": Hold}

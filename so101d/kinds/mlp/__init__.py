@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from so101d.core.errors import needing_extra
-from so101d.core.joints import JOINTS
 from so101d.core.policy import Floats, Observation
 from so101d.files.progress import progress
 from so101d.kinds.base import Episodes, FittedPolicy, Footage, Options, action_bounds, moving_rows, ticks
@@ -44,7 +43,7 @@ def features(states: Floats, rows: NDArray[np.intp], back: NDArray[np.intp]) -> 
 class Mlp(FittedPolicy):
     """A small network from the pose and its recent changes to a chunk of targets."""
 
-    takes_takeovers = True
+    takes_takeovers = serves_pairs = True
 
     @classmethod
     def defaults(cls, fps: float, given: Options) -> Options:
@@ -59,22 +58,22 @@ class Mlp(FittedPolicy):
         super().__init__(fitted)
         self._delta = fitted.recipe.action_space == "delta"
         self._lags = lags(fitted.recipe.history)
-        self._low, self._high = fitted.array("bounds", 2, len(JOINTS))
+        self._low, self._high = fitted.array("bounds", 2, self.rig.width)
         self._layers = []
-        width = (1 + len(self._lags)) * len(JOINTS)
+        width = (1 + len(self._lags)) * self.rig.width
         for layer in range(LAYERS):
-            outputs = fitted.recipe.horizon * len(JOINTS) if layer == LAYERS - 1 else None
+            outputs = fitted.recipe.horizon * self.rig.width if layer == LAYERS - 1 else None
             weights = fitted.array(f"weights{layer}", width, outputs)
             width = weights.shape[1]
             self._layers.append((weights, fitted.array(f"biases{layer}", width)))
 
     def __call__(self, observation: Observation) -> Floats:
-        path = np.vstack([observation.history.reshape(-1, len(JOINTS)), observation.state])
+        path = np.vstack([observation.history.reshape(-1, self.rig.width), observation.state])
         values = features(path, np.array([len(path) - 1]), self._lags)[0].astype(np.float32)
         for weights, biases in self._layers[:-1]:
             values = np.maximum(values @ weights + biases, 0)
         weights, biases = self._layers[-1]
-        rows = (values @ weights + biases).reshape(-1, len(JOINTS)) + observation.state * self._delta
+        rows = (values @ weights + biases).reshape(-1, self.rig.width) + observation.state * self._delta
         # A network extrapolates without limit, so each joint stays within what was demonstrated.
         return np.asarray(np.clip(rows, self._low, self._high))
 
@@ -89,7 +88,7 @@ def _train(draft: Fitted, episodes: Episodes) -> Fitted:
     inputs, outputs = lessons.draw()
     centre, spread = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), 0.1)
     middle, size = outputs.mean(axis=0), np.maximum(outputs.std(axis=0), 0.1)
-    size[: len(JOINTS)] /= FIRST_ROW_WEIGHT
+    size[: draft.rig.width] /= FIRST_ROW_WEIGHT
     network = MLPRegressor(hidden_layer_sizes=HIDDEN, batch_size=BATCH, random_state=draft.recipe.seed)
     # Matrices this small are slower on several threads.
     with threadpool_limits(1), warnings.catch_warnings():
@@ -160,10 +159,10 @@ class _Lessons:
 
     def _drift(self, rows: int) -> Floats:
         """A steady offset and a slow wander, mostly small and sometimes large."""
-        noise = self._rng.normal(size=(rows, len(JOINTS)))
+        noise = self._rng.normal(size=(rows, len(self._spread)))
         # Smoothed twice, then scaled back to a spread of about one.
         wander = self._lagging(self._lagging(noise, DRIFT_S), DRIFT_S) * 2 * np.sqrt(DRIFT_S * self._fps)
-        offset = self._rng.normal(0, 0.5, len(JOINTS))
+        offset = self._rng.normal(0, 0.5, len(self._spread))
         return np.asarray((offset + wander) * self._spread * MAX_DRIFT * self._rng.uniform() ** 3)
 
     def _lagging(self, values: Floats, seconds: float) -> Floats:

@@ -5,7 +5,6 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.spatial import KDTree
 
-from so101d.core.joints import JOINTS
 from so101d.core.policy import Action, Decline, Floats, Observation
 from so101d.kinds.base import Episodes, Footage, Options, ticks, without_idle
 from so101d.kinds.policy_file import Fitted, Recipe
@@ -46,7 +45,7 @@ class Nearest(Retrieval):
         "nearest k=20 delta": Recipe("nearest", neighbours=20, action_space="delta"),
     }
     swept = ("nearest", "nearest k=20", "nearest k=20 delta")
-    takes_takeovers = True
+    takes_takeovers = serves_pairs = True
 
     @classmethod
     def defaults(cls, fps: float, given: Options) -> Options:
@@ -68,7 +67,7 @@ class Nearest(Retrieval):
         """An `exact` one gives up its deadline in a large table."""
         super().__init__(fitted)
         shown = self.shown
-        self._weights = fitted.array("weights", len(JOINTS)).astype(np.float64)
+        self._weights = fitted.array("weights", self.rig.width).astype(np.float64)
         # Near its end a demonstration has no whole chunk left, so that is the last resort.
         places = np.arange(len(shown.states))
         whole = (shown.last - places >= self.recipe.horizon - 1) | (places == shown.first)
@@ -82,7 +81,7 @@ class Nearest(Retrieval):
         super().reset(rng)
         self._chosen = _NOWHERE
         self._chosen_tick = 0
-        self._offset = np.zeros(len(JOINTS))
+        self._offset = np.zeros(self.rig.width)
 
     def __call__(self, observation: Observation) -> Action:
         state, shown = observation.state, self.shown
@@ -148,7 +147,7 @@ class Nearest(Retrieval):
         gap = np.abs(self.shown.states[places[0]] * self._weights - pose)
         raise Decline(
             f"the arm is far from every demonstration ({distances[0]:.3g}, limit {self.reach:.3g}), "
-            f"most of all in {JOINTS[gap.argmax()]}. Move it to a demonstrated pose, or record more"
+            f"most of all in {self.rig.joints[gap.argmax()]}. Move it to a demonstrated pose, or record more"
         )
 
     def _starts_near(self, state: Floats) -> Places:
