@@ -12,9 +12,10 @@ import zlib
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Annotated, BinaryIO, Literal
 
 import msgspec
+from msgspec import Meta
 
 from so101d.core.addresses import without_secrets
 from so101d.core.calibration import Calibration
@@ -22,6 +23,7 @@ from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.messages import Decision
 from so101d.core.rig import ONE_ARM, TWO_ARMS, Rig, RigCalibration
+from so101d.core.text import printable
 from so101d.files.disk import sync_folder
 
 # Version 2 adds pairs. An episode of one arm is still written as version 1, which every release reads.
@@ -34,6 +36,9 @@ _RECORD_START = re.compile(rb"[\x80-\x8f]\xa4type")
 
 Codec = Literal["h264", "av1"]
 TrialOutcome = Literal["success", "failure"]
+# It becomes a folder's name.
+_CameraName = Annotated[str, Meta(pattern=r"^[^/\x00]{1,200}$")]
+_Side = Annotated[int, Meta(ge=1, le=16_384)]
 
 
 class Setup(msgspec.Struct, frozen=True, tag=True):
@@ -43,9 +48,9 @@ class Setup(msgspec.Struct, frozen=True, tag=True):
     """
 
     task: str
-    fps: int
+    fps: Annotated[int, Meta(ge=1, le=10_000)]
     units: Units
-    cameras: dict[str, tuple[int, int]]
+    cameras: Annotated[dict[_CameraName, tuple[_Side, _Side]], Meta(max_length=100)]
     codec: Codec = "h264"
     calibration: Calibration | None = None
     leader_calibration: Calibration | None = None
@@ -164,9 +169,28 @@ class JournalWriter:
 def read_journal(path: Path) -> Iterator[Record]:
     """The records up to the first torn one. A crash leaves a short tail, and a power cut may leave zeros."""
     with path.open("rb") as file:
-        if _read_opening(file):
-            while body := _read_body(file):
-                yield _decoder.decode(body)
+        if not _read_opening(file):
+            return
+        setup = None
+        while body := _read_body(file):
+            try:
+                record = _decoder.decode(body)
+                setup = record if isinstance(record, Setup) else setup
+                if isinstance(record, Slot) and setup:
+                    _check_slot(record, setup)
+            except (ValueError, RecursionError) as error:
+                raise InputError(
+                    f"{path} is damaged before byte {file.tell()}: {printable(error)}. Move it out of the "
+                    "dataset, and record that episode again."
+                ) from None
+            yield record
+
+
+def _check_slot(slot: Slot, setup: Setup) -> None:
+    if not len(slot.row.state) == len(slot.row.action) == setup.rig.width:
+        raise ValueError(f"a row's `state` and `action` do not hold {setup.rig.width} values each")
+    if len(slot.pictures) != len(setup.cameras):
+        raise ValueError(f"a row has {len(slot.pictures)} pictures for {len(setup.cameras)} cameras")
 
 
 def retire(path: Path) -> None:
@@ -185,11 +209,15 @@ def damage_reports(root: Path, stem: str = "*") -> list[str]:
 
 
 def _read_opening(file: BinaryIO) -> bool:
-    opening = file.readline(64)
-    if not (opening.startswith(_MAGIC) and opening.endswith(b"\n")):
+    """False if it is torn or damaged."""
+    if not (opening := re.fullmatch(rb"%s([1-9]\d*)\n" % _MAGIC, file.readline(64))):
         return False
-    if opening.removeprefix(_MAGIC) not in [b"%d\n" % version for version in range(1, VERSION + 1)]:
-        raise InputError(f"{file.name} was written by a newer so101d. Upgrade so101d to recover it.")
+    if (version := int(opening[1])) > VERSION:
+        raise InputError(
+            f"{file.name} says that its version is {version}, and this release reads up to {VERSION}. If a "
+            "newer so101d wrote it, upgrade so101d. If not, that number in its first line is damaged: set it "
+            "to 1, or to 2 for a pair of arms."
+        )
     return True
 
 

@@ -149,18 +149,7 @@ class Dataset:
 
     def sidecar_rows(self, index: int) -> Any:
         """What so101d noted for each row, as an Arrow table, or None for another program's episode."""
-        if not os.path.lexists(file := sidecar.rows_file(self.root, index)):
-            return None
-        with layout.reading(file):
-            table = layout.read_table(file)
-            # Earlier releases wrote fewer columns, and later ones may write more.
-            for field in sidecar._SCHEMA:
-                expected = field.name in (*table.column_names, "time_s", "driver")
-                if expected and table[field.name].type.id != field.type.id:
-                    raise ValueError(f"`{field.name}` holds {table[field.name].type}, not {field.type}")
-            if len(table) != (length := self.entry(index).length):
-                raise FileError(file, f"has {len(table)} rows, and its episode {length}", cause="length")
-        return table
+        return sidecar.read_rows(self.root, index, self.entry(index).length)
 
     def rows(self, index: int, columns: tuple[str, ...] | None = None) -> Any:
         """An Arrow table with exactly the episode's rows, and those of `columns` that the file has."""

@@ -1,5 +1,6 @@
 """What we know of each episode beyond LeRobot's features, kept where LeRobot does not look."""
 
+import os
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 from so101d.core.addresses import without_secrets
 from so101d.core.rig import RigCalibration
 from so101d.datasets.journal import Row, Setup, TrialOutcome
-from so101d.datasets.layout import read_json, reading, write_json
+from so101d.datasets.layout import FileError, read_document, read_table, reading, write_json
 
 FOLDER = "meta/so101d"
 _BATCH = 1000
@@ -80,8 +81,23 @@ def read_notes(root: Path, episode: int) -> Notes | None:
     file = notes_file(root, episode)
     if not file.exists():
         return None
+    return read_document(file, Notes)
+
+
+def read_rows(root: Path, episode: int, length: int) -> Any:
+    """An Arrow table of `length` rows, or None for an episode that another program recorded."""
+    if not os.path.lexists(file := rows_file(root, episode)):
+        return None
     with reading(file):
-        return msgspec.convert(read_json(file), Notes)
+        table = read_table(file)
+        # Earlier releases wrote fewer columns, and later ones may write more.
+        for field in _SCHEMA:
+            expected = field.name in (*table.column_names, "time_s", "driver")
+            if expected and table[field.name].type.id != field.type.id:
+                raise ValueError(f"`{field.name}` holds {table[field.name].type}, not {field.type}")
+    if len(table) != length:
+        raise FileError(file, f"has {len(table)} rows, and its episode {length}", cause="length")
+    return table
 
 
 def write_notes(

@@ -10,6 +10,7 @@ import numpy as np
 
 from so101d.core.errors import InputError, needing_extra
 from so101d.core.joints import Units
+from so101d.core.rig import split as by_arm
 from so101d.core.text import sentence_key
 from so101d.datasets.ranges import as_text
 from so101d.datasets.reader import Episode
@@ -137,10 +138,14 @@ class Comparison:
             )
         units = self.units or "the dataset's own units"
         yield f"Mean absolute action error, in {units}:\n"
-        figures = ((it.name, (it.error, *it.by_joint.values(), it.ms_per_call)) for it in self.scores)
-        rows = ([name, *(f"{value:.3f}" for value in values)] for name, values in figures)
-        yield from _table(["policy", "all", *self.scores[0].by_joint, "ms/call"], *rows)
-        yield ""
+        # A table for each arm, to fit a terminal. `all` is over both.
+        for joints in by_arm(list(self.scores[0].by_joint)):
+            figures = (
+                (it.name, (it.error, *map(it.by_joint.get, joints), it.ms_per_call)) for it in self.scores
+            )
+            rows = ([name, *(f"{value:.3f}" for value in values)] for name, values in figures)
+            yield from _table(["policy", "all", *joints, "ms/call"], *rows)
+            yield ""
         yield from self._notes()
         if self.sweep:
             yield f"\nBy number of demonstrations: the mean (least to most) over {SUBSETS} random subsets.\n"

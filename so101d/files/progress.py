@@ -1,7 +1,9 @@
 """A progress bar on standard error, when that is a terminal."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 from so101d.core.text import printable
@@ -10,9 +12,18 @@ _Step = TypeVar("_Step")
 
 
 def progress(steps: Iterable[_Step], label: str, total: int | None = None) -> Iterator[_Step]:
-    """`total` is for steps that have no length. The bar goes when they end."""
+    """`total` is for steps that have no length."""
+    with progress_bar(label, len(steps) if isinstance(steps, Sized) else total) as advance:
+        for step in steps:
+            yield step
+            advance(1)
+
+
+@contextmanager
+def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Gives a function that advances it. The bar goes at the end."""
     if not sys.stderr.isatty():
-        yield from steps
+        yield lambda _: None
         return
     # Imported here, since a policy's process loads modules that use this, and never calls it.
     from rich.console import Console
@@ -23,4 +34,4 @@ def progress(steps: Iterable[_Step], label: str, total: int | None = None) -> It
     # Results stay on standard output, which may be a file.
     console, shared = Console(stderr=True), sys.stdout.isatty()
     with Progress(*columns, console=console, transient=True, redirect_stdout=shared) as bar:
-        yield from bar.track(steps, total, description=printable(label))
+        yield partial(bar.advance, bar.add_task(printable(label), total=total))

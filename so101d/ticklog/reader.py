@@ -1,7 +1,8 @@
 """Reads tick logs as far as they are whole, one chunk in memory at a time, and replays them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -14,6 +15,7 @@ from so101d.core.errors import InputError
 from so101d.core.readings import Readings
 from so101d.core.rules import Rules
 from so101d.core.state import Command, Inputs, State
+from so101d.files.progress import progress_bar
 from so101d.ticklog import records as stored
 from so101d.ticklog.records import by_name
 
@@ -39,13 +41,14 @@ class Log:
 
     def __iter__(self) -> Iterator[tuple[float, stored.Record]]:
         """Each record, with its time in seconds since 1970."""
-        for file in self.files:
-            yield from self._read(file)
+        with progress_bar("Reading", sum(map(_size, self.files))) as advance:
+            for file in self.files:
+                yield from self._read(file, advance)
 
-    def _read(self, file: Path) -> Iterator[tuple[float, stored.Record]]:
+    def _read(self, file: Path, advance: Callable[[int], None]) -> Iterator[tuple[float, stored.Record]]:
         ours, topics = False, {}
         try:
-            for record in _unpacked(file):
+            for record in _unpacked(file, advance):
                 if isinstance(record, records.Metadata) and record.name == stored.MARK:
                     _check_version(file, int(record.metadata["version"]))
                     ours = True
@@ -71,7 +74,14 @@ class Log:
             self.notes.append(f"{file.name} is not a tick log of so101d.")
 
 
-def _unpacked(file: Path) -> Iterator[records.McapRecord]:
+def _size(file: Path) -> int:
+    """A running daemon may have rotated it away."""
+    with suppress(OSError):
+        return file.stat().st_size
+    return 0
+
+
+def _unpacked(file: Path, advance: Callable[[int], None]) -> Iterator[records.McapRecord]:
     with file.open("rb") as stream:
         for record in StreamReader(stream, emit_chunks=True, record_size_limit=_MAX_RECORD_BYTES).records:
             if not isinstance(record, records.Chunk):
@@ -80,6 +90,7 @@ def _unpacked(file: Path) -> Iterator[records.McapRecord]:
                 raise ValueError("an oversized chunk")
             else:
                 yield from breakup_chunk(record, validate_crc=True)
+                advance(len(record.data))
 
 
 def _check_version(file: Path, version: int) -> None:
