@@ -106,7 +106,7 @@ def episode_table(entries: list[dict[str, Any]], schema: Any) -> Any:
 
 def _earlier_stats(root: Path) -> list[dict[str, stats.Stats]]:
     if (root / STATS).exists():
-        return [layout.read_json(root / STATS)]
+        return [stats.read_for_pooling(root / STATS)]
     tables = map(layout.read_table, layout.episode_files(root))
     return [stats.of_episode(row) for table in tables for row in table.to_pylist()]
 

@@ -11,7 +11,7 @@ import numpy as np
 from so101d.core.errors import InputError
 from so101d.core.joints import COUNTS_PER_DEGREE, Units
 from so101d.core.rig import ONE_ARM, Rig
-from so101d.datasets import layout, sidecar
+from so101d.datasets import layout, sidecar, stats
 from so101d.datasets.episodes import Episode, beyond_percent, check_values, dataset_units, read_episodes
 from so101d.datasets.journal import WORK_FOLDER, Codec, Setup, journals, read_setup
 from so101d.datasets.layout import CAMERA_PREFIX, INFO, SIDECAR, Info, read_info, stored_units
@@ -69,7 +69,9 @@ def admit(root: Path, setup: Setup, codec: Codec | None, units: Units | None) ->
         check_match(root, info, setup)
         check_whole(root, info)
         if info.total_episodes:
-            layout.count_rows(root / layout.TASKS)
+            layout.read_tasks(root, info)
+        if (root / layout.STATS).exists():
+            stats.read_for_pooling(root / layout.STATS)
         _check_units(root, info, setup, units)
         codec = existing_codec(root, info, codec)
     elif any(not path.name.startswith((".", "lost+found")) for path in root.iterdir()):

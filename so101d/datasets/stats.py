@@ -28,6 +28,12 @@ def read(file: Path) -> dict[str, Stats]:
         return checked(layout.read_document(file, dict[str, Stats]))
 
 
+def read_for_pooling(file: Path) -> dict[str, Stats]:
+    """Adding to them takes each feature's `count`, which training does not."""
+    with layout.reading(file):
+        return pooled([read(file)])
+
+
 def read_v21(file: Path) -> dict[int, dict[str, Stats]]:
     """By episode."""
     with layout.reading(file):

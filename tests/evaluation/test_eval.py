@@ -77,7 +77,7 @@ def test_the_table_with_given_policies(cli, lines, mine):
     assert rows["mine.py:ahead"][0] == "0.000"
     assert "thinking" not in text
     for phrase in (
-        "episodes 0-2 (180 rows); 3-3 held out (60 rows)",
+        "episodes 0-2 (180 rows); 3 held out (60 rows)",
         "in degrees",
         "lookup: 0 hits in 60 calls",
         "all: 60 hits in 60 calls",

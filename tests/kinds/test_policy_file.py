@@ -55,7 +55,7 @@ def test_every_truncation_and_every_altered_byte_is_refused(path):
     ("content", "message"),
     [
         (WHOLE[:1000], "damaged: it is truncated.*fit it again"),
-        (WHOLE.replace(b"policy 1\n", b"policy 2\n"), r"format 2, newer than this so101d reads \(1\)"),
+        (WHOLE.replace(b"policy 1\n", b"policy 3\n"), r"format 3, newer than this so101d reads \(2\)"),
         (pickle.dumps(print), "not a fitted policy"),
         (b'{"kind": "nearest"}', "not a fitted policy"),
         (b"so101d policy 1\n\xc1" + zlib.crc32(b"\xc1").to_bytes(4, "little"), "damaged"),
