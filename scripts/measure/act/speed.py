@@ -68,12 +68,12 @@ def command(name, folder, rig):
 
 def watch_for_motion(chain):
     """Set at the first goal that leads away from where the arm lay."""
-    moved, start = threading.Event(), {servo.id: servo.position for servo in chain.servos}
+    moved, start = threading.Event(), [servo.position for servo in chain.servos]
 
     def hear(request):
         for servo, address, data in request.writes():
             goal = int.from_bytes(data[:2], "little")
-            if address == GOAL_POSITION.address and abs(goal - start[servo]) > MOVED_COUNTS:
+            if address == GOAL_POSITION.address and abs(goal - start[servo - 1]) > MOVED_COUNTS:
                 moved.set()
 
     chain.on_request = hear
@@ -98,7 +98,7 @@ def run(name, folder, seconds=RUN_SECONDS):
             family = [process, *process.children(recursive=True)]
             figures["memory"] = sum(each.memory_full_info().pss for each in family) / 1e6
             if name != "LeRobot":
-                status = [sys.executable, "-m", "so101d", "ctl", "status", "--json", "-c", rig.config]
+                status = [sys.executable, "-m", "so101d", "status", "--json", "-c", rig.config]
                 figures["goal"] = json.loads(subprocess.check_output(status))["policy_ms"]["p50"]
             return figures
         finally:

@@ -1,5 +1,6 @@
 """ONNX Runtime on the device that was asked for, and on no other."""
 
+import ctypes
 import re
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,9 @@ def open_session(path: Path, threads: int, device: str) -> Any:
     if name not in session.get_providers():
         raise _missing(device, f"{name} did not start")
     session.disable_fallback()
+    # Loading copies the weights several times, and glibc would keep the freed copies: 80 MB for ACT.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
     return session
 
 
