@@ -127,7 +127,8 @@ class Pacing:
         first = start - self._plan.append(observed, rows, now, start)
         self._ticks = range(first, first + len(rows))
         self._takeover = min(start + steps, self._ticks.stop)
-        departure = first + _rows_to_depart(rows[: self._takeover - first])
+        # A single row holds no wait, and an ensemble wants every chunk that it can get.
+        departure = first + _rows_to_depart(rows[: self._takeover - first]) if steps > 1 else now
         self._ask_at = max(self._takeover - self._lead(len(rows)), departure)
 
     def _latency(self) -> float:

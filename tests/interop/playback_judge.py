@@ -108,6 +108,13 @@ def judge_real_time_chunking(folder, served, latency=4):
     assert np.abs(unguided.targets[ticks] - run.targets[ticks]).max() > 10 * TOLERANCE
 
 
+def judge_spare_rows(folder, served):
+    """LeRobot's diffusion answers only its 8 action steps, which leaves none to make up for a delay."""
+    with ours(folder, served) as policy:
+        run = play(policy, 50, 3, images=images)
+    assert not run.missed[3:].any() and set(np.diff(run.asked_at[2:])) == {8}, run.asked_at
+
+
 def main(folder):
     kind = json.loads((folder / "config.json").read_text())["type"]
     for served in (False, True):
@@ -115,6 +122,8 @@ def main(folder):
         judge_select_action(folder, served, 16, n_action_steps=5)
         if kind == "act":
             judge_select_action(folder, served, 25, n_action_steps=1, temporal_ensemble_coeff=0.1)
+        if kind == "diffusion":
+            judge_spare_rows(folder, served)
         if kind == "smolvla":
             judge_real_time_chunking(folder, served)
 

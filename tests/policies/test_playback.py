@@ -139,6 +139,11 @@ def test_an_ensemble_is_the_weighted_mean_of_the_chunks_that_cover_a_tick(coeffi
         assert np.allclose(target[[CALL, ROW]], [mean, tick - mean])
 
 
+@pytest.mark.parametrize("latency", [1, 4])
+def test_an_ensemble_is_asked_as_often_as_it_can_answer(latency):
+    assert play(Sweep(temporal_ensemble=0.01), 40, latency).asked_at[2:] == list(range(0, 40, latency))[2:]
+
+
 def test_a_slow_ensemble_keeps_its_chunks_in_step_and_starts_anew_with_each_engagement():
     assert np.allclose(play(Sweep(temporal_ensemble=0.01), 200, 7).targets[7:, ROW], np.arange(193))
     run = play(Numbered(temporal_ensemble=0.01), 21, engagement=lambda tick: 1 + tick // 20)

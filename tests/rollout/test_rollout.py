@@ -81,7 +81,9 @@ def test_action_steps_get_a_model_past_the_wait_in_its_chunks(cameras, coded, de
 
 def test_earlier_frames_show_the_scene_as_it_was(cameras, coded):
     body = (
-        "if obs.time: assert (obs.image_history[0]['up'] != obs.images['up']).any(); raise so101d.Decline('new')\n"
+        "if obs.time:\n"
+        "        assert (obs.image_history[0]['up'] != obs.images['up']).any()\n"
+        "        raise so101d.Decline('they differ')\n"
         "    return [[40, *obs.state[1:]]] * 9"
     )
     trial = Simulation(coded(body, "action_steps=9, image_history=2"), cameras, seconds=0.33).trial(0, 0)
