@@ -45,7 +45,17 @@ def prepare(folder):
         )
     for name, select in (("unimproved", "greedy"), ("explorer", "softmax")):
         if not (folder / name).exists():
-            so101d("fit", demos, "--kind", "vision", "--select", select, "--out", folder / name)
+            so101d(
+                "fit",
+                demos,
+                "--kind",
+                "vision",
+                "--keep-failures",
+                "--select",
+                select,
+                "--out",
+                folder / name,
+            )
     if not trials.exists():
         rollout(folder / "explorer", EXPLORATIONS, EXPLORATION_SEED, "--record", trials, "--no-cameras")
     return [demos, trials]

@@ -43,6 +43,8 @@ class Evidence:
 
     home: Path | None = None
     demonstrations: dict[int, Demonstration] = field(default_factory=dict)
+    # Whether `home` holds failures that the policy was not fitted on.
+    failures_left_out: bool = False
     trials: list[LoggedTrial] = field(default_factory=list)
     # The dataset of each trial that has no outcome, and of each that followed other demonstrations.
     unlabelled: list[Path] = field(default_factory=list)
@@ -80,6 +82,8 @@ def gather(policy: Retrieval, roots: list[Path], task: str | None = None) -> Evi
         found = {at: Demonstration(each, outcomes[each.index]) for at, each in matches}
         if _completeness(found) > _completeness(evidence.demonstrations):
             evidence.home, evidence.demonstrations = root, found
+            used = {each.episode.index for each in found.values()}
+            evidence.failures_left_out = any(outcomes[index] == "failure" for index in outcomes.keys() - used)
         for episode, outcome in outcomes.items():
             _add_trial(evidence, policy, dataset, episode, outcome)
     return evidence

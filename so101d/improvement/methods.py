@@ -87,7 +87,11 @@ class Improver:
         return self._plan(method, base) if method in PLANNERS else self._learn(method, base)
 
     def _drop(self, base: Fitted) -> Improved:
-        failed, found, shown = self._failures(), self.evidence.demonstrations, self.policy.shown
+        failed, found, shown = (
+            self._failures(done_by_fit=self.evidence.failures_left_out),
+            self.evidence.demonstrations,
+            self.policy.shown,
+        )
         kept = without_tasks([each.episode for at, each in sorted(found.items()) if at not in failed])
         # Take-overs are in no dataset as they were fitted, so they come from the policy itself.
         rows = np.split(np.arange(len(shown.states)), shown.firsts[1:])
@@ -133,21 +137,22 @@ class Improver:
         basis = f"{len(trials)} trials, of which {len(trials) - successes} failed"
         return Improved(learned(trials), basis, estimate(pairs))
 
-    def _failures(self) -> set[int]:
+    def _failures(self, done_by_fit: bool = False) -> set[int]:
+        """It is no error to drop failures that `fit` has left out already."""
         evidence = self.evidence
         if not evidence.home:
             other = ", or learn from these trials with --method monte-carlo" if evidence.trials else ""
             raise InputError(
                 f"No episode is a demonstration of {self._path}. Add the dataset it was fitted on{other}."
             )
-        if not any(each.outcome for each in evidence.demonstrations.values()):
+        if not done_by_fit and not any(each.outcome for each in evidence.demonstrations.values()):
             raise no_outcomes(evidence.home, "demonstrations")
         failed = {at for at, each in evidence.demonstrations.items() if each.outcome == "failure"}
         if len(failed) == len(evidence.demonstrations):
             raise InputError(
                 "Every demonstration failed, so none can be preferred. Record some that succeed."
             )
-        if failed:
+        if failed or done_by_fit:
             return failed
         raise InputError(
             f"No demonstration of {self._path} is marked as a failure, so this method has nothing to learn. "
@@ -205,6 +210,8 @@ def report(improver: Improver, method: str, improved: Improved) -> Iterator[str]
         yield f"Demonstrations that are not in {evidence.home}, and are {fate}: {absent}."
     if method not in LEARNERS and improver.policy.merits.any():
         yield "This method starts afresh: what the old policy had learned from `improve` is not kept."
+    if evidence.failures_left_out:
+        yield "`fit` had already left out some failures. With --keep-failures it keeps them."
     if evidence.unlabelled:
         yield f"Trials left out, as they have no outcome: {len(evidence.unlabelled)}."
     if evidence.foreign:

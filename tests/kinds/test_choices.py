@@ -130,6 +130,8 @@ def test_failures_are_left_out_unless_asked_and_only_what_is_used_is_counted(tmp
     policy, said = fit(root, tmp_path / "p")
     assert set(policy.shown.episode) == {0, 2, 4}
     assert all(words in said for words in ("used: 3.", "failure: 1.", "--keep-failures", "nothing moves: 3."))
+    again = Improver(tmp_path / "p", [root]).improve("drop-failures")
+    assert set(kinds.policy_of(again.fitted).shown.episode) == {0, 2, 4}
     assert "used: 4." in fit(root, tmp_path / "p", keep_failures=True)[1]
     with pytest.raises(InputError, match="Every one"):
         fit(root, tmp_path / "p", episodes="1:2")
