@@ -68,6 +68,7 @@ JogOption = Annotated[
     typer.Option("--jog", case_sensitive=False, help="What the keys or sticks move at first. Default: tip."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+QuietOption = Annotated[bool, typer.Option("--quiet", help="Play no sounds while recording.")]
 SeedOption = Annotated[
     int | None,
     typer.Option(metavar="N", min=0, max=2**63 - 1, help="For a stochastic policy. Default: a new one."),

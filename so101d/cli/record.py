@@ -12,6 +12,7 @@ from so101d.cli.options import (
     HttpOption,
     JogOption,
     OwnDatasetArgument,
+    QuietOption,
     TaskOption,
     UnitsOption,
     WithOption,
@@ -110,15 +111,17 @@ def record(
     http: HttpOption = None,
     device: WithOption = "leader",
     jog: JogOption = None,
+    quiet: QuietOption = False,
     **flags: Any,
 ) -> None:
     """Record demonstrations with the leader arm, the keyboard or a gamepad.
 
-    It adds to DATASET if that exists.
+    It adds to DATASET if that exists. It counts down to each episode, and sounds mark its start and end.
 
     Keys: n or right arrow for next, r or left arrow to redo, s or f to mark a success or a failure,
     space to pause, c to continue, q to keep the episode and quit.
 
     Example: so101d record data/pick --task "Pick up the tape" --episodes 20 -c so101d.yaml
     """
-    start("record", config, None, order_for(dataset, task, flags), http=http, device=device, jog=jog)
+    order = order_for(dataset, task, flags | {"lead_in": True})
+    start("record", config, None, order, http=http, device=device, jog=jog, quiet=quiet)

@@ -12,6 +12,7 @@ from so101d.cli.options import (
     DurationOption,
     HttpOption,
     JogOption,
+    QuietOption,
     SeedOption,
     SpeedOption,
     TaskOption,
@@ -45,6 +46,7 @@ def run(
     ] = None,
     device: WithOption = "leader",
     jog: JogOption = None,
+    quiet: QuietOption = False,
     **flags: Any,
 ) -> None:
     """Let a policy drive the arm.
@@ -58,7 +60,18 @@ def run(
             raise InputError(f"--{name.replace('_', '-')} applies to a recording. Add --record DATASET.")
     choice = PolicyChoice(policy, task, speed=speed, dry_run=dry_run).seeded(seed)
     order = order_for(record, task, flags) if record else None
-    start("run", config, choice, order, duration=duration, dry_run=dry_run, http=http, device=device, jog=jog)
+    start(
+        "run",
+        config,
+        choice,
+        order,
+        duration=duration,
+        dry_run=dry_run,
+        http=http,
+        device=device,
+        jog=jog,
+        quiet=quiet,
+    )
 
 
 @app.command()
@@ -103,6 +116,7 @@ def serve(
     log_json: Annotated[bool, typer.Option("--log-json", help="Log one JSON object a line.")] = False,
     device: WithOption = "leader",
     jog: JogOption = None,
+    quiet: QuietOption = False,
 ) -> None:
     """Own the arm, and wait for `so101d ctl`. Starting it moves nothing.
 
@@ -113,7 +127,16 @@ def serve(
     from so101d.files.config import load_config
 
     try:
-        run_daemon("serve", load_config(config), None, http=http, log_json=log_json, device=device, jog=jog)
+        run_daemon(
+            "serve",
+            load_config(config),
+            None,
+            http=http,
+            log_json=log_json,
+            device=device,
+            jog=jog,
+            quiet=quiet,
+        )
     except Error as error:
         print(LineFormatter(log_json).failure(str(error)), file=sys.stderr)
         raise typer.Exit(error.exit_status) from None

@@ -247,6 +247,16 @@ Phase = Literal["starting", "recording", "paused", "resetting", "saving"]
 Subject = Literal["leader", "policy", "replay"]
 
 
+CueName = Literal["countdown", "start", "end", "redo", "doubtful", "finished"]
+
+
+class Cue(Struct, frozen=True):
+    """A moment that the operator should hear of. `at` is on the monotonic clock, and rises with each cue."""
+
+    name: CueName
+    at: float
+
+
 class Progress(Struct, frozen=True, tag=True):
     """Recorder to main, at every tick. `rests` counts the times that an episode gave way to a reset.
 
@@ -265,6 +275,7 @@ class Progress(Struct, frozen=True, tag=True):
     free_bytes: int = 0
     verdict: str | None = None
     outcome: Literal["success", "failure"] | None = None
+    cues: tuple[Cue, ...] = ()
 
     def refusal(self, command: str) -> str | None:
         if command == "next" and self.phase in ("starting", "saving"):

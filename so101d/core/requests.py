@@ -62,6 +62,8 @@ class RecordingOrder(Struct, frozen=True):
     units: Units | None = None
     # If nothing drives yet, it records a script and not the operator.
     scripted: bool = False
+    # Whether the first episode has a countdown too, so that the operator can take hold of the leader.
+    lead_in: bool = False
 
     def __str__(self) -> str:
         return f"the recording to {self.dataset}"

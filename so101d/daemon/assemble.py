@@ -16,6 +16,7 @@ from so101d.daemon.daemon import Daemon
 from so101d.daemon.host import Host
 from so101d.daemon.jog_hosts import GamepadHost, KeyboardHost, check_device
 from so101d.daemon.script_lease import ScriptLease
+from so101d.daemon.sounds import Sounds
 from so101d.daemon.systemd_notify import Notifier
 from so101d.daemon.web_host import Listener, WebHost
 from so101d.ipc.child import await_the_killed
@@ -36,6 +37,7 @@ def run_daemon(
     for_scripts: bool = False,
     device: str = "leader",
     jog: Space | None = None,
+    quiet: bool = False,
 ) -> None:
     """It ends when its `job` does, or `duration` after the arm engages. With no job it waits for commands."""
     check_device(operator := Source(device), jog)
@@ -54,6 +56,8 @@ def run_daemon(
             "arm its own calibration file."
         )
     daemon.add(ControlSocket(daemon, listing, daemon.add(ScriptLease(daemon)) if for_scripts else None))
+    if not quiet:
+        daemon.add(Sounds(lambda: daemon.context.narrator.cues))
     if manager := os.environ.get("NOTIFY_SOCKET"):
         daemon.add(Notifier(daemon, manager))
     wish = config.settings.tick_log

@@ -119,7 +119,8 @@ class Daemon:
             self.config, self.supervision, findings, self.figures, self.ranges, backlog, time.monotonic()
         )
         own = {key: value for host in list(self.hosts) for key, value in host.status().items()}
-        return {"command": self.command, **known, "jog": None, **own, "log": log_losses}
+        cues = [{"name": cue.name, "at": cue.at} for cue in self.context.narrator.cues]
+        return {"command": self.command, **known, "cues": cues, "jog": None, **own, "log": log_losses}
 
     def run(self) -> None:
         failures: list[Error] = []

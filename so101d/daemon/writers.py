@@ -193,6 +193,7 @@ class Writers(Host):
                 self._context.narrator.say(message)
             case Progress():
                 self._progress, self._answers = message, message.phase != "saving"
+                self._context.narrator.cues = message.cues or self._context.narrator.cues
                 self._report(message)
                 if message.rests != self._rests:
                     self._rests = message.rests

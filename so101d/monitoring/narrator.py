@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from so101d.core.conditions import Condition, Finding, Severity
 from so101d.core.joints import COUNTS_PER_DEGREE, Pose
-from so101d.core.messages import Choice, Note, PolicyUse, Tick
+from so101d.core.messages import Choice, Cue, Note, PolicyUse, Tick
 from so101d.core.rig import qualified
 from so101d.core.schedule import Grid
 from so101d.core.state import DRIVEN, Mode, Source, State
@@ -39,6 +39,8 @@ class _Window:
 class Narrator:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
+        # The latest ones of a recording. They outlast it, so that its last are heard too.
+        self.cues: tuple[Cue, ...] = ()
         self._windows: dict[str, _Window] = {}
         self._state = State()
         self._findings = _by_identity(())

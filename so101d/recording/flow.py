@@ -1,12 +1,13 @@
 """Episodes and the resets between them. Its only clock is the ticks."""
 
 import logging
+import math
 from collections.abc import Callable
 from datetime import datetime
 
 from msgspec.structs import replace
 
-from so101d.core.messages import LOST_CAMERA_SECONDS, Note, Phase, Progress, Tick
+from so101d.core.messages import LOST_CAMERA_SECONDS, Cue, CueName, Note, Phase, Progress, Tick
 from so101d.core.state import DRIVEN, Mode, Source
 from so101d.datasets.health import Health, verdict
 from so101d.datasets.journal import Slot, TrialOutcome
@@ -16,6 +17,8 @@ from so101d.recording.spool import Spool
 
 # A policy that outruns the ramp for ever, or never answers, must still run out of time.
 _LONGEST_RAMP_SECONDS = 6
+_COUNTDOWN_SECONDS = 3
+_CUES_KEPT = 4
 
 
 class Flow:
@@ -32,6 +35,12 @@ class Flow:
         self._trials = assignment.subject == "policy"
         self._episode_slots = max(round(self._order.episode_seconds * self._setup.fps), 1)
         self._reset_slots = round(self._order.reset_seconds * self._setup.fps)
+        self._lead_in = 0
+        if self._order.lead_in and done is None:
+            self._lead_in = min(self._reset_slots, _COUNTDOWN_SECONDS * self._setup.fps)
+        self._cues: tuple[Cue, ...] = ()
+        # The seconds that were last counted down.
+        self._counted = math.inf
         self.phase: Phase = "starting" if done is None else "resetting"
         self._first, self._kept, self._rests = first, done or 0, int(done is not None)
         self._health: Health | None = None
@@ -55,6 +64,7 @@ class Flow:
             free_bytes=self._spool.free_bytes,
             verdict=verdict(self._health.problems()) if self._health else None,
             outcome=self._outcome,
+            cues=self._cues,
         )
 
     def on_tick(self, tick: Tick) -> None:
@@ -79,11 +89,17 @@ class Flow:
             self._slots += slots if self._trials or state.mode in DRIVEN else 0
             if self._slots > self._reset_slots or (self._trials and next_trial):
                 self._end_reset()
+            elif not self._has_all and (self._trials or state.mode in DRIVEN):
+                self._count_down(self._reset_slots - self._slots)
         in_sight = all(frame and tick.time - frame.captured < LOST_CAMERA_SECONDS for frame in tick.frames)
         if self.phase == "starting" and state.wants_targets and in_sight and (next_trial or not self._trials):
             self._slots += 1
             if state.mode == Mode.ACTIVE or self._slots > _LONGEST_RAMP_SECONDS * self._setup.fps:
-                self._begin(tick)
+                if self._lead_in:
+                    self._count_down(self._lead_in)
+                    self._lead_in -= 1
+                else:
+                    self._begin(tick)
         if self._under_way and state.mode in DRIVEN:
             after_pause, self.phase = self.phase == "paused", "recording"
             self._add(self._rows.take(tick, after_pause, with_pictures=not self._spool.full))
@@ -104,6 +120,7 @@ class Flow:
                     self._rest()
                 self._tell("is discarded, to be recorded again.")
                 self._spool.discard()
+                self._cue("redo")
                 self._health, self._outcome, self._slots = None, None, 0
             case "success" | "failure" if self._health:
                 self._outcome = "success" if word == "success" else "failure"
@@ -115,6 +132,8 @@ class Flow:
                 self._keep()
                 self._spool.close()
                 self.phase, self._slots = "saving", 0
+                if self._kept:
+                    self._cue("finished")
 
     @property
     def _under_way(self) -> bool:
@@ -128,6 +147,24 @@ class Flow:
     def _done(self) -> int:
         return self._kept + (self._health is not None and not self._under_way)
 
+    @property
+    def _has_all(self) -> bool:
+        return self._order.episodes is not None and self._done >= self._order.episodes
+
+    def _count_down(self, slots: int) -> None:
+        seconds = math.ceil(slots / self._setup.fps)
+        if 0 < seconds <= _COUNTDOWN_SECONDS and seconds != self._counted:
+            self._cue("countdown")
+            self._counted = seconds
+            # A trial's countdown is that until the arm moves, which the main process gives.
+            if not self._trials:
+                self._say(Note(logging.INFO, f"Recording in {seconds} s."))
+
+    def _cue(self, name: CueName) -> None:
+        now = self._previous.time if self._previous else 0.0
+        cue = Cue(name, max(now, self._cues[-1].at + 1e-3) if self._cues else now)
+        self._cues, self._counted = (*self._cues, cue)[-_CUES_KEPT:], math.inf
+
     def _begin(self, tick: Tick) -> None:
         self._keep()
         started = datetime.now().astimezone().isoformat(timespec="seconds")
@@ -136,6 +173,7 @@ class Flow:
         self._rows.begin(tick.time)
         self.phase, self._health, self._slots = "recording", Health(self._setup), 0
         self._tell("is being recorded.")
+        self._cue("start")
 
     def _add(self, slot: Slot) -> None:
         assert self._health
@@ -151,6 +189,9 @@ class Flow:
         problems = self._health.problems()
         level = logging.WARNING if problems else logging.INFO
         self._tell(f"has ended, with {self._health.rows} rows. Verdict: {verdict(problems)}.", level)
+        self._cue("end")
+        if problems:
+            self._cue("doubtful")
 
     def _rest(self) -> None:
         assert self._previous
@@ -159,7 +200,7 @@ class Flow:
 
     def _end_reset(self) -> None:
         self.phase, self._slots = "starting", 0
-        if self._order.episodes is not None and self._done >= self._order.episodes:
+        if self._has_all:
             self.act("end")
 
     def _keep(self) -> None:

@@ -3,6 +3,8 @@
 import time
 from pathlib import Path
 
+import pytest
+
 import so101d
 from so101d.datasets.drop import drop
 from tests.datasets.samples import contents, record, write_journal
