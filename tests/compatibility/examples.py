@@ -47,7 +47,7 @@ _SHARED_OPTIONS = [
     "camera.top=up",
 ]
 POLICY_OPTIONS = {
-    "onnx": [*_SHARED_OPTIONS, "threads=1"],
+    "onnx": [*_SHARED_OPTIONS, "threads=1", "device=cpu"],
     "checkpoint": [*_SHARED_OPTIONS, "threads=1", "device=cpu"],
     "remote": [
         *_SHARED_OPTIONS,
