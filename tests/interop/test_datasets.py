@@ -180,12 +180,51 @@ result = [read(root) for root in (merged, edited, ours)]
     assert [numbers(episodes)[-1] for episodes in again] == [c, c]
 
 
-def test_lerobot_trains_act_on_a_recording(lerobot_python, bench, tmp_path, monkeypatch):
-    monkeypatch.setenv("HF_HOME", str(tmp_path / "cache"))
+def two_episodes(bench):
     keep_leader_near(bench)
     add_numbered_cameras(bench)
     assert start(bench, *timers(2, 1, 0)).wait() == 0
-    root = bench.folder / "set"
+    return bench.folder / "set"
+
+
+def test_lerobot_trains_act_on_a_recording(lerobot_python, bench, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "cache"))
+    train_act(lerobot_python, two_episodes(bench), tmp_path)
+
+
+def test_lerobot_takes_a_pairs_recording_for_its_own_and_trains_on_it(
+    lerobot, lerobot_python, pair_bench, tmp_path
+):
+    root = two_episodes(pair_bench)
+    program = """
+from pathlib import Path
+from lerobot.robots.bi_so_follower import BiSOFollower, BiSOFollowerConfig
+from lerobot.robots.so_follower import SOFollowerConfig
+from lerobot.utils.feature_utils import hw_to_dataset_features
+
+arms = {f"{side}_arm_config": SOFollowerConfig(port=side) for side in ("left", "right")}
+robot = BiSOFollower(BiSOFollowerConfig(id="follower", calibration_dir=Path(roots[1]), **arms))
+theirs = hw_to_dataset_features(robot.action_features, "action")
+theirs |= hw_to_dataset_features(robot.observation_features, "observation")
+dataset = load(roots[0])
+assert dataset.meta.robot_type == robot.robot_type
+assert len(theirs) == 2 and {key: dataset.features[key] for key in theirs} == theirs
+rows = [dataset[at] for at in range(len(dataset))]
+result = [[row[key].tolist() for row in rows] for key in ("observation.state", "action")]
+"""
+    states, actions = lerobot(program, root, pair_bench.rig.folder)
+    episodes = read_episodes(root)
+    assert states == [row for each in episodes for row in each.states.tolist()]
+    assert actions == [row for each in episodes for row in each.actions.tolist()]
+    left, right = (max(row[pan] for row in actions) - min(row[pan] for row in actions) for pan in (0, 6))
+    assert left > 9 > right > 3
+
+    train_act(lerobot_python, root, tmp_path)
+    trained = json.loads((tmp_path / "trained/checkpoints/last/pretrained_model/config.json").read_text())
+    assert trained["output_features"]["action"]["shape"] == [12]
+
+
+def train_act(lerobot_python, root, tmp_path):
     options = {
         "dataset.repo_id": "local/set",
         "dataset.root": root,

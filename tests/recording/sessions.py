@@ -1,5 +1,7 @@
 """Recordings made through the real command, and what they left on disk."""
 
+from functools import partial
+
 import av
 import pyarrow.parquet as pq
 
@@ -13,14 +15,14 @@ from tests.rig import wait_until
 
 
 def keep_leader_near(bench):
-    """It sways beside the follower, so that no time goes on ramps."""
-    start = bench.rig.degrees()
+    """Each sways beside its follower, so that no time goes on ramps. The second of a pair sways less."""
 
-    def script(moment):
-        sway = 20 * abs(moment % 2 - 1) - 10
-        return bench.rig.leader_calibration.to_counts((start[0] + sway, *start[1:]), "degrees")
+    def script(station, start, reach, moment):
+        sway = reach * (2 * abs(moment % 2 - 1) - 1)
+        return station.leader_calibration.to_counts((start[0] + sway, *start[1:]), "degrees")
 
-    bench.leader.chain.script = script
+    for station, reach in zip(bench.rig.stations.values(), (10, -4), strict=False):
+        station.leader.chain.script = partial(script, station, station.degrees(), reach)
 
 
 def add_numbered_cameras(bench, size=SIZE):
