@@ -66,6 +66,7 @@ def _check_found_ports(report: DoctorReport) -> None:
 
 def _check_configured(report: DoctorReport, config: Path) -> Settings:
     settings = load_settings(config)
+    report.workspace = settings.workspace is not None
     arms = [configured_arm(settings, str(name)) for name in sections(settings)]
     for arm in arms:
         found = ArmReport(arm.name.role, arm.port, side=arm.name.side or UNSET)

@@ -11,6 +11,9 @@ from so101d.core.joints import Role
 from so101d.core.rig import qualified
 
 Level = Literal["warning", "error"]
+_NO_WORKSPACE = (
+    "No workspace is set, so nothing keeps the hand off the table. Run `so101d workspace -c CONFIG`."
+)
 
 
 class ServoReport(Struct):
@@ -64,6 +67,8 @@ class DoctorReport(Struct):
     realtime: bool = False
     locked_memory: bool = False
     findings: list[Diagnosis] = []
+    # Whether the configuration, if there is one, sets it.
+    workspace: bool | None = None
 
     def add(self, severity: Level, subject: str, message: str) -> None:
         self.ok &= severity != "error"
@@ -97,7 +102,8 @@ class DoctorReport(Struct):
             snapshot = f", snapshot in {camera.snapshot}" if camera.snapshot else ""
             lines.append(f"camera {camera.name} on {camera.source}: {size}{snapshot}")
         granted = ["yes" if each else "no" for each in (self.realtime, self.locked_memory)]
-        lines += ["real-time priority: {}, locked memory: {}".format(*granted), ""]
+        lines.append("real-time priority: {}, locked memory: {}".format(*granted))
+        lines += [_NO_WORKSPACE, ""] if self.workspace is False else [""]
         lines += [f"{each.severity}: {each.subject}: {each.message}" for each in self.findings]
         return "\n".join([*lines, "No errors." if self.ok else "Fix the errors, then run this again."])
 

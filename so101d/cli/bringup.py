@@ -77,6 +77,7 @@ def init(
     print(f"Wrote {config}. Next:")
     for step in steps:
         print(f"  so101d {step} -c {shlex.quote(str(config))}")
+    print(f"To keep the hand off the table, also run `so101d workspace -c {shlex.quote(str(config))}`.")
 
 
 @app.command()

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from so101d.bringup.configured_arm import read_arm
 from so101d.bringup.dialogue import Dialogue, say
 from so101d.core.calibration import Calibration
-from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS
+from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS, Pose
 from so101d.core.state import Mode
 from so101d.files.profile import ArmProfile
 from so101d.selftest import measures
 from so101d.selftest.driver import Driver, TroubleError
-from so101d.selftest.plan import reach_moves
+from so101d.selftest.plan import path_of, reach_moves
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
 from so101d.servos.identity import stored_offsets
@@ -20,7 +20,13 @@ _STEADY_CELSIUS = 5
 _STEADY_COUNTS = 3 * COUNTS_PER_DEGREE
 
 
-def raised_steps(driver: Driver, dialogue: Dialogue, arm: ArmProfile, steps: dict[str, bool]) -> None:
+def raised_steps(
+    driver: Driver,
+    dialogue: Dialogue,
+    arm: ArmProfile,
+    steps: dict[str, bool],
+    forbidden: Callable[[list[Pose]], str | None] = lambda _: None,
+) -> None:
     """Each leaves the arm in the pose in which it found it."""
 
     def offer(name: str, text: str, perform: Callable[[], bool | None]) -> None:
@@ -35,7 +41,8 @@ def raised_steps(driver: Driver, dialogue: Dialogue, arm: ArmProfile, steps: dic
     offer("cable", "check that the arm holds when its USB cable is pulled.", lambda: _cable(driver, dialogue))
     if arm.rows[GRIPPER].moved_counts is not None:
         offer("grip", f"grip something light for {_HOLD_SECONDS} s.", lambda: _grip(driver))
-    if driver.target and reach_moves(driver.rules, driver.target):
+    moves = reach_moves(driver.rules, driver.target) if driver.target else []
+    if moves and not forbidden(path_of(driver.target, moves)):
         text = f"stretch the arm out level for {_HOLD_SECONDS} s. It needs 50 cm of room in front and above."
         offer("reach", text, lambda: _reach(driver, arm))
 

@@ -30,8 +30,8 @@ _IDENTIFY_SECONDS = 0.2
 class SerialLink:
     """The follower's port and the clock, as one tick needs them."""
 
-    def __init__(self, config: Config) -> None:
-        self._arm = Arm("follower", config)
+    def __init__(self, config: Config, side: str) -> None:
+        self._arm = Arm("follower", config, side)
         self._grid = Grid(time.monotonic(), 1 / config.settings.rate_hz)
 
     def read(self) -> tuple[float, Inputs]:

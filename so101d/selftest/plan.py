@@ -77,6 +77,16 @@ def reach_moves(rules: Rules, pose: Pose) -> list[Move]:
     return moves
 
 
+def path_of(pose: Pose, moves: Sequence[Move]) -> list[Pose]:
+    """The poses on the way, about a degree apart."""
+    poses = [pose]
+    for move in moves:
+        for point in range(1, TRAVEL_DEGREES + 1):
+            end = move.start + (move.end - move.start) * point // TRAVEL_DEGREES
+            poses.append(_after(poses[-1], move._replace(end=end)))
+    return poses
+
+
 def _middle(rules: Rules, joint: int) -> float:
     return rules.calibration.joints[joint].middle
 

@@ -7,16 +7,15 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from so101d.bringup.configured_arm import configured_arm, read_arm
 from so101d.bringup.dialogue import AbortedError, Dialogue, say
 from so101d.core.errors import Error, InputError
-from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, TURN, Role, names
+from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, TURN, Pose, Role, names
 from so101d.core.launch import ArmConfig, Config
 from so101d.core.limiter import within_range
 from so101d.core.rig import qualified
 from so101d.core.rules import Rules, make_rules
+from so101d.core.workspace import check_path
 from so101d.daemon.exit_report import judge_the_arm
 from so101d.files.profile import Profile, make_way, save_profile
 from so101d.ipc.directory import owners
@@ -24,7 +23,7 @@ from so101d.selftest import checklist
 from so101d.selftest.driver import Driver, SerialLink, TroubleError, slowed
 from so101d.selftest.exercise import Exercise
 from so101d.selftest.inspection import inspect
-from so101d.selftest.plan import TRAVEL_DEGREES, Move, small_moves
+from so101d.selftest.plan import TRAVEL_DEGREES, Move, path_of, small_moves
 from so101d.selftest.verdicts import judge
 from so101d.servos import registers as reg
 from so101d.servos.bus import Bus
@@ -79,24 +78,19 @@ def _test(config: Config, arm: ArmConfig, dialogue: Dialogue, out: Path, yes: bo
     return all(verdict.level != "error" for verdict in profile.verdicts)
 
 
-def _alone(config: Config, arm: ArmConfig) -> Config:
-    """One side of a pair, as a rig of its own."""
-    station = config.settings.stations[arm.name]
-    settings = replace(config.settings, arms={}, follower=station.follower, leader=station.leader)
-    return Config(settings, (replace(arm, name=""),))
-
-
 class _Session:
     def __init__(
         self, config: Config, arm: ArmConfig, dialogue: Dialogue, profile: Profile, guided: bool
     ) -> None:
         self._arm, self._dialogue, self._profile, self._guided = arm, dialogue, profile, guided
-        self._whole_rig, self._config = config.settings, slowed(_alone(config, arm))
+        self._config = slowed(config)
+        # Where the other follower of a pair lies, if there is a workspace to keep.
+        self._neighbour: Pose = ()
         self._rules = make_rules(self._config.settings, arm.follower, arm.rest)
         self._leader: Bus | None = None
 
     def run(self) -> None:
-        station = self._whole_rig.stations[self._arm.name]
+        station = self._config.settings.stations[self._arm.name]
         say("Reading the servos, and timing their answers.")
         with ExitStack() as stack:
             # Open while we ask, so that no other program takes the arm meanwhile.
@@ -107,10 +101,11 @@ class _Session:
                     self._inspect(self._leader, "leader")
                 lying = _lying(self._rules, memories)
                 moves = small_moves(self._rules, lying)
+                self._check_workspace(lying, moves)
                 say(_announcement(self._rules, moves))
                 if self._guided and not self._dialogue.confirm("Start?"):
                     raise AbortedError("Nothing has moved.")
-            link = stack.enter_context(closing(SerialLink(self._config)))
+            link = stack.enter_context(closing(SerialLink(self._config, self._arm.name)))
             self._drive(Driver(link, self._rules, self._dialogue), lying, moves)
         if self._guided:
             passed = checklist.power_cycle(self._dialogue, station.follower.port, self._arm.follower)
@@ -123,7 +118,9 @@ class _Session:
             raise TroubleError(list(driver.state.findings))
         if any(abs(now - was) > _MOST_SHIFT for now, was in zip(driver.state.positions, lying, strict=True)):
             raise Error("The arm was moved after its moves were planned. Let it lie, and run this again.")
-        steps = partial(checklist.raised_steps, driver, self._dialogue, arm, self._profile.steps)
+        steps = partial(
+            checklist.raised_steps, driver, self._dialogue, arm, self._profile.steps, self._forbidden
+        )
         exercise = Exercise(driver, arm, self._guided, self._read_leader if self._leader else None)
         try:
             exercise.run(moves, steps if self._guided else lambda: None)
@@ -135,11 +132,32 @@ class _Session:
             # What it says of an arm that is left holding matters more than why the test ended.
             judge_the_arm(driver.state, can_park=True)
 
+    def _check_workspace(self, lying: list[int], moves: list[Move]) -> None:
+        """Beforehand, since a guard that slowed a move would spoil its measurement."""
+        if self._config.settings.workspace is None:
+            return
+        for side in set(self._config.rig.arms) - {self._arm.name}:
+            other = configured_arm(self._config.settings, qualified(side, "follower"))
+            with Bus(other.port) as bus:
+                self._neighbour = tuple(reg.POSITION.decode(memory) % TURN for memory in other.identify(bus))
+        if reason := self._forbidden(path_of(within_range(self._rules, lying), moves)):
+            raise Error(
+                f"The test cannot move from this pose. {reason} Turn the arm by hand to where it has more "
+                "room, or test it with a configuration that has no `workspace`."
+            )
+
+    def _forbidden(self, path: list[Pose]) -> str | None:
+        if self._config.settings.workspace is None:
+            return None
+        is_first = self._arm.name == self._config.rig.arms[0]
+        poses = [pose + self._neighbour if is_first else self._neighbour + pose for pose in path]
+        return check_path(self._config, poses)
+
     def _inspect(self, bus: Bus, role: Role) -> list[bytes]:
         name = qualified(self._arm.name, role)
         own = self._arm.follower if role == "follower" else self._arm.leader
         assert own
-        memories = configured_arm(self._whole_rig, name).identify(bus)
+        memories = configured_arm(self._config.settings, name).identify(bus)
         check_identity(bus.port.path, name, memories, own, {})
         self._profile.arms[role] = inspect(bus, role, own, memories, self._dialogue)
         return memories

@@ -98,10 +98,10 @@ class Wire:
             for reply in self.chain.receive(data, heard_at, baud):
                 heapq.heappush(self._outgoing, reply)
         while self._outgoing and self._outgoing[0][0] <= time.monotonic():
-            _, reply = heapq.heappop(self._outgoing)
+            _, packet = heapq.heappop(self._outgoing)
             with suppress(BlockingIOError):
                 if self._terminal:
-                    os.write(self._terminal[0], reply)
+                    os.write(self._terminal[0], packet)
         due = [at for at, _ in self._outgoing[:1]]
         if self._incoming:
             due.append(self._incoming[0][0] + _GRACE_SECONDS)

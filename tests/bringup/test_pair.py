@@ -113,6 +113,7 @@ def test_doctor_names_both_arms_of_every_swap(pair_bench, monkeypatch):
     monkeypatch.setattr(doctor, "_check_privileges", lambda _: None)
     report = json.loads(msgspec.json.encode(doctor.examine(bench.config)))
     assert report["ok"] and [f"{arm['side']}_{arm['role']}" for arm in report["arms"]] == list(bench.taps)
+    assert report["workspace"] is False
     for one, other in combinations(bench.taps, 2):
         bench.config.write_text(sound)
         swap(bench, one, other)

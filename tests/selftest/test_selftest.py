@@ -5,6 +5,7 @@ import signal
 from statistics import median
 
 import pytest
+import yaml
 from msgspec.structs import replace
 
 from so101d.core.joints import COUNTS_PER_DEGREE
@@ -105,4 +106,15 @@ def test_one_side_of_a_pair_is_tested_alone_and_not_through_a_swapped_port(pair_
     bench.configure_arm("right_follower", port=str(bench.follower.wire.port))
     swapped = bench.start("selftest", "--yes")
     assert swapped.wait() == 1 and "leads to the right_follower" in swapped.log
+    assert not any(tap.writes() for tap in bench.taps.values())
+
+
+def test_it_does_not_start_if_a_move_would_reach_the_other_arm(pair_bench):
+    bench = pair_bench
+    document = yaml.safe_load(bench.config.read_text())
+    document["arms"]["left"]["base"] = {"x_mm": 300, "yaw_deg": 180}
+    document["arms"]["right"]["base"] = {}
+    bench.configure(arms=document["arms"], workspace={"right": {"floor_mm": -50}})
+    test = bench.start("selftest", "--yes", "--side", "right")
+    assert test.wait() == 1 and "into the space of the other arm" in test.log
     assert not any(tap.writes() for tap in bench.taps.values())
