@@ -69,6 +69,8 @@ class _Session:
         self._port = int(self._daemon.expect(r"http://127.0.0.1:(\d+)/")[1])
         self._client = so101d.Client(bench.config)
         wait_until(lambda: self._client.status()["mode"] == "idle")
+        # Nothing moves until the dashboard answers, which on a busy machine would be after the first faults.
+        self._by_http("end", {})
 
     def story(self):
         return f"{self.witness.history()}\n\nThe daemon's log:\n{self._daemon.log}"
