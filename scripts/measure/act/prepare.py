@@ -13,7 +13,7 @@ from checkpoints import new_act, save
 from so101d.datasets.reader import Dataset
 from so101d.sim.rig import CAMERA_SIZE
 
-OPTIONS = {"default": "units=degrees&rate_hz=30", "small": "units=degrees&rate_hz=30&resize=stretch"}
+OPTIONS = {"small": "units=degrees&rate_hz=30&resize=stretch", "default": "units=degrees&rate_hz=30"}
 
 
 def so101d(*arguments):
@@ -24,7 +24,7 @@ def main(folder):
     demos = folder / "demos"
     if not demos.exists():
         # The training saw seed 0, and the trials are of seed 2.
-        so101d("rollout", "--policy=expert", "--trials=12", "--seed=1", "--record", demos)
+        so101d("rollout", "--policy=expert", "--trials=8", "--seed=1", "--record", demos)
     if not (folder / "default").exists():
         episodes = Dataset(demos).episodes()
         states = np.concatenate([episode.states for episode in episodes])
@@ -34,7 +34,7 @@ def main(folder):
         for precision, more in (("float32", ()), ("int8", ("--int8", demos))):
             out = folder / f"{name}-{precision}.onnx"
             if (folder / name).exists() and not out.exists():
-                so101d("export", f"{folder / name}#{options}", "--out", out, *more)
+                so101d("export", f"{folder / name}#{options}&threads=1", "--out", out, *more)
 
 
 if __name__ == "__main__":
