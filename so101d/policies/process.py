@@ -37,7 +37,9 @@ class _Forwarder(logging.Handler):
         except Exception as error:
             text = f"{text_of(record.msg)} (this logging call is malformed: {text_of(error)})"
         level = min(record.levelno, logging.CRITICAL)
-        self._main.send(Note(level, text[:_MAX_NOTE], "the policy's log"))
+        # Our own warnings come once each, and must not be held back behind the lines before them.
+        is_ours = record.name.startswith("so101d.") and level >= logging.WARNING
+        self._main.send(Note(level, text[:_MAX_NOTE], "" if is_ours else "the policy's log"))
 
 
 class SampleAge:

@@ -46,6 +46,21 @@ def policy(obs):
     return obs.state + np.outer((np.arange(60) - waits).clip(0) / 2, np.eye(6)[0])
 """
 
+WITHOUT_A_TASK = """
+import logging
+from so101d.policies.outside.task_check import TaskCheck
+logging.warning("Something else comes first.")
+TaskCheck(True).see("")
+def policy(obs):
+    return obs.state
+"""
+
+
+def test_the_warning_of_a_missing_task_comes_before_the_arm_moves(bench):
+    daemon = bench.run_policy(WITHOUT_A_TASK)
+    daemon.expect("The policy is ready")
+    assert "WARNING This model was trained to follow a task" in daemon.log
+
 
 def test_a_served_model_whose_chunks_begin_with_a_wait_gets_going(bench):
     (bench.folder / "waiting.py").write_text(WAITING)
