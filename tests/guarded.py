@@ -4,15 +4,12 @@ import itertools
 import math
 import random
 
-import msgspec
 import mujoco
 import numpy as np
 
 from so101d.core import coordinator
-from so101d.core.launch import ArmConfig, Config
 from so101d.core.policy import Decline, Observation
 from so101d.core.rules import rules_of
-from so101d.core.settings import Settings
 from so101d.core.state import Command, Inputs, Mode, Source, State, Verb
 from so101d.sim import arms
 from so101d.sim.physics.expert import Expert
@@ -20,21 +17,11 @@ from so101d.sim.physics.physical_chain import PhysicalChain
 from so101d.sim.physics.world import Judge, World
 from so101d.sim.script import REST
 from so101d.sim.wire import DirectArm
+from tests.virtual import config_for
 
 RAISED = (0, -20, -10, 30, 0, 30)
 SPANS = ((-110, 110), (-103, 103), (-97, 97), (-95, 95), (-155, 155), (0, 85))
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
-_FOLLOWER = {"port": "port", "calibration": "file"}
-
-
-def config_for(workspace, bases=(), rest=REST, **keys):
-    """With two `bases`, a pair."""
-    names = ("left", "right") if bases else ("",)
-    stations = {name: {"follower": _FOLLOWER, "base": base} for name, base in zip(names, bases, strict=False)}
-    keys |= {"arms": stations} if bases else {"follower": _FOLLOWER}
-    settings = msgspec.convert({"workspace": workspace, **keys}, Settings)
-    pose = rest and tuple(round(count) for count in arms.FOLLOWER.to_counts(rest, "degrees"))
-    return Config(settings, tuple(ArmConfig(name, arms.FOLLOWER, None, pose) for name in names))
 
 
 class Scene:

@@ -1,6 +1,9 @@
 """`step` and the emulated servos on a virtual clock, without ports or processes."""
 
+import msgspec
+
 from so101d.core.joints import JOINTS
+from so101d.core.launch import ArmConfig, Config
 from so101d.core.modes import step
 from so101d.core.rules import make_rules
 from so101d.core.settings import FollowerSettings, Settings
@@ -8,13 +11,25 @@ from so101d.core.state import Command, Inputs, Mode, Source, State, Verb
 from so101d.servos import registers as reg
 from so101d.sim import arms
 from so101d.sim.chain import Chain
+from so101d.sim.script import REST
 from so101d.sim.wire import DirectArm
 
+_FOLLOWER = {"port": "port", "calibration": "file"}
 RAISED = (10, -20, 15, 30, 40, 50)
 
 
 def rules_for(calibration=arms.FOLLOWER, rest=None, **settings):
     return make_rules(Settings(FollowerSettings("port", "file"), **settings), calibration, rest)
+
+
+def config_for(workspace, bases=(), rest=REST, **keys):
+    """With two `bases`, a pair."""
+    names = ("left", "right") if bases else ("",)
+    stations = {name: {"follower": _FOLLOWER, "base": base} for name, base in zip(names, bases, strict=False)}
+    keys |= {"arms": stations} if bases else {"follower": _FOLLOWER}
+    settings = msgspec.convert({"workspace": workspace, **keys}, Settings)
+    pose = rest and tuple(round(count) for count in arms.FOLLOWER.to_counts(rest, "degrees"))
+    return Config(settings, tuple(ArmConfig(name, arms.FOLLOWER, None, pose) for name in names))
 
 
 class VirtualArm(DirectArm):

@@ -17,7 +17,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from so101d.core import coordinator
 from so101d.sim.arms import KITS
 from so101d.sim.table import HEIGHT_MM
-from tests.guarded import GuardedRig, Scene, config_for, depth_below, expert_succeeds, wild_targets
+from tests.guarded import GuardedRig, Scene, depth_below, expert_succeeds, wild_targets
+from tests.virtual import config_for
 
 FLOORS = (0, 30, 60)
 ALLOWED_MM = 3

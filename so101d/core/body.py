@@ -70,7 +70,7 @@ def body_at(mount: Mount, pose: Sequence[float]) -> Body:
     balls = (
         (elbow, 0.0, 40.0, 1),
         (wrist, 0.0, 28.0, 2),
-        (wrist + _PALM * pitch, 0.0, 36.0, 3),
+        (wrist + _PALM * pitch, 0.0, 38.0, 3),
         (
             wrist + complex(_FINGERTIP.real, _FINGERTIP.imag * up) * pitch,
             _FINGERTIP.imag * left,

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from so101d.core import effort, limiter
 from so101d.core.body import ELBOW, FINGERTIP, JAW_TIP, RADIANS_PER_COUNT, WRIST, Body, body_at
-from so101d.core.boundaries import OTHER_ARM, Boundaries, depths, gaps
-from so101d.core.joints import Pose
+from so101d.core.boundaries import BOX, FLOOR, OTHER_ARM, Boundaries, depths, gaps
+from so101d.core.joints import COUNTS_PER_DEGREE, Pose
 from so101d.core.kinematics import SHOULDER
 from so101d.core.rules import Rules
-from so101d.core.state import State
+from so101d.core.state import Mode, State
 
 _LAG_SECONDS = 0.1
 # The share of a small gap that may be used up in a second. With more, the arm swings past its goals. It is
@@ -27,13 +27,21 @@ _LEAST_MM = 0.4
 # Joints do not lag alike. So motions that cancel along a boundary are kept slow near it, as is a share of all
 # motion. This is their speed at the boundary, and what each millimetre of the gap adds to it.
 _SLIDE_MM_S, _SLIDE_GAIN, _SLIDE_SHARE = 120.0, 9.0, 0.1
+# Inside the margin, a joint that should compensate may be stuck, so the others slide more slowly still.
+_INSIDE_SHARE = 0.4
+# Further off, braking the wrist and the fingertip brakes the parts beside them too.
+_NEAR_MM = 100.0
 # The slopes of a gap are trusted for this many counts from a goal.
 _LINEAR_COUNTS = 70
-# Keeps a correction small in the joints where the arm is stretched.
-_DAMPING = 30.0**2
+# In square millimetres at the tip: what a radian of the hand's tilt costs, and a radian of any joint. The
+# second keeps a correction small where the arm is stretched.
+_TILT_WEIGHT, _DAMPING = 500.0**2, 30.0**2
 _CORRECTIONS = 3
 # A slide that gains less than this share of its step has gone as far as it can.
 _LEAST_PROGRESS = 0.15
+
+# A hand that is pitched this much further than at rest points back at the base.
+_TUCKED, _RAISED_LIFT = 25 * COUNTS_PER_DEGREE, round(-45 * COUNTS_PER_DEGREE)
 
 # A gap, and what this tick may take of it; what it gains by a count of each of the first four joints, which
 # steer, and by this tick's step of the other two; and its boundary.
@@ -68,6 +76,15 @@ def is_near(rules: Rules, pose: Sequence[float], home: Pose) -> bool:
     return abs(pose[1] - home[1]) <= most and all(abs(pose[at] - home[at]) <= most for at in (0, 2, 3))
 
 
+def way_home(rules: Rules, state: State, home: Pose) -> Pose:
+    """Where a parking arm aims. A hand that is tucked under must swing out first, or the base is in its way."""
+    pitch = [goal for goal in state.goals[1:4] if goal is not None]
+    if rules.workspace is None or len(pitch) < 3 or sum(pitch) - sum(home[1:4]) <= _TUCKED:
+        return home
+    _, lift, elbow, flex, *_ = map(round, rules.workspace.mount.zeros)
+    return (home[0], lift + _RAISED_LIFT, elbow, flex, *home[4:])
+
+
 def steer(
     rules: Rules,
     state: State,
@@ -95,6 +112,9 @@ def steer(
         between.append(least if at < least else most if at > most else at)
     body = body_at(boundaries.mount, between)
     limits = _limits(rules, braking, boundaries, body, between, arm, last, plain, neighbour)
+    if home:
+        # The way back into the box may lead away from rest.
+        limits = [each for each in limits if each[7] != BOX or each[0] > -_REACHED_MM]
     crossed = _crossed(limits, plain) or _safe_share(rules, braking, body, limits, plain)[1]
     if not crossed:
         return None
@@ -106,6 +126,10 @@ def steer(
     if home and (is_near(rules, last, home) or _progress(move, straight) < _LEAST_PROGRESS):
         limits = _relaxed(rules, braking, limits, depths(boundaries, home))
         move, turned = _corrected(rules, limits, last, straight, _PLAIN)
+        if state.mode == Mode.PARKING and _progress(move, straight) < _LEAST_PROGRESS:
+            # It must get to rest, even from a corner of the box that sliding does not lead out of.
+            limits = [each for each in limits if each[7] in (FLOOR, OTHER_ARM)]
+            move, turned = _corrected(rules, limits, last, straight, _PLAIN)
     share, slowed = _safe_share(rules, braking, body, limits, move)
     if not (limiting := turned | slowed or crossed * (cut < 1)):
         return None
@@ -143,6 +167,8 @@ def _limits(
     ]
     limits = []
     for gap, boundary, index, away, aside in gaps(boundaries, body, neighbour):
+        if gap > _NEAR_MM and index != FINGERTIP and index != WRIST:
+            continue
         at, left, _, moved_by = balls[index]
         across = away.conjugate() * RADIANS_PER_COUNT
         pan = across.real * left - aside * RADIANS_PER_COUNT * at.real
@@ -208,7 +234,7 @@ def _safe_share(
         closing = (
             travel + (abs(a) + abs(b) + abs(c) + abs(d) + abs(drift) + (lost if lost > 0 else 2 * lost)) / 2
         )
-        if closing * share > (most := slide + gain * gap if gap > 0 else slide):
+        if closing * share > (most := slide + gain * gap if gap > _MARGIN_MM else slide * _INSIDE_SHARE):
             share, limiting = most / closing, boundary
     return share, limiting
 
@@ -222,7 +248,7 @@ def _corrected(
     for _ in range(_CORRECTIONS):
         pan, lift, bend, flex = move
         spare = [most + a * pan + b * lift + c * bend + d * flex + e for _, most, a, b, c, d, e, _ in limits]
-        if (worst := min(spare)) > -_LEAST_MM / 4:
+        if (worst := min(spare, default=0)) > -_LEAST_MM / 4:
             break
         _, _, a, b, c, d, _, boundary = limits[spare.index(worst)]
         turned |= boundary
@@ -259,18 +285,18 @@ def _along(
 
 
 def _hand_metric(body: Body) -> _Metric:
-    """A correction then moves the wrist and the tip the least, so that the hand stays over its target."""
-    elbow, wrist, tip = body.balls[ELBOW][0], body.balls[WRIST][0], body.balls[FINGERTIP][0]
-    lift, bend, flex, upper, fore = tip - SHOULDER, tip - elbow, tip - wrist, wrist - SHOULDER, wrist - elbow
-    ll = abs(lift) ** 2 + abs(upper) ** 2 + _DAMPING
-    bb = abs(bend) ** 2 + abs(fore) ** 2 + _DAMPING
-    ff = abs(flex) ** 2 + _DAMPING
-    lb = (lift * bend.conjugate() + upper * fore.conjugate()).real
-    lf, bf = (lift * flex.conjugate()).real, (bend * flex.conjugate()).real
+    """A correction then moves the tip and tilts the hand the least, so the hand stays over its target."""
+    tip = body.balls[FINGERTIP][0]
+    lift, bend, flex = tip - SHOULDER, tip - body.balls[ELBOW][0], tip - body.balls[WRIST][0]
+    own = _TILT_WEIGHT + _DAMPING
+    ll, bb, ff = abs(lift) ** 2 + own, abs(bend) ** 2 + own, abs(flex) ** 2 + own
+    lb = (lift * bend.conjugate()).real + _TILT_WEIGHT
+    lf = (lift * flex.conjugate()).real + _TILT_WEIGHT
+    bf = (bend * flex.conjugate()).real + _TILT_WEIGHT
     first, second, third = bb * ff - bf * bf, lf * bf - lb * ff, lb * bf - lf * bb
     whole = ll * first + lb * second + lf * third
     return (
-        1 / (tip.real**2 + wrist.real**2 + _DAMPING),
+        1 / (tip.real**2 + _DAMPING),
         first / whole,
         (ll * ff - lf * lf) / whole,
         (ll * bb - lb * lb) / whole,

@@ -172,6 +172,7 @@ def _end(rules: Rules, state: State, inputs: Inputs) -> Sequence[float] | None:
     if on_probation and on_probation - unknown_joints(state):
         return None
     if state.mode == Mode.PARKING and (pose := home(rules, state)):
+        pose = guard.way_home(rules, state, pose)
         return (*pose[:GRIPPER], _parked_grip(state, pose[GRIPPER]))
     if state.mode not in DRIVEN or None in state.goals:
         return None

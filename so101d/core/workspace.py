@@ -18,6 +18,8 @@ _WHERE = {
 }
 # The guard takes up this much without leaving the path by more than the arm's own error.
 _TOLERANCE_MM = 3.0
+# A move that starts this far in, as at rest, may end as far in. The guard then lifts the arm clear.
+_LIFTED_MM = 12.0
 
 
 def check_path(config: Config, poses: Path, homes: Sequence[Pose | None] = ()) -> str | None:
@@ -39,14 +41,15 @@ def _check(rules: Rules, path: Path, neighbour: Path | None, home: Pose | None) 
         return None
     # A move may leave a forbidden place, and may end at rest, however deep those lie.
     excused = depths(boundaries, path[0], neighbour[0] if neighbour else None)
+    at_end = {boundary: max(depth, -_LIFTED_MM) for boundary, depth in excused.items()}
     if home and guard.is_near(rules, path[-1], home):
         for boundary, depth in depths(boundaries, home).items():
-            excused[boundary] = min(excused[boundary], depth)
+            excused[boundary] = at_end[boundary] = min(excused[boundary], depth)
     worst = (-_TOLERANCE_MM, 0, 0)
     for row, pose in enumerate(path):
         found = gaps(boundaries, body_at(boundaries.mount, pose), neighbour[row] if neighbour else None)
         for gap, boundary, ball, _, _ in found:
-            if gap < excused[boundary] - _TOLERANCE_MM:
+            if gap < (excused if row + 1 < len(path) else at_end)[boundary] - _TOLERANCE_MM:
                 worst = min(worst, (gap, boundary, ball))
     depth, boundary, ball = worst
     if not boundary:

@@ -13,6 +13,7 @@ from av.video.reformatter import VideoReformatter
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.policy import Image
+from so101d.core.state import OPERATORS
 from so101d.core.text import listed, printable, sentence_key
 from so101d.datasets import layout, sidecar
 from so101d.datasets.frames import frames
@@ -127,7 +128,7 @@ def _in_trial(dataset: Dataset, trial: Episode) -> Iterator[Takeover]:
         return
     with layout.reading(sidecar.rows_file(root, trial.index)):
         rows = msgspec.convert(table.to_pylist(), list[_Row])
-    if notes.policy is None and all(row.driver == "leader" for row in rows):
+    if notes.policy is None and all(row.driver in OPERATORS for row in rows):
         return
     for stretch in _stretches(rows):
         driven = range(next((at for at in stretch if rows[at].caught_up), stretch.stop), stretch.stop)
@@ -140,7 +141,7 @@ def _in_trial(dataset: Dataset, trial: Episode) -> Iterator[Takeover]:
 def _stretches(rows: list[_Row]) -> Iterator[range]:
     """Each begins with a ramp, which also follows a pause or a silent leader."""
     pauses = np.cumsum([row.after_pause for row in rows])
-    keys = [(row.driver == "leader" and bool(row.requested), pauses[at]) for at, row in enumerate(rows)]
+    keys = [(row.driver in OPERATORS and bool(row.requested), pauses[at]) for at, row in enumerate(rows)]
     for (driven, _), group in groupby(range(len(rows)), keys.__getitem__):
         if driven:
             numbers = list(group)

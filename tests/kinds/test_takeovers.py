@@ -52,7 +52,7 @@ def trials(tmp_path_factory):
 
 
 def test_only_what_the_operator_drove_after_each_ramp_is_taken(tmp_path):
-    write_trial(tmp_path, pans("leader", range(50)), policy=None)
+    write_trial(tmp_path, pans("keyboard", range(50)), policy=None)
     rows = pans("policy", range(10)) + pans("leader", range(10, 15), **RAMP) + pans("leader", range(15, 25))
     # A fast hand also meets the speed limit, and a squeeze the lead's. Neither is a ramp.
     rows += pans("leader", range(25, 30), **RAMP)
@@ -60,7 +60,7 @@ def test_only_what_the_operator_drove_after_each_ramp_is_taken(tmp_path):
     rows += pans("leader", range(31, 45), clamps=("gripper:lead",)) + pans("leader", [45], requested=None)
     rows += pans("leader", range(46, 50)) + pans("policy", range(50, 55)) + pans("leader", [55] * 20)
     rows += pans("policy", [55]) + pans("leader", range(56, 70), **RAMP) + pans("policy", [70])
-    write_trial(tmp_path, rows + pans("leader", [70] * 9) + pans("leader", range(70, 90)))
+    write_trial(tmp_path, rows + pans("gamepad", [70] * 9) + pans("gamepad", range(70, 90)))
     write_trial(tmp_path, pans("leader", range(20)))
     found = read_takeovers(tmp_path, "degrees", 30)
     assert [(each.motion.states[:, 0].tolist(), each.finishes) for each in found] == [
