@@ -30,7 +30,7 @@ def _option(metavar: str | None, description: str, *names: str, **more: Any) -> 
 
 
 def _episodes(description: str) -> Any:
-    return _option("EPISODES", f"{description} 0,2-4 and 0,2:5 are 0, 2, 3 and 4.", "--episodes", "--episode")
+    return _option("EPISODES", f"{description} 0,2-4 and 0,2:5 are 0, 2, 3 and 4.", "--episode", "--episodes")
 
 
 def _new_folder(text: str) -> Path:

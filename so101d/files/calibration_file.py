@@ -13,6 +13,7 @@ from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, Role
 from so101d.core.rig import TWO_ARMS
 from so101d.files.disk import folded, read_small, write_atomically
+from so101d.files.hub import lerobot_home
 
 # Of a configuration or a calibration. Neither needs more than three levels.
 MAX_DEPTH = 16
@@ -77,12 +78,9 @@ def save_calibration(path: Path, calibration: Calibration) -> None:
 
 def lerobot_files() -> Iterator[tuple[Role, Path]]:
     """Each file that LeRobot has left here, with the role that its folder gives it. Newer folders first."""
-    environment = {
-        key: Path(value).expanduser() for key, value in os.environ.items() if key.startswith("HF_")
-    }
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    home = environment.get("HF_LEROBOT_HOME", environment.get("HF_HOME", cache / "huggingface") / "lerobot")
-    base = environment.get("HF_LEROBOT_CALIBRATION", home / "calibration").absolute()
+    base = (
+        Path(os.environ.get("HF_LEROBOT_CALIBRATION", lerobot_home() / "calibration")).expanduser().absolute()
+    )
     for prefix in _PREFIXES:
         for role, kind in _KINDS.items():
             for path in sorted((base / kind / f"{prefix}_{role}").glob("*.json")):

@@ -211,7 +211,10 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
         settings.web,
         token_file=settings.web.token_file and absolute(settings.web.token_file),
         policy_folder=absolute(settings.web.policy_folder),
-        datasets={name: absolute(each) for name, each in settings.web.datasets.items()},
+        datasets={
+            name: each if each.startswith("hf://") else absolute(each)
+            for name, each in settings.web.datasets.items()
+        },
     )
     return replace(
         settings,

@@ -38,7 +38,7 @@ def request_for(command: str, body: bytes, web: WebSettings, asked_at: float) ->
     if "name" in given:
         given["spec"] = _policy(given.pop("name"), web)
     if "dataset" in given:
-        given["dataset"] = _dataset(given["dataset"], web)
+        given["dataset"] = _dataset(given["dataset"], web, writing=command == "record")
     getattr(builder, command)(**given)
     return builder.request
 
@@ -77,13 +77,19 @@ def _policy(name: object, web: WebSettings) -> str:
     return web.policies[name]
 
 
-def _dataset(text: object, web: WebSettings) -> Path:
+def _dataset(text: object, web: WebSettings, writing: bool = False) -> Path | str:
     folder, _, name = str(text).rpartition("/")
     if folder not in web.datasets or not _DATASET_NAME.fullmatch(name):
         raise NotAllowedError(
             "Give a dataset as FOLDER/NAME. NAME has up to 60 letters, digits, _ . and -, and FOLDER is "
             f"named under `web.datasets`: {', '.join(web.datasets) or 'none'}."
         )
+    if web.datasets[folder].startswith("hf://"):
+        if writing:
+            raise NotAllowedError(
+                f"{folder} is on the Hub, so it can only be replayed. Record to another folder."
+            )
+        return f"{web.datasets[folder].rstrip('/')}/{name}"
     root = Path(os.path.realpath(web.datasets[folder]))
     if (path := Path(os.path.realpath(root / name))).parent != root:
         raise NotAllowedError(f"{text} is a link out of its folder. Add its real folder to `web.datasets`.")

@@ -79,3 +79,6 @@ def test_a_slow_download_outlasts_the_start_timeout_and_delays_no_stop(hub, benc
     assert second.wait() == 0, second.log
     wait_until(lambda: client.status()["mode"] == "active")
     daemon.expect("Downloading the policy me/still")
+    hub.add(*KEY, record(bench.folder / "set", range(60), cameras={}, units="degrees"))
+    client.replay("me/pick", episode=0)
+    assert client.status()["policy"]["spec"] == "me/pick"

@@ -7,8 +7,10 @@ import pytest
 
 from so101d import load_policy
 from so101d.core.errors import InputError
+from so101d.core.settings import WebSettings
 from so101d.datasets.location import dataset_path
 from so101d.files.hub import folder_to_write, hub_name
+from so101d.web.choices import request_for
 from tests.datasets.samples import writable_copy
 
 SHA = "ab" * 20
@@ -75,6 +77,14 @@ def test_only_the_users_own_folders_are_written_to(tmp_path):
     for text in ("hf://me/pick", str(snapshot), "link"):
         with pytest.raises(InputError, match="dataset pull me/pick"):
             folder_to_write(text)
+
+
+def test_the_dashboard_replays_an_owners_datasets_and_records_to_none():
+    web = WebSettings(datasets={"mine": "hf://me"})
+    request = request_for("replay", b'{"dataset": "mine/pick", "episode": 0}', web, 0)
+    assert request.options["spec"] == "hf://me/pick"
+    with pytest.raises(InputError, match="only be replayed"):
+        request_for("record", b'{"dataset": "mine/pick", "task": "t"}', web, 0)
 
 
 def test_a_cached_policy_loads_and_is_named_by_its_id(tmp_path):
