@@ -18,7 +18,7 @@ from so101d.kinds import mlp
 from so101d.kinds.fit_job import FitJob
 from so101d.kinds.policy_file import write_fitted
 from so101d.policies.answers import ask, spec_of
-from tests.datasets.layouts import NAMES, motion, write_v21
+from tests.datasets.layouts import NAMES, edit_text, motion, write_v21
 
 PAIR = [f"{joint}.pos" for joint in TWO_ARMS.joints]
 KEYS = ("action", "observation.state")
@@ -180,3 +180,12 @@ def test_at_the_wire_a_pair_replays(pair_bench, shared):
         assert (
             min(np.abs(np.array([*row.values()]) - wanted).max() for row in tap.goals() if len(row) == 6) < 60
         )
+
+
+@pytest.mark.slow
+def test_at_the_wire_a_camera_with_a_dot_in_its_name_runs(camera_bench, shared, tmp_path):
+    fit(shared / "odd/dotted_camera", tmp_path / "p", "vision")
+    camera_bench.configure(cameras={"up": {"source": "up.mjpeg", "width": 160, "height": 120}})
+    edit_text(camera_bench.config, " up:", " top.rgb:")
+    # The emulator's scene is not the dataset's, which the policy can say only if it got the pictures.
+    camera_bench.start("run", "--policy", tmp_path / "p").expect(r"declin.*camera top\.rgb")
