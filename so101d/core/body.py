@@ -19,6 +19,8 @@ RADIANS_PER_COUNT = math.radians(1 / COUNTS_PER_DEGREE)
 _FINGERTIP_MM = 9.0
 # The hand's balls are from the wrist, and the moving jaw's is from its hinge when it is closed.
 _PALM, _FINGER, _FINGERTIP, _JAW_TIP = 80 + 0j, 122 + 0j, 153.3 - 11.9j, 70.1 - 23.2j
+# The hinge is a little askew, so the jaw moves this much to the left as it rises.
+_HINGE_SKEW = -0.049
 
 # Its centre in the arm's plane, and to the left of it; its radius; and how many pitch joints move it.
 Ball = tuple[complex, float, float, int]
@@ -65,6 +67,7 @@ def body_at(mount: Mount, pose: Sequence[float]) -> Body:
     roll = (pose[4] - zeros[4]) * RADIANS_PER_COUNT
     up, left = math.cos(roll), math.sin(roll)
     jaw = HINGE + _JAW_TIP * rect(1, (pose[5] - zeros[5]) * mount.opens * RADIANS_PER_COUNT)
+    skew = (jaw - HINGE - _JAW_TIP).imag * _HINGE_SKEW
     elbow = SHOULDER + UPPER_ARM * rect(1, lift)
     wrist = elbow + FOREARM * rect(1, fore)
     balls = (
@@ -77,7 +80,7 @@ def body_at(mount: Mount, pose: Sequence[float]) -> Body:
             _FINGERTIP_MM,
             3,
         ),
-        (wrist + complex(jaw.real, jaw.imag * up) * pitch, jaw.imag * left, _FINGERTIP_MM, 3),
+        (wrist + complex(jaw.real, jaw.imag * up - skew * left) * pitch, jaw.imag * left + skew * up, _FINGERTIP_MM, 3),
         ((elbow + wrist) / 2, 0.0, 36.0, 2),
         (wrist + _FINGER * pitch, 0.0, 22.0, 3),
     )

@@ -31,7 +31,7 @@ def test_the_balls_lie_close_round_the_scenes_hand():
             np.array([ball[2] for ball in body.balls])[2:5],
         )
         spare = scene.corners(scene.hand).min(axis=0) - (centres - radii[:, None]).min(axis=0)
-        assert spare.min() > -4 and spare.max() < 20
+        assert spare.min() > -2.5 and spare.max() < 20
 
 
 @pytest.mark.parametrize("kit", ["12v", "5v"])
@@ -47,7 +47,7 @@ def test_the_expert_succeeds_with_the_floor_at_the_table():
 
 
 def test_wild_targets_stay_in_the_box_and_the_arm_then_parks():
-    scene, low, high = Scene(), (180, -200, 0), (400, 200, 300)
+    scene, low, high = Scene(), (180, -200, 0), (410, 200, 360)
     box = {f"{axis}_mm": ends for axis, *ends in zip("xyz", low, high, strict=True)}
     for seed in range(3):
         rig = GuardedRig(config_for({"box": box}), [scene])
