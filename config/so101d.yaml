@@ -19,6 +19,8 @@ cameras: # Any names. A policy must be given the ones that it was trained with.
   # wrist: {source: /dev/video4, width: 480, height: 640, rotation: 90, exposure: 150, focus: 0}
   # phone: {source: "http://192.168.1.20:8080/video"}
 
+# `so101d workspace` adds a section that keeps the hand off the table. See docs/workspace.md.
+
 #limits:
 #  speed_deg_s: 300    # The fastest that a goal may move.
 #  engage_deg_s: 60    # The same, while starting, resuming and parking.

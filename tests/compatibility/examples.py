@@ -24,6 +24,7 @@ CONFIGURATIONS = [
                 "warm_c": 50,
                 "hot_c": 60,
             },
+            "workspace": {"floor_mm": 0, "offsets_deg": [1, 2, 3], "box": {"x_mm": [100, 400]}},
             "policy": {"timeout_s": 2, "start_timeout_s": 20},
             "tick_log": {"enabled": True, "folder": "log", "max_mb": 16},
             "web": {
