@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from so101d.cli.options import JsonOption, dataset_to_read
-from so101d.core.addresses import shown_spec
 from so101d.core.errors import InputError, needing_extra
 
 if TYPE_CHECKING:
@@ -61,6 +60,8 @@ def export(
 
 def _split(text: str) -> tuple[Path, str]:
     """A path may hold a # too."""
+    from so101d.core.addresses import shown_spec
+
     place, _, suffix = text.rpartition("#")
     for folder, options in ((text, ""), (place, suffix)):
         with suppress(OSError, RuntimeError):
