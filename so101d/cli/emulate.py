@@ -124,7 +124,7 @@ def demo(duration: DurationOption = 20, http: HttpOption = None, physics: _Physi
     from so101d.core.requests import PolicyChoice
     from so101d.sim.emulator import emulator_process
 
-    kind, count = ("vision", 10) if physics else ("nearest", 20)
+    kind, count = ("keypoints", 10) if physics else ("nearest", 20)
     with tempfile.TemporaryDirectory(prefix="so101d-") as name:
         policy = Path(name) / kind
         print(f"Fitting `{kind}` to {count} scripted demonstrations.", file=sys.stderr)
@@ -140,7 +140,7 @@ def _fit_demo(policy: Path, count: int, physics: bool) -> None:
     if physics:
         from so101d.rollout.keepers import fit_to_the_expert
 
-        fit_to_the_expert(policy, count)
+        fit_to_the_expert(policy, count, "keypoints")
     else:
         from so101d.kinds import fit_to_file
         from so101d.sim.demonstrations import RATE_HZ, scripted_episodes

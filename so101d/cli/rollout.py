@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from so101d.cli.options import JsonOption, dataset_to_write
+from so101d.cli.options import JsonOption, TaskOption, dataset_to_write
 from so101d.core.errors import InputError
 
 app = typer.Typer()
@@ -58,6 +58,7 @@ def rollout(
             help="Add any of shadows, texture, clutter, moving-goal and wrist-camera, with commas, or all.",
         ),
     ] = "",
+    task: TaskOption = "Put the brick in the box.",
     record: Annotated[
         Path | None,
         typer.Option(
@@ -91,8 +92,8 @@ def rollout(
     scoreboard, variations = Scoreboard(), variations_in(scene)
     # What a policy prints must not end up in our results.
     with redirect_stdout(sys.stderr), closing(Cameras(variations)) as cameras, ExitStack() as stack:
-        simulation = Simulation(policy, cameras, delay, episode_seconds)
-        wanted = [dataset_keeper(record, policy, cameras, not no_cameras)] if record else []
+        simulation = Simulation(policy, cameras, delay, episode_seconds, task)
+        wanted = [dataset_keeper(record, policy, cameras, not no_cameras, task)] if record else []
         wanted += [video_keeper(video, cameras)] if video else []
         keepers = [stack.enter_context(each) for each in wanted]
         numbers = list(islice(new_scenes(seed, recorded_seeds(record) if record else ()), trials))

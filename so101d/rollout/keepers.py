@@ -38,10 +38,12 @@ Keeper = Callable[[Trial], None]
 
 
 @contextmanager
-def dataset_keeper(root: Path, policy: str, cameras: Cameras, filmed: bool = True) -> Iterator[Keeper]:
+def dataset_keeper(
+    root: Path, policy: str, cameras: Cameras, filmed: bool = True, task: str = TASK
+) -> Iterator[Keeper]:
     """Appends each trial, with its outcome."""
     names = cameras.names if filmed else ()
-    setup = Setup(TASK, RATE_HZ, "degrees", dict.fromkeys(names, CAMERA_SIZE), calibration=FOLLOWER)
+    setup = Setup(task, RATE_HZ, "degrees", dict.fromkeys(names, CAMERA_SIZE), calibration=FOLLOWER)
 
     def keep(trial: Trial) -> None:
         if not trial.moments:
@@ -67,7 +69,7 @@ def dataset_keeper(root: Path, policy: str, cameras: Cameras, filmed: bool = Tru
         for descriptor in descriptors.values():
             stack.callback(os.close, descriptor)
         rings = {name: Ring(descriptor) for name, descriptor in descriptors.items()}
-        rows = Rows(Assignment(RecordingOrder(str(root), TASK), setup, "policy", GRID, descriptors, -1))
+        rows = Rows(Assignment(RecordingOrder(str(root), task), setup, "policy", GRID, descriptors, -1))
         with _writing(root, InputError):
             open_for_writing(root, lambda: stack.enter_context(locked(root)))
             codec = admit(root, setup, None, None)
@@ -114,8 +116,8 @@ def _writing(path: Path, kind: type[Error]) -> Iterator[None]:
         raise kind(f"Cannot write {path}: {error.strerror}. Give another place, with room.") from None
 
 
-def fit_to_the_expert(path: Path, count: int) -> None:
-    """Writes a `vision` policy. The trials stay in memory, and only pictures that it asks for are drawn."""
+def fit_to_the_expert(path: Path, count: int, kind: str = "vision") -> None:
+    """Writes a policy. The trials stay in memory, and only pictures that it asks for are drawn."""
     with closing(Cameras()) as cameras:
         simulation = Simulation("expert", cameras)
         trials = [simulation.trial(0, number, whole=True) for number in range(count)]
@@ -125,7 +127,7 @@ def fit_to_the_expert(path: Path, count: int) -> None:
 
         episodes = [_episode(*each) for each in enumerate(trials)]
         footage = Footage(dict.fromkeys(cameras.names, CAMERA_SIZE), pictures)
-        write_fitted(path, fit(episodes, "degrees", RATE_HZ, recipe_for("vision", RATE_HZ), footage))
+        write_fitted(path, fit(episodes, "degrees", RATE_HZ, recipe_for(kind, RATE_HZ), footage))
 
 
 def _episode(index: int, trial: Trial) -> Episode:

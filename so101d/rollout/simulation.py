@@ -36,9 +36,12 @@ class Trial:
 
 
 class Simulation:
-    def __init__(self, spec: str, cameras: Cameras, delay_s: float = 0.0, seconds: float = SECONDS) -> None:
+    def __init__(
+        self, spec: str, cameras: Cameras, delay_s: float = 0.0, seconds: float = SECONDS, task: str = TASK
+    ) -> None:
         self.world, self._cameras = World(cameras.variations), cameras
         self._spec, self._delay_s, self._ticks = spec, delay_s, max(round(seconds * RATE_HZ), 1)
+        self._task = task
         scripted = SCRIPTED.get(spec.strip())
         self._policy: Policy = scripted(self.world) if scripted else load_policy(spec)
         _check_needs(self._policy, cameras.names)
@@ -46,7 +49,7 @@ class Simulation:
     def trial(self, seed: int, number: int, whole: bool = False) -> Trial:
         """No two seeds share a scene. A `whole` trial goes on after its success, until the arm is still."""
         policy_seed, rng = _chance(seed, number)
-        choice = PolicyChoice(self._spec, TASK, policy_seed)
+        choice = PolicyChoice(self._spec, self._task, policy_seed)
         loop = LockStep(self.world, self._cameras, self._policy, choice, self._delay_s)
         ticks = islice(loop.start(rng), self._ticks)
         x, y, _ = self.world.brick * 1000
