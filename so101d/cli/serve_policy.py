@@ -30,6 +30,8 @@ def serve_policy(
     from so101d.policies.outside.server import open_server
 
     logging.basicConfig(level=logging.INFO, format="%(message)s")
+    # It would report each request to the Hub.
+    logging.getLogger("httpx").setLevel(logging.WARNING)
     server = open_server(load_policy(spec), host, port)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with server, contextlib.suppress(KeyboardInterrupt):

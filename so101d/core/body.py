@@ -80,7 +80,12 @@ def body_at(mount: Mount, pose: Sequence[float]) -> Body:
             _FINGERTIP_MM,
             3,
         ),
-        (wrist + complex(jaw.real, jaw.imag * up - skew * left) * pitch, jaw.imag * left + skew * up, _FINGERTIP_MM, 3),
+        (
+            wrist + complex(jaw.real, jaw.imag * up - skew * left) * pitch,
+            jaw.imag * left + skew * up,
+            _FINGERTIP_MM,
+            3,
+        ),
         ((elbow + wrist) / 2, 0.0, 36.0, 2),
         (wrist + _FINGER * pitch, 0.0, 22.0, 3),
     )
