@@ -22,6 +22,8 @@ _BRAKING, _SOFT_BRAKING, _SOFT_DECIVOLTS, _FAR_MM = 5.0, 3.2, 90, 250.0
 # The arm stops at the standoff, and is moved back when it is nearer than the margin.
 _STANDOFF_MM, _MARGIN_MM, _REACHED_MM = 3.5, 2.0, 8.0
 _RETREAT_MM_S = 100.0
+# An arm that has been slowed to this speed begins to turn along the boundary.
+_TURNING_MM_S = 150.0
 # Less than this would be rounded away to no count at all.
 _LEAST_MM = 0.4
 # Joints do not lag alike. So motions that cancel along a boundary are kept slow near it, as is a share of all
@@ -36,6 +38,7 @@ _LINEAR_COUNTS = 70
 # In square millimetres at the tip: what a radian of the hand's tilt costs, and a radian of any joint. The
 # second keeps a correction small where the arm is stretched.
 _TILT_WEIGHT, _DAMPING = 500.0**2, 30.0**2
+_FAR_COUNTS = 30 * COUNTS_PER_DEGREE
 _CORRECTIONS = 3
 # A slide that gains less than this share of its step has gone as far as it can.
 _LEAST_PROGRESS = 0.15
@@ -77,7 +80,7 @@ def is_near(rules: Rules, pose: Sequence[float], home: Pose) -> bool:
 
 
 def way_home(rules: Rules, state: State, home: Pose) -> Pose:
-    """Where a parking arm aims. A hand that is tucked under must swing out first, or the base is in its way."""
+    """Where a parking arm aims. A hand that is tucked under swings out first, to pass the base."""
     pitch = [goal for goal in state.goals[1:4] if goal is not None]
     if rules.workspace is None or len(pitch) < 3 or sum(pitch) - sum(home[1:4]) <= _TUCKED:
         return home
@@ -120,9 +123,11 @@ def steer(
         return None
 
     # Cut joint by joint, the step would have another direction, and would end elsewhere on the boundary.
-    cut = step / max(step, abs(wanted[0]), abs(wanted[1]), abs(wanted[2]), abs(wanted[3]))
+    far = max(abs(wanted[0]), abs(wanted[1]), abs(wanted[2]), abs(wanted[3]))
+    cut = _braked(rules, limits, wanted, step / max(step, far))
     straight = [wanted[0] * cut, wanted[1] * cut, wanted[2] * cut, wanted[3] * cut, *plain[4:]]
-    move, turned = _corrected(rules, limits, last, straight, _PLAIN if home else _hand_metric(body))
+    metric = _PLAIN if home or state.approach else _hand_metric(body, far)
+    move, turned = _corrected(rules, limits, last, straight, metric)
     if home and (is_near(rules, last, home) or _progress(move, straight) < _LEAST_PROGRESS):
         limits = _relaxed(rules, braking, limits, depths(boundaries, home))
         move, turned = _corrected(rules, limits, last, straight, _PLAIN)
@@ -142,7 +147,9 @@ def steer(
             # A joint that still hurries has not caught up with its target, which a ramp must know.
             limited[joint] = limiting | limiter.SPEED if abs(asked) > step < 2 * abs(made) else limiting
     reached = turned and turned & sum({each[7] for each in limits if each[0] < _REACHED_MM})
-    return Steered(steered, limited, reached, bool(reached) and largest < _LEAST_PROGRESS * rules.engage_step)
+    # Only the other arm can end a way to rest.
+    barred = reached & OTHER_ARM if home else reached
+    return Steered(steered, limited, reached, bool(barred) and largest < _LEAST_PROGRESS * rules.engage_step)
 
 
 def _limits(
@@ -215,6 +222,17 @@ def _crossed(limits: Sequence[_Limit], step: Sequence[float]) -> int:
     return 0
 
 
+def _braked(rules: Rules, limits: Sequence[_Limit], way: Sequence[float], share: float) -> float:
+    """The share of its way that the arm may try. Far from a boundary it slows down, and keeps its path."""
+    pan, lift, bend, flex = way[:4]
+    least = _TURNING_MM_S / rules.rate_hz
+    for _, allowed, a, b, c, d, _, _ in limits:
+        lost, most = -(a * pan + b * lift + c * bend + d * flex), allowed if allowed > least else least
+        if lost * share > most:
+            share = most / lost
+    return share
+
+
 def _safe_share(
     rules: Rules, braking: float, body: Body, limits: Sequence[_Limit], step: Sequence[float]
 ) -> tuple[float, int]:
@@ -284,11 +302,15 @@ def _along(
     return moved, cut
 
 
-def _hand_metric(body: Body) -> _Metric:
-    """A correction then moves the tip and tilts the hand the least, so the hand stays over its target."""
+def _hand_metric(body: Body, far: float) -> _Metric:
+    """A correction then moves the tip and tilts the hand the least, so the hand stays over its target.
+
+    That could lead away from a target that is `far`, in counts. The joints' own motion then counts more.
+    """
+    damping = _DAMPING * (1 + (far / _FAR_COUNTS) ** 4) ** 2
     tip = body.balls[FINGERTIP][0]
     lift, bend, flex = tip - SHOULDER, tip - body.balls[ELBOW][0], tip - body.balls[WRIST][0]
-    own = _TILT_WEIGHT + _DAMPING
+    own = _TILT_WEIGHT + damping
     ll, bb, ff = abs(lift) ** 2 + own, abs(bend) ** 2 + own, abs(flex) ** 2 + own
     lb = (lift * bend.conjugate()).real + _TILT_WEIGHT
     lf = (lift * flex.conjugate()).real + _TILT_WEIGHT
@@ -296,7 +318,7 @@ def _hand_metric(body: Body) -> _Metric:
     first, second, third = bb * ff - bf * bf, lf * bf - lb * ff, lb * bf - lf * bb
     whole = ll * first + lb * second + lf * third
     return (
-        1 / (tip.real**2 + _DAMPING),
+        1 / (tip.real**2 + damping),
         first / whole,
         (ll * ff - lf * lf) / whole,
         (ll * bb - lb * lb) / whole,

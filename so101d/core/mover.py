@@ -1,7 +1,10 @@
 """Sees one move through, tick by tick: it gives the rows, and tells an arrival from a block."""
 
 from collections import deque
+from functools import reduce
+from operator import or_
 
+from so101d.core.boundaries import BASE, BOX, FLOOR, in_words
 from so101d.core.effort import HOLDING_ERROR
 from so101d.core.errors import Error
 from so101d.core.joints import COUNTS_PER_DEGREE, HEAVY_JOINTS, JOINTS, Pose
@@ -59,12 +62,17 @@ class Mover:
         if not still and waited < 4 * self._rules.ticks(_SETTLE_SECONDS):
             return False
         if short and overdue:
+            if words := in_words(reduce(or_, [tick.output.limited[joint] for joint in short])):
+                raise Error(f"The move ended short, since the workspace guard keeps the arm {words}.")
             raise self._block(short, tick.state.positions)
         return not short
 
     def _is_short(self, tick: Tick, joint: int, sag: int) -> bool:
         start, end = self._move.path[0][joint], self._move.path[-1][joint]
         position, goal = tick.state.positions[joint], tick.state.goals[joint]
+        # Beside a fixed boundary the guard moves the goals, by the arm's sag and a margin.
+        if tick.output.limited[joint] & (FLOOR | BOX | BASE):
+            return abs(position - end) > self._rules.blocked_error
         if goal is None or abs(goal - end) > _NEAR:
             return True
         stuck = abs(end - start) > _NEAR and abs(position - self._origin[joint]) <= _STILL_COUNTS

@@ -6,14 +6,17 @@ import numpy as np
 import pytest
 
 from so101d.control.sent_feed import SentFeed
+from so101d.core.kinematics import joints_for
 from so101d.core.launch import ArmConfig, Config
 from so101d.core.requests import JointMove, Request, Targets
+from so101d.core.rules import rules_of
 from so101d.core.settings import FollowerSettings, Settings
 from so101d.core.state import Mode
 from so101d.core.supervisor import model as m
 from so101d.daemon.script_host import ScriptHost
 from so101d.sim.arms import FOLLOWER
 from tests.core.supervisor.virtual_daemon import PERIOD, VirtualDaemon
+from tests.virtual import config_for
 
 READY = (0, -30, 40, 50, 0, 20)
 ME, OTHER = 7, 8
@@ -95,6 +98,12 @@ def test_a_move_that_fails_its_check_leaves_a_limp_arm_limp():
     daemon = Scripted()
     assert "out of range" in daemon.move_to({"gripper": 200})
     assert daemon.stays_still(0.3) and (daemon.mode, daemon.s.job) == (Mode.IDLE, m.Job())
+
+
+def test_a_move_arrives_where_the_workspace_guard_holds_it_just_off(ready):
+    ready.controller._rules = rules_of(config_for({"floor_mm": 60}))
+    assert ready.move_to(joints_for((200, 0, 50, 80, 0, 20), READY)) is None
+    assert "workspace guard keeps the arm above" in ready.move_to(joints_for((200, 0, 0, 80, 0, 20), READY))
 
 
 def test_rows_are_goals_from_the_next_tick_on(ready):

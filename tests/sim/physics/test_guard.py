@@ -41,6 +41,17 @@ def test_wild_targets_stay_above_a_floor_in_free_air(kit):
     assert depth_below(30, 7, scene, KITS[kit], guarded=False) > 50
 
 
+@pytest.mark.parametrize("kit", KITS)
+def test_a_distant_target_below_the_floor_brings_the_hand_to_rest_just_above_it(kit):
+    scene = Scene()
+    rig = GuardedRig(config_for({"floor_mm": 30}), [scene], KITS[kit])
+    rig.run(1)
+    for reach, pitch in ((180, 90), (380, 30)):
+        rig.target = joints_for((reach, 0, 10, pitch, 0, 0), REST)
+        rig.run(3.5)
+        assert 32 < scene.corners(scene.hand)[:, 2].min() < 39 and abs(scene.tip[0] - reach) < 30
+
+
 def test_the_expert_succeeds_with_the_floor_at_the_table():
     scene = Scene(free_air=False)
     assert all(expert_succeeds({"floor_mm": HEIGHT_MM}, seed, scene) for seed in range(3))
