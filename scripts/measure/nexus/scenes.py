@@ -39,6 +39,8 @@ class Scene:
     zeros: tuple[float, ...] = (0, 0, 0, 0, 0)
     stacking: bool = False
     demonstrations: int = 10
+    # By how many rows the demonstrations' pictures are late.
+    lag: int = 0
     # A shape of so101-nexus, its colour, and half of its size in metres.
     thing: tuple[str, str, float] = ("Cube", "red", 0.0125)
     goal_colour: str = "blue"
@@ -67,6 +69,7 @@ MORE_SCENES = {
         thing=("Cylinder", "green", 0.015),
         others=(("Sphere", "purple"), ("Cube", "yellow")),
         goal_colour="white",
+        lag=3,
         table=(0.4, 0.42, 0.45),
     ),
     "black": Scene(("left",), light=True, thing=("Cube", "black", 0.015), table=(0.8, 0.8, 0.76)),

@@ -39,6 +39,11 @@ class Keypoints(FittedPolicy):
         self._scale, self._tracker = degrees_per_unit(fitted.units), Tracker(self._model)
         self._routine = Routine(self._model, self._tracker, self._fps)
 
+    @property
+    def marks(self) -> list[tuple[str, float, float, str]]:
+        """What the last look found, for the dashboard."""
+        return self._tracker.marks
+
     def reset(self, rng: np.random.Generator) -> None:
         self._routine = Routine(self._model, self._tracker, self._fps)
 

@@ -1,7 +1,7 @@
 """Finding, with no labels, what a camera should look for: the thing whose place predicts the hand's."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -41,8 +41,13 @@ class Frame:
     def holder(self) -> Floats:
         """The hand's frame at a moment when the object was where it is in this picture."""
         events = self.shown.events[self.grasp :]
-        row = {"before": events[0].row, "held": self.row, "after": events[:2][-1].row}[self.phase]
-        return hand_frame(self.shown.states[row])
+        event = events[0] if self.phase == "before" else events[:2][-1]
+        return self.view.hand if self.phase == "held" else hand_frame(self.shown.states[event.row])
+
+    def lagged(self, rows: int) -> "Frame":
+        """As if its picture had been taken this many rows earlier."""
+        hand = hand_frame(self.shown.states[max(self.row - rows, 0)])
+        return replace(self, view=replace(self.view, hand=hand))
 
 
 def usual_offset(shown: list[Demonstration], grasp: int = 0) -> Floats:

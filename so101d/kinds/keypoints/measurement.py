@@ -36,6 +36,7 @@ _AIM_MM, _BLUR = 2.0, 0.004
 # How large each term of a `Correction` may be expected to be, for a grasp and for a release.
 _GRASP_SPREAD = np.array([6, 8, 4, 4, 4, 3, 3, 3, 3.0])
 _RELEASE_SPREAD = np.array([30, 6, 4, 15, 15, 4, 4, 4, 4.0])
+_LAGS_S = (0, 0.033, 0.067, 0.1, 0.133, 0.2)
 _LEAST_COLOUR_TOLERANCE = 0.14
 
 
@@ -112,10 +113,12 @@ class Trainer:
         places, slopes, headings, tips = _columns(samples)
         middle, usual = complex(places.mean()), np.zeros(len(_GRASP_SPREAD))
         usual[1:3] = self._arm.real, self._arm.imag
-        basis = Correction.basis(places - middle, slopes, headings)
         numbers = np.array([each.frame.shown.number for each in samples])
+        same = numbers == numbers[:, None]
+        # Each picture's own place would explain its own noise, and the map would shrink to a point.
+        basis = Correction.basis(same @ places / same.sum(axis=1) - middle, slopes, headings)
         blur = np.diag([(_BLUR * each.cast.distance) ** 2 + 1 for each in samples])
-        weighted = basis.conj().T @ np.linalg.inv(_AIM_MM**2 * (numbers == numbers[:, None]) + blur)
+        weighted = basis.conj().T @ np.linalg.inv(_AIM_MM**2 * same + blur)
         spread = _RELEASE_SPREAD if self._event % 2 else _GRASP_SPREAD
         normal = (weighted @ basis).real + np.diag(spread**-2)
         return Correction(
@@ -142,8 +145,8 @@ class Trainer:
 
 def object_matches(
     frames: list[Frame], appearance: Appearance, camera: Camera, offset: Floats
-) -> tuple[Matches, Floats] | None:
-    """The middle of the object's outline wherever it is about where expected, and each one's episode."""
+) -> tuple[list[Frame], list[Floats]]:
+    """The frames in which the object is about where expected, and the middle of its outline in each."""
     used, pixels = [], []
     for frame in frames:
         view, point = frame.view, matches_of([frame], [np.zeros(2)]).points(offset)[0]
@@ -161,8 +164,19 @@ def object_matches(
                 used.append(frame)
                 pixels.append((outline.hull.min(axis=0) + outline.hull.max(axis=0)) / 2)
             break
-    owners = np.array([frame.shown.number for frame in used])
-    return (matches_of(used, pixels), owners) if len(set(owners)) > 1 else None
+    return used, pixels
+
+
+def camera_lag(frames: list[Frame], pixels: list[Floats], camera: Camera, offset: Floats, fps: float) -> int:
+    """By how many rows a picture is older than the joints' positions."""
+
+    def misfit(lag: int) -> float:
+        matches = matches_of([each.lagged(lag) for each in frames], pixels)
+        fitted, own = refined(camera, matches, offset)
+        misses = fitted.misses(matches.pixels, matches.hands, matches.points(own))
+        return float(np.log1p((misses**2).sum(axis=1) / 4).sum())
+
+    return min((round(seconds * fps) for seconds in _LAGS_S), key=misfit)
 
 
 def cameras_without(

@@ -17,7 +17,7 @@ Attempt = Generator[str | None, None, bool]
 
 TRIES = 3
 _CHUNK_S, _LONGEST_LOOK_S = 1.5, 0.6
-_LOOK_EVERY_S = 0.8
+_LOOK_EVERY_S = 1.0
 _SETTLE_S = 1.0
 _GRIP_S = 0.35
 # In millimetres and in the gripper's percent, a second.
@@ -100,6 +100,8 @@ class Routine:
         while True:
             tracker.forget()
             reason = tracker.covered(self._images, self._model.cameras) or self._look(needed, wrist=False)
+            # At rest, the arm may hide from a fixed camera what its own camera sees.
+            reason = reason or self._look([each for each in needed if not each.sightings], fixed=False)
             reason = reason or next(filter(None, map(self._obstacle, needed)), None)
             aim = first.aim()
             if released is not None and (
@@ -187,7 +189,7 @@ class Routine:
                 self._play(self._rest()[:1])
                 return False
             due = self._looked_at is None or self._now - self._looked_at >= _LOOK_EVERY_S * self._fps
-            if due and len(self._path) > 2 * self._lead and belief.step.landmarks:
+            if due and len(self._path) > 2 * self._lead and (belief.grasp or not belief.site.fixed):
                 unseen = [each for each in also if not each.sightings]
                 while reason := self._look([belief, *unseen]):
                     yield reason

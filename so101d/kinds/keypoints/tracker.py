@@ -141,6 +141,7 @@ class Tracker:
         self.forget()
 
     def forget(self) -> None:
+        self.marks: list[tuple[str, float, float, str]] = []
         self._warps: dict[str, Floats] = {}
         for belief in self.beliefs:
             belief.forget()
@@ -178,9 +179,13 @@ class Tracker:
     ) -> None:
         """`speed` is the hand's, in millimetres a second."""
         views = {name: self.view(name, images[name], joints) for name in names}
+        self.marks = [mark for mark in self.marks if mark[0] not in views]
         for belief in beliefs:
             found = [each for name, view in views.items() for each in self.find(belief, name, view)]
             belief.update([self._blurred(each, speed) for each in found])
+            for each in found:
+                x, y = (each.hull.mean(axis=0) / views[each.camera].picture.shape[1::-1]).tolist()
+                self.marks.append((each.camera, x, y, belief.name))
 
     def _blurred(self, sighting: Sighting, speed: float) -> Sighting:
         moved = _LAG_S * speed * self._model.cameras[sighting.camera].camera.on_wrist

@@ -12,10 +12,10 @@ from so101d.files.progress import progress
 from so101d.kinds.base import Episodes, Footage
 from so101d.kinds.keypoints.backbone import Backbone, Singles, read_weights
 from so101d.kinds.keypoints.camera import Camera, refined
-from so101d.kinds.keypoints.discovery import Frame, Phase, find_at, find_object, usual_offset
+from so101d.kinds.keypoints.discovery import Frame, Phase, find_at, find_object, matches_of, usual_offset
 from so101d.kinds.keypoints.grasps import BLOCKED, Demonstration, demonstrations_of
 from so101d.kinds.keypoints.landmark import Landmark
-from so101d.kinds.keypoints.measurement import Trainer, cameras_without, object_matches
+from so101d.kinds.keypoints.measurement import Trainer, camera_lag, cameras_without, object_matches
 from so101d.kinds.keypoints.model import VERSION, Findings, Model, Mounted, Site, Step, event_name
 from so101d.kinds.keypoints.paths import HOVER_MM, path_to
 from so101d.kinds.keypoints.poses import HEIGHT, degrees_per_unit, hand_frame, leverage, place_of, tips_of
@@ -60,7 +60,7 @@ def train(draft: Fitted, episodes: Episodes, footage: Footage, backbone: str) ->
             for each in progress(shown, f"Watching {name}")
             for frame in _frames(each, name, footage, network)
         ]
-        if result := _learn_camera(frames, shown):
+        if result := _learn_camera(frames, shown, fps):
             cameras[name] = result[0]
             for event, own in result[1].items():
                 learned[event][name] = own
@@ -139,7 +139,7 @@ def _frames(shown: Demonstration, camera: str, footage: Footage, backbone: Backb
 
 
 def _learn_camera(
-    frames: list[Frame], shown: list[Demonstration]
+    frames: list[Frame], shown: list[Demonstration], fps: float
 ) -> tuple[Mounted, dict[int, _Learned]] | None:
     first, usual = [frame for frame in frames if frame.grasp == 0], usual_offset(shown)
     if not (found := find_object(first, usual)):
@@ -154,16 +154,19 @@ def _learn_camera(
     trainer = Trainer(_frames_for(frames, 0, camera), 0, sites[0], -usual[2])
     if not (appearance := trainer.appearance(exemplars, True, camera)):
         return None
-    if not (outlined := object_matches(first, appearance, camera, usual)):
+    outlined, pixels = object_matches(first, appearance, camera, usual)
+    if len(set(owners := np.array([each.shown.number for each in outlined]))) < 2:
         return None
-    matches, owners = outlined
+    lag = camera_lag(outlined, pixels, camera, usual, fps)
+    frames = [each.lagged(lag) for each in frames]
+    matches = matches_of([each.lagged(lag) for each in outlined], pixels)
     camera, offset = refined(camera, matches, usual)
     without = cameras_without(camera, matches, owners, usual, [each.number for each in shown])
     learned = {}
     for event, site in enumerate(sites):
         own = _frames_for(frames, event, camera)
         held = offset if event < 2 else usual_offset(shown, event - event % 2)
-        arm = -complex(held[2] - held[3] * (event % 2), -held[1])
+        arm = -complex(held[2] - held[3] * (event % 2), held[1])
         floor = min(float(np.median(each.poses[:, HEIGHT])) for each in sites)
         looks = find_at(own, event, camera, abs(arm), floor) if event else exemplars
         if looks is not None and (one := _learn_landmark(own, event, site, arm, looks, camera, without)):
