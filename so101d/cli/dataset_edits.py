@@ -157,7 +157,7 @@ def trim(
     Example: so101d dataset trim data/pick --out data/pick_trimmed
     """
     from so101d.datasets.ranges import as_text
-    from so101d.datasets.trim import parse_span, trim_plan
+    from so101d.datasets.trim import MARGIN_S, parse_span, trim_plan
 
     if sum(each is not None for each in (seconds, rows, margin)) > 1:
         raise InputError("Give only one of --seconds, --rows and --margin.")
@@ -169,7 +169,9 @@ def trim(
     ]
 
     def plan_for(opened: "Dataset") -> "Plan":
-        plan, idle = trim_plan(opened, episodes or (), spans[0], spans[1], 0.2 if margin is None else margin)
+        plan, idle = trim_plan(
+            opened, episodes or (), spans[0], spans[1], MARGIN_S if margin is None else margin
+        )
         if idle:
             print(f"The arm never moves in these episodes, so they stay whole: {as_text(idle)}. Drop them.")
         if not out and all(part.is_whole for part in plan.parts):

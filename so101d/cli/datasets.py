@@ -4,13 +4,14 @@ from typing import Annotated, Any
 
 import typer
 
-from so101d.cli import dataset_edits, dataset_reports
+from so101d.cli import dataset_edits, dataset_reports, dataset_view
 from so101d.cli.options import OwnDatasetArgument, dataset_to_read
 
 app = typer.Typer(
     help="Look after recordings.\n\nExample: so101d dataset info data/pick", no_args_is_help=True
 )
 app.add_typer(dataset_reports.app)
+app.add_typer(dataset_view.app)
 app.add_typer(dataset_edits.app)
 
 

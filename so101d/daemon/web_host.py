@@ -28,7 +28,9 @@ _ADDRESS = re.compile(r"(?:(?:\[([0-9a-f:.]+)\]|([\w.-]*)):)?(\d{1,5})", re.ASCI
 class Listener:
     """The main process keeps it, so the port is never lost between one web process and the next."""
 
-    def __init__(self, address: str, web: WebSettings) -> None:
+    def __init__(
+        self, address: str, web: WebSettings, shows: str = "the dashboard, which moves the arm"
+    ) -> None:
         host, family, place = _resolve(address)
         local = ipaddress.ip_address(place[0]).is_loopback
         self.token = _read_token(web)
@@ -37,7 +39,7 @@ class Listener:
                 "`web.hosts` lets other machines reach" if local else f"At {address}, other machines reach"
             )
             raise InputError(
-                f"{cause} the dashboard, which moves the arm, so it needs a token. Put one in "
+                f"{cause} {shows}, so it needs a token. Put one in "
                 f"{_TOKEN_VARIABLE}, or in a file named by `web.token_file`; {_MAKE_TOKEN}."
             )
         try:

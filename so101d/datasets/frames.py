@@ -35,14 +35,15 @@ def pictures(dataset: Dataset, episode: int, camera: str) -> Iterator[Image]:
         yield cast(Image, converter.reformat(frame, format="rgb24").to_ndarray())
 
 
-def frames(dataset: Dataset, episode: int, camera: str) -> Iterator[av.VideoFrame]:
-    """Exactly one for each row, or a `FileError`."""
+def frames(dataset: Dataset, episode: int, camera: str, rows: range | None = None) -> Iterator[av.VideoFrame]:
+    """Exactly one for each row, or for each of `rows`, or a `FileError`."""
     entry, found = dataset.entry(episode), dataset.camera(camera)
+    rows = range(entry.length) if rows is None else rows
     if found.in_rows:
-        yield from _in_rows(dataset, entry, found)
+        yield from _in_rows(dataset, entry, found, rows)
     else:
         with opened(dataset, entry, found) as container:
-            yield from decode(container, entry.clips[found.key], entry.length, dataset.fps)
+            yield from decode(container, entry.clips[found.key], entry.length, dataset.fps, rows)
 
 
 @contextmanager
@@ -65,17 +66,21 @@ def decode_clip(clip: Clip, length: int, fps: float) -> Iterator[av.VideoFrame]:
         yield from decode(container, clip, length, fps)
 
 
-def decode(container: Any, clip: Clip, length: int, fps: float) -> Iterator[av.VideoFrame]:
-    """Exactly `length` frames, each at its row's time."""
-    row = 0
-    for frame in _decoded_from(container, clip.start_s):
+def decode(
+    container: Any, clip: Clip, length: int, fps: float, rows: range | None = None
+) -> Iterator[av.VideoFrame]:
+    """Exactly `length` frames, or those of `rows`, each at its row's time."""
+    rows = range(length) if rows is None else rows
+    row, stop = rows.start, rows[-1] + 1 if rows else rows.start
+    for frame in _decoded_from(container, clip.start_s + row / fps):
         late_s = frame.time - (clip.start_s + row / fps)
-        if row == length or late_s > TOLERANCE_S:
+        if row == stop or late_s > TOLERANCE_S:
             break
         if late_s >= -TOLERANCE_S:
-            yield frame
+            if row in rows:
+                yield frame
             row += 1
-    if row < length:
+    if row < stop:
         due = clip.start_s + row / fps
         problem = f"has frames for {row} of the episode's {length} rows: none is at {due:.4f} s"
         raise FileError(clip.file, problem, COPY_AGAIN, "frames")
@@ -101,13 +106,14 @@ def _decoding(file: Path) -> Iterator[None]:
             raise ValueError(getattr(error, "strerror", "it holds no video")) from None
 
 
-def _in_rows(dataset: Dataset, entry: Entry, camera: Camera) -> Iterator[av.VideoFrame]:
+def _in_rows(dataset: Dataset, entry: Entry, camera: Camera, wanted: range) -> Iterator[av.VideoFrame]:
     rows, key = dataset.rows(entry.index, (camera.key,)), printable(camera.key)
     if camera.key not in rows.column_names:
         raise FileError(entry.data, f"lacks the column `{key}`", COPY_AGAIN, "columns")
-    for row, cell in enumerate(rows[camera.key]):
+    cells = rows[camera.key]
+    for row in wanted:
         try:
-            frame = _picture(dataset.root, cell.as_py())
+            frame = _picture(dataset.root, cells[row].as_py())
         except (av.FFmpegError, LookupError, TypeError, ValueError, OSError):
             problem = f"has no readable picture in row {row} of `{key}` in episode {entry.index}"
             raise FileError(entry.data, problem, COPY_AGAIN, "frames") from None

@@ -26,21 +26,27 @@ def label(root: Path, typed: Mapping[TrialOutcome | None, Sequence[str]]) -> Non
     # For its message about a dataset that a drop has left elsewhere.
     read_info(root)
     with locked(root):
-        present, changed = set(_numbers(root)), {}
+        present = set(_numbers(root))
         wanted = _by_episode(typed, present)
         # Damage elsewhere would otherwise show only in the listing, once the labels are written.
         for episode in present - wanted.keys():
             sidecar.read_notes(root, episode)
-        for episode, outcome in wanted.items():
-            file = sidecar.notes_file(root, episode)
-            notes = layout.read_json(file) if file.exists() else {}
-            if notes:
-                with layout.reading(file):
-                    msgspec.convert(notes | {"outcome": outcome}, sidecar.Notes)
-            if notes.get("outcome") != outcome:
-                changed[file] = notes | {"outcome": outcome}
-        for file, notes in changed.items():
-            write_atomically(file, f"{json.dumps(notes, indent=4)}\n".encode())
+        write_outcomes(root, wanted)
+
+
+def write_outcomes(root: Path, wanted: Mapping[int, TrialOutcome | None]) -> None:
+    """The caller holds the lock."""
+    changed = {}
+    for episode, outcome in wanted.items():
+        file = sidecar.notes_file(root, episode)
+        notes = layout.read_json(file) if file.exists() else {}
+        if notes:
+            with layout.reading(file):
+                msgspec.convert(notes | {"outcome": outcome}, sidecar.Notes)
+        if notes.get("outcome") != outcome:
+            changed[file] = notes | {"outcome": outcome}
+    for file, notes in changed.items():
+        write_atomically(file, f"{json.dumps(notes, indent=4)}\n".encode())
 
 
 def _numbers(root: Path) -> list[int]:

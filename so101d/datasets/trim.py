@@ -14,6 +14,7 @@ from so101d.datasets.reader import Dataset
 
 # In degrees or percent. A leader that is held still stays within it.
 _STILL = 1.0
+MARGIN_S = 0.2
 _SPAN = re.compile(r"\s*(-?[\d.]{1,12})?\s*:\s*(-?[\d.]{1,12})?\s*", re.ASCII)
 Span = tuple[float | None, float | None]
 

@@ -26,6 +26,7 @@ from so101d.ipc.calls import Subscription, call
 from so101d.ipc.commands import ALIASES, COMMANDS, MOTIONS
 from so101d.web.choices import NotAllowedError, request_for
 from so101d.web.connections import Arrivals
+from so101d.web.episodes.routes import episode_routes
 from so101d.web.guard import MAX_BODY_BYTES, TOO_LARGE, refusal
 from so101d.web.live import Recent, describe_rig
 from so101d.web.metrics import Metrics
@@ -51,6 +52,7 @@ class Api:
         self._streams = self._commands = 0
         routes = [
             *_page(),
+            *episode_routes(feed.config.settings.web),
             _view("/api/v1/status", Shared(lambda: msgspec.json.encode(self._status()), _INTERVAL)),
             _view("/api/v1/rig", Shared(lambda: msgspec.json.encode(describe_rig(feed.config)), _INTERVAL)),
             _view("/api/v1/observation", Shared(self._observation)),

@@ -14,7 +14,7 @@ TOO_LARGE = f"The body is over {MAX_BODY_BYTES // 1024} KiB. Shorten it."
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d{1,5})?")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # The page holds no secret, and has to load before it can ask for the token.
-_PAGE = re.compile(r"/|/static/[\w.-]+")
+_PAGE = re.compile(r"/|/episodes|/static/(episodes/)?[\w.-]+")
 _HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "

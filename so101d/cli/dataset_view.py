@@ -1,0 +1,52 @@
+"""`so101d dataset view`."""
+
+import os
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from so101d.cli.options import dataset_to_read
+from so101d.core.text import printable
+
+app = typer.Typer()
+
+
+@app.command()
+def view(
+    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="A LeRobot dataset's folder or Hub ID.")],
+    http: Annotated[
+        str,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Where to listen. A bare port means loopback. Default: a free port.",
+            show_default=False,
+        ),
+    ] = "0",
+    read_only: Annotated[bool, typer.Option("--read-only", help="Allow no label, trim or drop.")] = False,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+) -> None:
+    """Watch, label, trim and drop episodes in a web browser. It needs no arm.
+
+    Example: so101d dataset view data/pick
+    """
+    from so101d.core.settings import WebSettings
+    from so101d.daemon.web_host import Listener
+    from so101d.datasets.layout import read_info
+    from so101d.files.hub import hub_name
+    from so101d.web.episodes import viewer
+
+    listener = Listener(http, WebSettings(), "your dataset")
+    root = dataset_to_read(dataset)
+    read_info(root)
+    name = printable(dataset.strip() if hub_name(dataset) else root.resolve().name)
+    url = f"{listener.url}episodes"
+    print(f"Episodes: {url}", flush=True)
+    print("Press Ctrl-C to end.", file=sys.stderr)
+    # Without a screen, a text browser would take over the terminal.
+    has_screen = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+    if has_screen and sys.stdout.isatty() and not no_browser:
+        typer.launch(url)
+    with suppress(KeyboardInterrupt):
+        viewer.view(name, root.resolve(), read_only, listener.socket, listener.hosts, listener.token)

@@ -1,0 +1,141 @@
+import { hasToken, keepToken } from "../api.js";
+import { byId, write } from "../dom.js";
+import { connectActions, offerActions, say, showActions } from "./actions.js";
+import { watchArm } from "./arm.js";
+import { connectList, fillList, markChosen, showNoList, showRow } from "./list.js";
+import { connectPlayer, load, pause, presentRow, refresh } from "./player.js";
+import { showPlots } from "./plots.js";
+import { cancelQuestion, connectQuestion } from "./question.js";
+import { STALE, link, read, readEpisode, readListing } from "./server.js";
+import { aboutOf, factsOf } from "./words.js";
+
+const LOST = "The connection is lost. Trying again…";
+const address = new URL(location);
+let listing;
+let episode = Number(address.searchParams.get("episode")) || 0;
+let listingWanted = new AbortController();
+let episodeWanted = new AbortController();
+
+function failed(error) {
+  if (error.status === STALE) reload("The dataset has changed, so it was read again. Episodes may have new numbers.", "warn");
+  else say(error.message, "bad");
+}
+
+async function choose(number, row = 0) {
+  episodeWanted.abort();
+  const { signal } = (episodeWanted = new AbortController());
+  const summary = listing.episodes.find((each) => each.episode === number);
+  address.search = new URLSearchParams({ dataset: listing.name, episode: (episode = number) });
+  history.replaceState(null, "", address);
+  byId("episode").hidden = false;
+  write(byId("title"), `Episode ${number}`);
+  byId("facts").replaceChildren(...factsOf(summary));
+  markChosen(number);
+  say("");
+  showPlots(summary, listing.fps);
+  offerActions(listing, summary, null);
+  const asked = readEpisode(listing, number, signal);
+  load(listing, summary, row, signal, failed);
+  try {
+    const detail = await asked;
+    signal.throwIfAborted();
+    summary.outcome = detail.outcome;
+    relabelled(listing, summary);
+    byId("facts").replaceChildren(...factsOf(detail));
+    showPlots(detail, listing.fps);
+    offerActions(listing, summary, detail);
+    refresh();
+  } catch (error) {
+    if (!signal.aborted) failed(error);
+  }
+}
+
+function showNothing(text, tone) {
+  pause();
+  episodeWanted.abort();
+  byId("episode").hidden = true;
+  if (text) showNoList(text, tone);
+}
+
+function showListing(row) {
+  const shown = fillList(listing);
+  if (shown.length) choose(shown.find((each) => each >= episode) ?? shown.at(-1), row);
+  else showNothing();
+}
+
+async function reload(message = "", tone = "", row = presentRow()) {
+  listingWanted.abort();
+  episodeWanted.abort();
+  cancelQuestion();
+  say(message, tone);
+  const { signal } = (listingWanted = new AbortController());
+  try {
+    listing = await readListing(byId("dataset").value, signal);
+  } catch (error) {
+    if (!signal.aborted) showNothing(error.message, "bad");
+    return;
+  }
+  write(byId("about"), aboutOf(listing));
+  write(byId("units"), listing.units ? `in ${listing.units}` : "");
+  showListing(row);
+  say(message, tone);
+}
+
+function relabelled(from, summary) {
+  if (from !== listing) return;
+  showRow(summary, listing.fps);
+  write(byId("about"), aboutOf(listing));
+}
+
+function open() {
+  listing = null;
+  write(byId("about"), "");
+  showNothing("Reading the dataset…");
+  byId("episode").style.minHeight = "";
+  reload("", "", 0);
+}
+
+function askForToken() {
+  document.body.dataset.link = "locked";
+  byId("wrong").hidden = !hasToken();
+  return new Promise((given) => {
+    byId("login").onsubmit = (event) => {
+      event.preventDefault();
+      keepToken(event.target.elements.token.value.trim());
+      event.target.reset();
+      given();
+    };
+  });
+}
+
+async function readCatalogue() {
+  for (;;) {
+    try {
+      return await read("datasets");
+    } catch (error) {
+      if (error.status !== 401) throw error;
+      await askForToken();
+    }
+  }
+}
+
+link.addEventListener("change", ({ detail: state }) => {
+  if (state === "lost") say(LOST, "bad");
+  else if (byId("notice").textContent === LOST) say("");
+});
+connectList(choose);
+connectPlayer();
+connectQuestion();
+connectActions({ reload, relabelled });
+byId("filter").onchange = () => listing && showListing(0);
+byId("dataset").onchange = () => open((episode = 0));
+
+const { datasets, daemon } = await readCatalogue();
+document.body.dataset.link = "live";
+document.body.dataset.daemon = daemon;
+byId("home").hidden = !daemon;
+if (daemon) watchArm(showActions);
+const named = address.searchParams.get("dataset");
+byId("dataset").append(...[...new Set([...datasets, ...(named ? [named] : [])])].map((name) => new Option(name, name, false, name === named)));
+if (byId("dataset").value) open();
+else showNoList("There is no dataset yet. Record one from the dashboard, or name its folder under `web.datasets`.");
