@@ -1,11 +1,11 @@
 """Some rows' pictures as JPEG. The reader decodes them, so any browser shows the frame that training gets."""
 
 from fractions import Fraction
-from typing import Any, cast
+from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from so101d.core.errors import InputError
 from so101d.datasets.frames import frames
@@ -37,7 +37,7 @@ def block(dataset: Dataset, job: Pictures) -> dict[str, Any]:
 class _Encoder:
     def __init__(self, longest_side: int) -> None:
         self._longest_side, self._converter, self._count = longest_side, VideoReformatter(), 0
-        self._codec = cast(av.VideoCodecContext, av.CodecContext.create("mjpeg", "w"))
+        self._codec = av.CodecContext.create("mjpeg", "w")
         self._codec.pix_fmt, self._codec.time_base = _FORMAT, Fraction(1, 30)
         self._codec.options, self._codec.thread_count = dict(_QUALITY), 1
 
@@ -52,7 +52,7 @@ class _Encoder:
             codec.width,
             codec.height,
             _FORMAT,
-            dst_colorspace="ITU601",
+            dst_colorspace=Colorspace.ITU601,
             src_color_range=ColorRange.JPEG if is_full else ColorRange.MPEG,
             dst_color_range=ColorRange.JPEG,
         )

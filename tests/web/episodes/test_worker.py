@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 
 import cv2
 import numpy as np
@@ -186,6 +185,6 @@ def test_what_cannot_be_changed_is_read_only(recorded, tmp_path):
 
 def test_a_link_may_not_leave_the_configured_folders(root, recorded):
     assert Page(root, within=(str(root.parent),)).status == 200
-    os.symlink(recorded / "videos", root / "meta" / "more")
+    (root / "meta" / "more").symlink_to(recorded / "videos")
     assert Page(root, within=(str(root.parent),)).status == 403
     assert Page(root, within=(str(root.parent), str(recorded))).status == 200
