@@ -101,6 +101,11 @@ def _block(state: State) -> Finding | None:
     return _first(each for each in state.findings if each.condition == Condition.BLOCKED)
 
 
+def _easing_block(rules: Rules, state: State) -> Finding | None:
+    """Until its goal has come back, the joint would be found blocked again, even on its way out."""
+    return _block(state) if motion.is_easing(rules, state) else None
+
+
 def _obey_together(
     rules: Sequence[Rules], states: States, inputs: Sequence[Inputs]
 ) -> tuple[States, Finding | None]:
@@ -109,6 +114,7 @@ def _obey_together(
     for commands in zip(*(each.commands for each in inputs), strict=True):
         if (verb := commands[0].verb) in ENERGISING:
             obstacle = _first(modes.obstacle_to(verb, state) for state in states)
+            obstacle = obstacle or _first(map(_easing_block, rules, states))
             refused = obstacle or refused
             if obstacle or any(state.mode == Mode.DISCONNECTED for state in states):
                 continue

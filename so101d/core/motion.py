@@ -95,6 +95,13 @@ def is_blocked(state: State) -> bool:
     return any(watch.effort and watch.effort.blocked for watch in state.watches[:GRIPPER])
 
 
+def is_easing(rules: Rules, state: State) -> bool:
+    """The goal of a blocked joint is on its way back to where the joint stalled."""
+    goals = enumerate(state.goals[:GRIPPER])
+    beyond = any(goal is not None and _is_short_of(rules, state, joint, goal) for joint, goal in goals)
+    return beyond and not state.steady_for
+
+
 def home(rules: Rules, state: State) -> Pose | None:
     """Where the arm can be let go. A joint that would fall counts where it lay, even out of range."""
     pose = rules.rest or state.limp_pose
@@ -153,7 +160,11 @@ def _catch_up(rules: Rules, state: State, target: Sequence[float], met: Sequence
     It is also over when the arm is `barred`: as near to a forbidden target as it may go.
     """
     caught_up = state.caught_up.union(met)
-    pairs = zip(state.goals, limiter.within_range(rules, target), strict=True)
+    ends: list[float] = list(limiter.within_range(rules, target))
+    # A gripper that holds something has gone as far as it will.
+    if grip := state.watches[GRIPPER].effort:
+        ends[GRIPPER] = effort.short_of_block(rules, GRIPPER, grip, ends[GRIPPER])
+    pairs = zip(state.goals, ends, strict=True)
     near = all(goal is not None and abs(goal - end) <= rules.step for goal, end in pairs)
     over = (near or barred) and len(caught_up) == len(JOINTS)
     return replace(state, caught_up=caught_up, mode=Mode.ACTIVE if over else Mode.ENGAGING)

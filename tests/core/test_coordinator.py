@@ -8,6 +8,7 @@ import pytest
 
 from so101d.core import coordinator
 from so101d.core.conditions import Condition, Finding
+from so101d.core.effort import GRIP_ERROR
 from so101d.core.joints import JOINTS
 from so101d.core.rules import make_rules
 from so101d.core.settings import FollowerSettings, Settings
@@ -81,9 +82,17 @@ class Pair:
         end = self.ticks + seconds * 30
         return self.until(lambda: self.ticks >= end, seconds + 1)
 
+    def drive(self):
+        """As the supervisor does, it asks again while the command is refused."""
+        for _ in range(30):
+            self.tick(DRIVE)
+            if not self.output.refused:
+                return
+        pytest.fail(self.output.refused.message)
+
     def engaged(self, target=None):
         self.target = target or counts(RAISED, RAISED)
-        self.tick(DRIVE)
+        self.drive()
         self.until(lambda: self.modes == [Mode.ACTIVE] * 2)
         return self
 
@@ -209,6 +218,34 @@ def test_a_block_is_pushed_again_after_a_resume(side):
     pair.until(lambda: pair.modes == [Mode.HOLD] * 2)
     servo.motor.obstacle = (-math.inf, math.inf)
     pair.engaged()
+
+
+@either
+@pytest.mark.parametrize(("joint", "way"), [(0, 1), (1, -1), (2, -1)])
+def test_moving_back_at_once_after_a_block_is_no_new_block(side, joint, way):
+    def moved_by(degrees):
+        return [at + way * degrees * (each == joint) for each, at in enumerate(RAISED)]
+
+    pair = Pair().engaged()
+    motor = pair.servo(side, JOINTS[joint]).motor
+    motor.obstacle = tuple(sorted((motor.shaft, -way * math.inf)))
+    pair.target = counts(*[moved_by(40), RAISED][:: 1 - 2 * side])
+    pair.until(lambda: pair.modes == [Mode.HOLD] * 2)
+    # The other arm's long way makes this one's way back slow.
+    pair.engaged(counts(*[moved_by(-10), (100, *RAISED[1:])][:: 1 - 2 * side]))
+
+
+@either
+def test_a_pair_that_holds_an_object_gets_back_to_full_speed_and_keeps_its_grip(side):
+    pair = Pair().engaged(counts(*[(*RAISED[:5], 60)] * 2))
+    block(gripper := pair.servo(side, "gripper"))
+    pair.target = counts(*[(*RAISED[:5], 0)] * 2)
+    pair.run(2)
+    pair.tick(Verb.HOLD)
+    pair.engaged(counts(*[(40, *RAISED[1:5], 0)] * 2))
+    pair.run(1)
+    assert pair.modes == [Mode.ACTIVE] * 2
+    assert gripper.position - pair.goals[side][5] == pytest.approx(GRIP_ERROR, abs=1)
 
 
 @pytest.mark.parametrize("bad", [(*counts(RAISED), *[math.nan] * 6), counts(NEAR), counts(NEAR, NEAR, NEAR)])

@@ -34,6 +34,14 @@ def test_the_gripper_holds_an_object_for_minutes_at_bounded_effort():
     assert (arm.mode, arm.conditions, gripper.status) == (Mode.ACTIVE, set(), 0)
 
 
+def test_a_ramp_ends_although_the_gripper_holds_something():
+    arm, _ = gripping()
+    arm.tick(Verb.HOLD)
+    arm.tick(Command(Verb.DRIVE))
+    arm.run(0.5)
+    assert arm.mode == Mode.ACTIVE
+
+
 def test_the_gripper_opens_again_at_once():
     arm, gripper = gripping()
     arm.target = arm.counts_of((*RAISED[:5], 90))
