@@ -192,8 +192,12 @@ class Finding(Struct, frozen=True, array_like=True):
     def message(self) -> str:
         text = TABLE[self.condition][1]
         if self.arm:
-            text = f"{self.arm.title()} arm: {_OF_A_PAIR.get(self.condition, text)}"
-        return text.format(joints=names(self.joints), detail=self.detail)
+            text = _OF_A_PAIR.get(self.condition, text)
+        return about(self.arm, text.format(joints=names(self.joints), detail=self.detail))
+
+
+def about(arm: str, text: str) -> str:
+    return f"{arm.title()} arm: {text}" if arm else text
 
 
 def describe_silence(silent: Sequence[int], ids: Sequence[int]) -> str:

@@ -7,6 +7,7 @@ from so101d.core.errors import Error
 from so101d.core.joints import JOINTS, names
 from so101d.core.launch import Config
 from so101d.core.motion import NO_WAY_HOME, unknown_joints
+from so101d.core.settings import key_of
 from so101d.core.state import Mode, State, Verb
 from so101d.core.supervisor.model import FIRST, Supervision
 from so101d.monitoring.ranges import Ranges
@@ -51,9 +52,8 @@ def judge_the_arm(state: State, can_park: bool, name: str = "") -> None:
     if holding and can_park:
         raise Error(f"{'The pair did not park' if name else 'Parking was stopped'}. {still_holding}")
     if holding:
-        log.warning(
-            "Torque was on at the start, and no `follower.rest_pose` is set to park at. %s", still_holding
-        )
+        key = key_of(name, "follower.rest_pose")
+        log.warning("Torque was on at the start, and no `%s` is set to park at. %s", key, still_holding)
 
 
 def _unresolved(state: State, unknown: set[int]) -> list[Finding]:

@@ -4,7 +4,7 @@ import logging
 import math
 from dataclasses import dataclass, field
 
-from so101d.core.conditions import Condition, Finding, Severity
+from so101d.core.conditions import Condition, Finding, Severity, about
 from so101d.core.joints import COUNTS_PER_DEGREE, Pose
 from so101d.core.messages import Choice, Cue, Note, PolicyUse, Tick
 from so101d.core.rig import qualified
@@ -131,12 +131,13 @@ class Narrator:
                 ),
                 2,
             )
-        for condition in {condition for condition, _ in before.keys() - after.keys()}:
-            cleared = all(condition != still for still, _ in after)
+        present = {(each.condition, each.arm) for each in after.values()}
+        for condition, arm in sorted({(each.condition, each.arm) for each in before.values()} - present):
             # The leader's absence shows only while it drives, or is asked to.
-            cleared &= condition != Condition.LEADER_LOST or state.source == Source.LEADER
+            cleared = condition != Condition.LEADER_LOST or state.source == Source.LEADER
             if cleared and condition in _ALL_CLEAR and state.mode != Mode.DISCONNECTED:
-                self.say(Note(logging.INFO, _ALL_CLEAR[condition], f"ends of {condition}"), 2)
+                text = about(arm, _ALL_CLEAR[condition])
+                self.say(Note(logging.INFO, text, f"ends of {qualified(arm, condition)}"), 2)
 
     def _tell_choices(self, use: PolicyUse) -> None:
         choices = [choice for choice in use.choices if choice.probability < 1]

@@ -50,6 +50,15 @@ def test_the_return_of_the_follower_is_told_once(caplog, unread_ticks):
     assert caplog.text.count("The follower answers again") == 1
 
 
+def test_in_a_pair_the_end_of_a_trouble_names_its_arm(caplog):
+    left, right = (Finding(Condition.HOT, (1,), "68 °C", arm) for arm in ("left", "right"))
+    narrator = Narrator(GRID)
+    with caplog.at_level(logging.INFO, "so101d"):
+        for slot, findings in enumerate([(left, right), (left,), (left,)]):
+            narrator.tell(replace(tick(slot), state=State(Mode.IDLE, findings=findings)))
+    assert [each for each in caplog.messages if "cooled" in each] == ["Right arm: The servos have cooled."]
+
+
 @pytest.mark.parametrize("stage", ["wake", "step", "write"])
 def test_an_overrun_names_its_tick_its_lateness_and_the_stage_at_fault(told, stage):
     assert told([tick(6), tick(7, **{stage: 0.015})]) == [
