@@ -136,7 +136,7 @@ def _stay_together(rules: Sequence[Rules], before: States, states: States, finis
     It does if it is hot, or is told to park after the failure.
     """
     stays = any(
-        new.mode != Mode.PARKING
+        new.mode not in (Mode.PARKING, *DRIVEN)
         and (new.mode == Mode.DISCONNECTED or not new.is_limp)
         and ((finishes and not old.finishing) or (old.mode == Mode.PARKING and new.mode != Mode.IDLE))
         for old, new in zip(before, states, strict=True)

@@ -257,6 +257,13 @@ def test_a_bad_target_for_either_holds_both(bad):
     assert [each.condition for each in coordinator.joined(pair.states).findings] == [Condition.BAD_TARGET]
 
 
+def test_a_parking_pair_can_be_told_to_drive():
+    pair = Pair().engaged()
+    pair.tick(Verb.PARK)
+    pair.run(0.3)
+    pair.engaged()
+
+
 def test_they_park_together_and_end_when_both_are_limp():
     pair = Pair().engaged(counts(RAISED, NEAR))
     pair.tick(Verb.FINISH)
