@@ -1,10 +1,11 @@
-"""What keys and a gamepad ask of a jog. Neither can say for certain that it is still held, so both expire."""
+"""What keys, a gamepad and the dashboard ask of a jog. None can be sure that it is held, so all expire."""
 
 import math
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from so101d.core.jog import FORWARD, LEFT, OPEN, PITCH, ROLL, STILL, UP, Axes
+from so101d.core.jog import FORWARD, LEFT, OPEN, PITCH, ROLL, STILL, UP, Axes, Space
 from so101d.core.sent import EXPIRY_SECONDS
 
 # Each axis's two keys. The other letters near them are taken by commands.
@@ -46,6 +47,15 @@ class HeldKey:
             return STILL
         moved, sign = _MOTIONS[self._key]
         return tuple([sign * spent / period * (axis == moved) for axis in range(len(STILL))])
+
+
+class Buttons(Struct, frozen=True, forbid_unknown_fields=True):
+    """From the dashboard, many times a second while a button is held, and once when it is let go."""
+
+    axes: Annotated[tuple[Annotated[float, Meta(ge=-1, le=1)], ...], Meta(min_length=6, max_length=6)] = STILL
+    space: Space = "tip"
+    speed: Literal["slow", "medium", "fast"] = "medium"
+    arm: Literal["left", "right"] | None = None
 
 
 class PadReport(Struct, frozen=True, tag=True):

@@ -1,8 +1,8 @@
 """What the processes tell each other. Times are on the monotonic clock, and positions in counts."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from so101d.core.conditions import Finding
 from so101d.core.joints import Pose, Role
@@ -231,6 +231,31 @@ class Ready(Struct, frozen=True, tag=True):
     counts_hits: bool = False
 
 
+Share = Annotated[float, Meta(ge=0, le=1)]
+MAX_MARKS = 16
+
+
+class Mark(Struct, frozen=True):
+    """A place in a camera's picture, in shares of its width and height from the top left."""
+
+    camera: str
+    x: Share
+    y: Share
+    label: str
+
+
+class Marked(Struct, frozen=True, tag=True):
+    """Policy to main: what it takes for the objects now."""
+
+    marks: Annotated[tuple[Mark, ...], Meta(max_length=MAX_MARKS)]
+
+
+class Farewell(Struct, frozen=True, tag=True):
+    """Main to web: the daemon ends, and leaves the arm so."""
+
+    posture: Literal["limp", "holding", "unknown"]
+
+
 class Finished(Struct, frozen=True, tag=True):
     """Policy to main: it has nothing more to do, as at the end of a replay."""
 
@@ -261,7 +286,7 @@ class Progress(Struct, frozen=True, tag=True):
     """Recorder to main, at every tick. `rests` counts the times that an episode gave way to a reset.
 
     `open` says that there is an episode which can still be marked or redone, and `done` includes it once
-    it has ended.
+    it has ended. So do `successes` and `failures`, in which a trial that was taken over is no success.
     """
 
     phase: Phase = "starting"
@@ -276,6 +301,8 @@ class Progress(Struct, frozen=True, tag=True):
     verdict: str | None = None
     outcome: Literal["success", "failure"] | None = None
     cues: tuple[Cue, ...] = ()
+    successes: int = 0
+    failures: int = 0
 
     def refusal(self, command: str) -> str | None:
         if command == "next" and self.phase in ("starting", "saving"):
@@ -301,5 +328,5 @@ class Acted(Struct, frozen=True, tag=True):
 
 ToControl = Command | Heartbeat | Forget | Sent
 FromControl = Tick | Privileges | WrongArm
-FromPolicy = Note | Fetching | Loaded | Ready | Finished | Failed
+FromPolicy = Note | Fetching | Loaded | Ready | Marked | Finished | Failed
 FromCamera = Note | Heartbeat

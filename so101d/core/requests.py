@@ -17,6 +17,7 @@ class PolicyChoice(Struct, frozen=True):
     """`spec` is what `--policy` takes, as seen from `folder`. With an `episode` it is a dataset to replay.
 
     At a `speed` of 0.5 the policy's time passes at half the pace. In a `dry_run` it is asked, and not obeyed.
+    One that is `paused` is loaded, and the arm holds until `resume` or `record`.
     """
 
     spec: Place
@@ -29,6 +30,7 @@ class PolicyChoice(Struct, frozen=True):
     episode: Annotated[int, Meta(ge=0, le=2**31)] | None = None
     units: Units | None = None
     dry_run: bool = False
+    paused: bool = False
 
     def __str__(self) -> str:
         name = shown_spec(self.spec)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from so101d.core.joints import Units
 from so101d.core.rig import ONE_ARM, TWO_ARMS, Rig
@@ -131,8 +131,9 @@ class WebSettings(Section, frozen=True):
     # By name: what `--policy` takes, as seen from `policy_folder`.
     policies: dict[str, Text] = {}
     policy_folder: Text = "."
-    # By name: folders that hold datasets.
-    datasets: dict[str, Text] = {}
+    # By name: folders for datasets, and for the policies that the dashboard fits. The default is one that
+    # nothing else uses, so that no client reaches data that was not meant for it.
+    datasets: dict[str, Text] = field(default_factory=lambda: {"dashboard": "dashboard-data"})
 
 
 class TickLogSettings(Section, frozen=True):

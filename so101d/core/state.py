@@ -34,12 +34,13 @@ class Source(StrEnum):
     SCRIPT = auto()
     KEYBOARD = auto()
     GAMEPAD = auto()
+    DASHBOARD = auto()
 
 
 # Their targets come from the main process, and expire.
-SENDERS = (Source.SCRIPT, Source.KEYBOARD, Source.GAMEPAD)
+SENDERS = (Source.SCRIPT, Source.KEYBOARD, Source.GAMEPAD, Source.DASHBOARD)
 # What a person drives with.
-OPERATORS = (Source.LEADER, Source.KEYBOARD, Source.GAMEPAD)
+OPERATORS = (Source.LEADER, Source.KEYBOARD, Source.GAMEPAD, Source.DASHBOARD)
 # One policy can drive while others load.
 POLICY_FEEDS = ("policy A", "policy B", "policy C")
 

@@ -1,6 +1,7 @@
 """The daemon's side of its control socket. No caller, however slow, is ever waited for."""
 
 import socket
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,12 +12,15 @@ import msgspec
 from msgspec.structs import replace
 
 from so101d.core.errors import Error, InputError
+from so101d.core.jog_input import Buttons
 from so101d.core.messages import Tick
 from so101d.core.requests import Request
 from so101d.core.supervisor.model import ScriptSeen, Withdrawn
 from so101d.core.supervisor.plans import MOTIONS, RULES
+from so101d.core.validation import in_words
 from so101d.daemon.daemon import Daemon
 from so101d.daemon.host import Host
+from so101d.daemon.jog_hosts import DashboardHost
 from so101d.daemon.script_host import ScriptHost
 from so101d.daemon.script_lease import ScriptLease
 from so101d.ipc.calls import MAX_CALL_BYTES, Answer
@@ -26,6 +30,7 @@ from so101d.ipc.directory import Listing
 _MAX_SUBSCRIBERS = 16
 _MAX_CALLERS = 64
 _PATIENCE_SECONDS = 5.0
+_OPTIONS = {name: rule.options for name, rule in RULES.items()} | {"buttons": Buttons}
 
 
 @dataclass(eq=False)
@@ -44,6 +49,7 @@ class ControlSocket(Host):
     def __init__(self, daemon: Daemon, listing: Listing, lease: ScriptLease | None = None) -> None:
         self._daemon, self._listing, self._lease = daemon, listing, lease
         self._scripts = daemon.add(ScriptHost(daemon))
+        self._dashboard = daemon.add(DashboardHost(daemon))
         self._callers: list[_Caller] = []
         listing.socket.setblocking(False)
 
@@ -97,13 +103,19 @@ class ControlSocket(Host):
 
         try:
             request = msgspec.json.decode(line, type=Request)
-            kind = RULES[request.command].options if request.command in RULES else None
+            kind = _OPTIONS.get(request.command)
             request = replace(request, options=msgspec.convert(request.options, kind))
         except (ValueError, RecursionError) as error:
-            reply(InputError(f"The daemon cannot take this command: {str(error).replace('$.', ''):.200}."))
+            reply(InputError(in_words(error)))
             return
         if request.command == "status":
             self._answer(caller, Answer({"pid": self._listing.owner.pid, **self._daemon.status()}))
+        elif request.command == "buttons":
+            try:
+                obstacle = self._dashboard.take(request.options, request.asked_at, time.monotonic())
+                self._answer(caller, Answer(obstacle))
+            except Error as error:
+                reply(error)
         elif request.command == "attach":
             self._attach(caller, request.caller)
         elif request.command == "detach":

@@ -120,7 +120,16 @@ class Daemon:
         )
         own = {key: value for host in list(self.hosts) for key, value in host.status().items()}
         cues = [{"name": cue.name, "at": cue.at} for cue in self.context.narrator.cues]
-        return {"command": self.command, **known, "cues": cues, "jog": None, **own, "log": log_losses}
+        return {
+            "command": self.command,
+            **known,
+            "cues": cues,
+            "jog": None,
+            "marks": [],
+            "last_recording": dict(self.context.last_recording) or None,
+            **own,
+            "log": log_losses,
+        }
 
     def run(self) -> None:
         failures: list[Error] = []

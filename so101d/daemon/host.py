@@ -1,7 +1,7 @@
 """A host looks after one thing for the main process, such as a child process or a socket."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from so101d.core.conditions import Finding
@@ -21,6 +21,8 @@ class Context:
     rings: dict[str, int]
     narrator: Narrator
     report: Callable[[Event], None]
+    # For `status`: what the latest recording has come to. It outlasts the recording's hosts.
+    last_recording: dict[str, Any] = field(default_factory=dict)
 
 
 class Host:

@@ -1,4 +1,4 @@
-"""The keyboard and the gamepad as sources of targets."""
+"""The keyboard, the gamepad and the dashboard's buttons as sources of targets."""
 
 import logging
 import time
@@ -6,9 +6,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from so101d.core.conditions import Condition, Finding
-from so101d.core.errors import InputError, needing_extra
-from so101d.core.jog import SPEEDS, Axes, Jog, Space
-from so101d.core.jog_input import HeldKey, PadLaunch, PadReport
+from so101d.core.errors import Error, InputError, needing_extra
+from so101d.core.jog import SPEEDS, STILL, Axes, Jog, Space
+from so101d.core.jog_input import Buttons, HeldKey, PadLaunch, PadReport
 from so101d.core.messages import Note, Tick
 from so101d.core.requests import Request
 from so101d.core.rules import rules_of
@@ -38,6 +38,8 @@ _PAD_HELP = {
 _BUTTONS = {"b": "hold", "start": "resume", "y": "takeover", "a": "next", "back": "redo"}
 # A pad that was found at the start is reported within this time.
 _SEARCH_SECONDS = 1.0
+# The most from the status that a page has seen to the arrival of its buttons.
+_ROUND_TRIP_SECONDS = 0.5
 
 
 def check_device(source: Source, space: Space | None) -> None:
@@ -61,7 +63,6 @@ class _JogHost(Host):
     def __init__(self, daemon: Daemon, space: Space) -> None:
         self._daemon, self._arms = daemon, daemon.config.rig.arms
         self._jog = Jog(rules_of(daemon.config), space)
-        daemon.supervision.operator = self.source
 
     def _axes(self, now: float) -> Axes | None:
         raise NotImplementedError
@@ -74,6 +75,40 @@ class _JogHost(Host):
         if s.driven and s.job.source == self.source and not late:
             row = self._jog.row(self._axes(now), tick.state.engagement, tick.state.goals, tick.output.limited)
             self._daemon.control.send(Sent(tick.state.engagement, [row]))
+
+
+class DashboardHost(_JogHost):
+    source = Source.DASHBOARD
+
+    def __init__(self, daemon: Daemon) -> None:
+        super().__init__(daemon, "tip")
+        self._held, self._heard_at = STILL, 0.0
+
+    def take(self, buttons: Buttons, seen_at: float, now: float) -> str | None:
+        """Gives what is in the way of the jog. The buttons never start the arm, nor undo a stop."""
+        s, jog, self._held = self._daemon.supervision, self._jog, STILL
+        if not any(buttons.axes):
+            return None
+        if (arm := buttons.arm or "") not in self._arms:
+            raise InputError("Give `arm` as left or right for a pair, and leave it out for one arm.")
+        if not s.driven or s.job.source != self.source or seen_at <= s.stopped_at:
+            raise Error("The jog buttons do not drive the arm now. Start the jog first.")
+        if now - seen_at > _ROUND_TRIP_SECONDS:
+            raise Error("The connection is too slow to jog safely, so the arm waits.")
+        jog.space, jog.speed, jog.arm = buttons.space, buttons.speed, self._arms.index(arm)
+        self._held, self._heard_at = buttons.axes, now
+        return _OBSTACLES.get(jog.obstacle or "")
+
+    def _axes(self, now: float) -> Axes:
+        return self._held if now - self._heard_at <= EXPIRY_SECONDS else STILL
+
+
+class _DeviceHost(_JogHost):
+    """One that `--with` names. It takes the leader's place."""
+
+    def __init__(self, daemon: Daemon, space: Space) -> None:
+        super().__init__(daemon, space)
+        daemon.supervision.operator = self.source
 
     def status(self) -> dict[str, Any]:
         jog = self._jog
@@ -98,7 +133,7 @@ class _JogHost(Host):
         return [state, motions, f"{choices}   {arm}" if len(self._arms) > 1 else choices]
 
 
-class KeyboardHost(_JogHost):
+class KeyboardHost(_DeviceHost):
     source = Source.KEYBOARD
 
     def __init__(self, daemon: Daemon, space: Space) -> None:
@@ -122,7 +157,7 @@ class KeyboardHost(_JogHost):
         return self._key.axes(now, self._daemon.context.grid.period)
 
 
-class GamepadHost(_JogHost):
+class GamepadHost(_DeviceHost):
     """The command line's job waits for a pad, since that has the stop button."""
 
     source = Source.GAMEPAD

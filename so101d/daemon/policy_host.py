@@ -1,10 +1,11 @@
 """Keeps a policy's process alive, and gives each new one its trial call."""
 
 import logging
+import time
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from so101d.core.conditions import Condition, Finding
 from so101d.core.errors import Error, error_with
@@ -16,6 +17,8 @@ from so101d.core.messages import (
     Forget,
     FromPolicy,
     Loaded,
+    Mark,
+    Marked,
     Note,
     Ready,
     Tick,
@@ -30,6 +33,9 @@ from so101d.daemon.processes import POLICY, Worker
 from so101d.monitoring.figures import Figures
 
 log = logging.getLogger("so101d")
+
+# A policy that is no longer asked does not see what has moved since.
+_MARK_SECONDS = 2.0
 
 
 class PolicyHost(Host):
@@ -51,6 +57,8 @@ class PolicyHost(Host):
         self._spec, self._figures = part.choice.spec, figures
         self._proven = self._awaits_trial = False
         self._ready_at: float | None = None
+        self._marks: tuple[Mark, ...] = ()
+        self._marked_at = 0.0
         timeouts = context.config.settings.policy
         kind = POLICY._replace(start_seconds=timeouts.start_timeout_s, silence_seconds=timeouts.timeout_s)
         self._worker: Worker[FromPolicy] = Worker(kind, self._launch, FromPolicy, output)
@@ -89,6 +97,10 @@ class PolicyHost(Host):
         elif cause:
             self._fail(Error(f"The policy's process {cause}."))
 
+    def status(self) -> dict[str, Any]:
+        fresh = time.monotonic() - self._marked_at < _MARK_SECONDS
+        return {"marks": [asdict(mark) for mark in self._marks]} if fresh else {}
+
     def close(self) -> None:
         self._worker.close()
         self._control.send(Forget(self._part.feed, absent=True))
@@ -111,6 +123,8 @@ class PolicyHost(Host):
                 self._worker.alive(now)
                 self._control.send(Forget(self._part.feed, absent=False))
                 self._context.report(PolicyReady(self._part.id, message.start))
+            case Marked():
+                self._marks, self._marked_at = message.marks, now
             case Finished():
                 self._context.report(PartEnded(self._part))
             case Failed():

@@ -15,19 +15,11 @@ from functools import cache
 from queue import SimpleQueue
 
 from so101d.core.messages import Cue, CueName
+from so101d.core.tunes import TUNES
 from so101d.daemon.host import Host
 
 log = logging.getLogger("so101d")
 
-# Each note's pitch in Hz and its length in seconds. They differ in direction and rhythm, not only in pitch.
-TUNES: dict[CueName, tuple[tuple[int, float], ...]] = {
-    "countdown": ((660, 0.08),),
-    "start": ((660, 0.1), (1320, 0.25)),
-    "end": ((880, 0.1), (440, 0.25)),
-    "redo": ((990, 0.06), (740, 0.06), (990, 0.06), (740, 0.06)),
-    "doubtful": ((294, 0.22), (277, 0.22), (262, 0.3)),
-    "finished": ((523, 0.1), (659, 0.1), (784, 0.1), (1047, 0.25)),
-}
 # PulseAudio or PipeWire, PipeWire alone, ALSA, macOS.
 _PLAYERS = ("paplay", "pw-play", "aplay", "afplay")
 _RATE, _LOUDNESS, _FADE_SECONDS = 22050, 14000, 0.01

@@ -6,19 +6,23 @@ import logging
 import os
 import re
 import socket
+import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from so101d.core.errors import Error, InputError
 from so101d.core.launch import WebLaunch
-from so101d.core.messages import Heartbeat, Note
+from so101d.core.messages import Farewell, Heartbeat, Note, Tick
 from so101d.core.settings import WebSettings
+from so101d.core.state import Mode
 from so101d.daemon.host import Context, Host
 from so101d.daemon.processes import WEB, Worker
 from so101d.files.disk import read_small
 
 log = logging.getLogger("so101d")
 
+_FAREWELL_SECONDS = 0.5
 _TOKEN_VARIABLE = "SO101D_TOKEN"
 _TOKEN = re.compile(r"[\w.~+/=-]{16,256}", re.ASCII)
 _MAKE_TOKEN = "`openssl rand -hex 16` makes one"
@@ -89,6 +93,7 @@ class WebHost(Host):
     def __init__(self, context: Context, listener: Listener, control_socket: str) -> None:
         self._narrator, self._listener, self._control_socket = context.narrator, listener, control_socket
         self.unready, self._announced, self._replacing = "the dashboard", False, False
+        self._farewell = Farewell("unknown")
         self._worker: Worker[Heartbeat | Note] = Worker(WEB, self._launch, Heartbeat | Note)
 
     def watched(self) -> list[Any]:
@@ -109,7 +114,16 @@ class WebHost(Host):
             self._narrator.say(Note(logging.WARNING, text, "restarts of the dashboard"))
             self.unready, self._replacing = None, True
 
+    def on_tick(self, tick: Tick) -> None:
+        known = all(arm.mode in (Mode.IDLE, Mode.HOLD, Mode.FAULT) for arm in tick.states)
+        limp = all(arm.mode == Mode.IDLE or arm.is_limp for arm in tick.states)
+        self._farewell = Farewell("unknown" if not known else "limp" if limp else "holding")
+
     def close(self) -> None:
+        # Without this, a page cannot tell the daemon's end from a lost connection.
+        if self._worker.running and not self.unready and self._worker.channel.send(self._farewell):
+            with suppress(subprocess.TimeoutExpired):
+                self._worker.process.wait(_FAREWELL_SECONDS)
         self._worker.close()
         self._listener.socket.close()
 

@@ -194,6 +194,12 @@ class Writers(Host):
             case Progress():
                 self._progress, self._answers = message, message.phase != "saving"
                 self._context.narrator.cues = message.cues or self._context.narrator.cues
+                self._context.last_recording.update(
+                    dataset=str(self.root),
+                    episodes=message.done,
+                    successes=message.successes,
+                    failures=message.failures,
+                )
                 self._report(message)
                 if message.rests != self._rests:
                     self._rests = message.rests

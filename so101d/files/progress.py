@@ -3,12 +3,15 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import TypeVar
 
 from so101d.core.text import printable
 
 _Step = TypeVar("_Step")
+# If set, it is told the label, the steps done and their total, and no bar is drawn.
+listener: ContextVar[Callable[[str, int, int | None], None] | None] = ContextVar("listener", default=None)
 
 
 def progress(steps: Iterable[_Step], label: str, total: int | None = None) -> Iterator[_Step]:
@@ -22,6 +25,16 @@ def progress(steps: Iterable[_Step], label: str, total: int | None = None) -> It
 @contextmanager
 def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Gives a function that advances it. The bar goes at the end."""
+    if tell := listener.get():
+        done = 0
+
+        def advance(steps: int) -> None:
+            nonlocal done
+            tell(label, done := done + steps, total)
+
+        advance(0)
+        yield advance
+        return
     if not sys.stderr.isatty():
         yield lambda _: None
         return

@@ -57,14 +57,18 @@ class Commands:
         seed: int | None = None,
         speed: float = 1.0,
         dry_run: bool = False,
+        paused: bool = False,
     ) -> None:
-        """Run a policy."""
+        """Run a policy.
+
+        With `paused` it is only loaded, and the arm holds until `resume` or `record`.
+        """
         if not isinstance(spec, str | os.PathLike):
             raise InputError(
                 f"A policy runs in a process of its own, so it cannot be a {type(spec).__name__}. Put it in "
                 'a file and give "file.py:name", or call it yourself: arm.send(policy(arm.observe())).'
             )
-        fields = {"spec": os.fspath(spec), "task": task, "speed": speed, "dry_run": dry_run}
+        fields = {"spec": os.fspath(spec), "task": task, "speed": speed, "dry_run": dry_run, "paused": paused}
         seeded = {} if seed is None else {"seed": seed}
         self._send("policy", {**fields, **seeded, "folder": str(Path.cwd())})
 
@@ -126,6 +130,10 @@ class Commands:
     def script(self) -> None:
         """Follow what scripts send."""
         self._send("script")
+
+    def jog(self) -> None:
+        """Follow the dashboard's jog buttons."""
+        self._send("jog")
 
     def move_to(self, pose: object, *, seconds: float | None = None) -> None:
         """Move smoothly to all the joints' values, or to a dict of some, and return on arrival."""

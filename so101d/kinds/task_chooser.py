@@ -21,6 +21,10 @@ class TaskChooser(FittedPolicy):
         self._chosen: dict[str, FittedPolicy] = {}
         self._rng = np.random.default_rng()
 
+    @property
+    def marks(self) -> list[object]:
+        return [mark for part in self._chosen.values() for mark in getattr(part, "marks", ())]
+
     def reset(self, rng: np.random.Generator) -> None:
         self._chosen, self._rng = {}, rng
 

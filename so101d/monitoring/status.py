@@ -104,7 +104,17 @@ def _recording(s: Supervision, backlog: int) -> dict[str, Any] | None:
     progress, order = s.progress or Progress(), s.recording.order
     timer = f" {progress.seconds:.1f} of {progress.seconds_wanted:g} s" if progress.seconds_wanted else ""
     done = f"{progress.done} of {order.episodes}" if order.episodes else progress.done
-    shown = ("phase", "episode", "seconds", "seconds_wanted", "free_bytes", "verdict", "outcome")
+    shown = (
+        "phase",
+        "episode",
+        "seconds",
+        "seconds_wanted",
+        "free_bytes",
+        "verdict",
+        "outcome",
+        "successes",
+        "failures",
+    )
     return {
         "summary": f"episode {progress.episode}, {progress.phase}{timer}, {done} done",
         "dataset": order.dataset,

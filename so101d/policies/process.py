@@ -93,6 +93,8 @@ def serve(launch: PolicyLaunch) -> None:
                 main.send(Finished())
             except BaseException as error:
                 control.send(replace(runner.no_answer(), trouble=_trouble(error)))
+            if marked := runner.marks.news(time.monotonic()):
+                main.send(marked)
 
 
 def _load(choice: PolicyChoice, main: Channel[TrialCall]) -> Policy:

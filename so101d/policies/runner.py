@@ -22,6 +22,7 @@ from so101d.core.rig import RigCalibration
 from so101d.ipc.observer import Observer
 from so101d.policies.answers import CheckedAnswer, WrongRigError, ask, check_rig, reset, spec_of
 from so101d.policies.ensemble import Ensemble
+from so101d.policies.marks import MarkReader
 from so101d.policies.staying import Staying
 
 # Far outside any range, yet safe to scale.
@@ -64,7 +65,7 @@ class Runner:
         check_rig(spec, config.calibration.rig)
         self._units, self._rate = spec.units or config.settings.units, config.settings.rate_hz
         self._cameras = list(rings)
-        self.traits = traits_of(policy)
+        self.traits, self.marks = traits_of(policy), MarkReader(policy)
         self._needed = set(spec.cameras or ())
         self._observer = observer(config.calibration, self._units, rings)
         self._seed = choice.seed

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
 
@@ -19,6 +20,7 @@ from so101d.recording.spool import Spool
 _LONGEST_RAMP_SECONDS = 6
 _COUNTDOWN_SECONDS = 3
 _CUES_KEPT = 4
+_STUB_SECONDS = 1
 
 
 class Flow:
@@ -45,6 +47,8 @@ class Flow:
         self._first, self._kept, self._rests = first, done or 0, int(done is not None)
         self._health: Health | None = None
         self._outcome: TrialOutcome | None = None
+        self._tally: Counter[TrialOutcome | None] = Counter()
+        self._taken_over = False
         self._slots = 0
         self._previous: Tick | None = None
         # The policy's engagement in the last trial, which must not run on into the next.
@@ -52,6 +56,7 @@ class Flow:
 
     def progress(self) -> Progress:
         wanted = self._episode_slots if self._under_way else self._reset_slots * (self.phase == "resetting")
+        tally = self._tally + Counter([self._result])
         return Progress(
             phase=self.phase,
             first=self._first,
@@ -65,6 +70,8 @@ class Flow:
             verdict=verdict(self._health.problems()) if self._health else None,
             outcome=self._outcome,
             cues=self._cues,
+            successes=tally["success"],
+            failures=tally["failure"],
         )
 
     def on_tick(self, tick: Tick) -> None:
@@ -102,6 +109,7 @@ class Flow:
                     self._begin(tick)
         if self._under_way and state.mode in DRIVEN:
             after_pause, self.phase = self.phase == "paused", "recording"
+            self._taken_over |= self._trials and state.source != Source.POLICY
             self._add(self._rows.take(tick, after_pause, with_pictures=not self._spool.full))
         else:
             self._rows.note_choices(tick)
@@ -127,7 +135,12 @@ class Flow:
                 self._spool.mark(self._outcome)
                 self._tell(f"is marked a {word}.")
             case "end" if self.phase != "saving":
-                if self._under_way:
+                if self._is_stub:
+                    self._spool.finish()
+                    self._tell("had only just begun, and is not kept.")
+                    self._spool.discard()
+                    self._health = None
+                elif self._under_way:
                     self._finish()
                 self._keep()
                 self._spool.close()
@@ -138,6 +151,16 @@ class Flow:
     @property
     def _under_way(self) -> bool:
         return self.phase in ("recording", "paused")
+
+    @property
+    def _is_stub(self) -> bool:
+        """The reset ran out just before the operator ended the recording."""
+        short = self._slots < _STUB_SECONDS * self._setup.fps < self._episode_slots / 2
+        return self._under_way and self._rests > 0 and short and not self._outcome
+
+    @property
+    def _result(self) -> TrialOutcome | None:
+        return "failure" if self._outcome and self._taken_over else self._outcome
 
     @property
     def _episode(self) -> int:
@@ -172,6 +195,7 @@ class Flow:
         self._spool.begin(replace(self._setup, started=started, seed=seed))
         self._rows.begin(tick.time)
         self.phase, self._health, self._slots = "recording", Health(self._setup), 0
+        self._taken_over = False
         self._tell("is being recorded.")
         self._cue("start")
 
@@ -206,6 +230,7 @@ class Flow:
     def _keep(self) -> None:
         if self._health:
             self._spool.keep()
+            self._tally[self._result] += 1
             self._health, self._outcome = None, None
             self._kept += 1
 

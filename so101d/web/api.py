@@ -3,11 +3,11 @@
 import asyncio
 import math
 import socket
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -20,13 +20,16 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from so101d.core import requests
-from so101d.core.addresses import shown_spec
 from so101d.core.errors import Error, InputError
+from so101d.core.jog_input import Buttons
+from so101d.core.validation import in_words
 from so101d.ipc.calls import Subscription, call
 from so101d.ipc.commands import ALIASES, COMMANDS, MOTIONS
-from so101d.web.choices import NotAllowedError, request_for
+from so101d.web.assets import STATIC, file_routes
+from so101d.web.choices import NotAllowedError, name_of, request_for
 from so101d.web.connections import Arrivals
 from so101d.web.episodes.routes import episode_routes
+from so101d.web.fits import Fits, FitWish
 from so101d.web.guard import MAX_BODY_BYTES, TOO_LARGE, refusal
 from so101d.web.live import Recent, describe_rig
 from so101d.web.metrics import Metrics
@@ -37,8 +40,10 @@ MAX_COMMANDS = 8
 _PATIENCE_SECONDS = 10.0
 _INTERVAL = 1 / 15
 _SUBPROTOCOL = "so101d.v1"
+# The code with which a stream is closed when the daemon ends. The reason is how it leaves the arm.
+_ENDED = 4000
+_Body = TypeVar("_Body")
 _Stamp = Annotated[float, msgspec.Meta(ge=0)]
-_MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 class Api:
@@ -47,17 +52,23 @@ class Api:
         self._recent, self._metrics = Recent(feed.config), Metrics(feed.config, self._status)
         self._cameras = {name: Shared(Pictures(ring).newest, _INTERVAL) for name, ring in feed.rings.items()}
         self._live = Shared(self._state, _INTERVAL)
+        self._statuses = Shared(self._status)
         self._stop = Shared(lambda: call(daemon, requests.Request("hold")))
         self._callers = ThreadPoolExecutor(MAX_COMMANDS)
-        self._streams = self._commands = 0
+        self._jogger = ThreadPoolExecutor(1)
+        self._streams: set[WebSocket] = set()
+        self._commands = 0
+        self.fits = Fits(feed.config.settings.web)
         routes = [
-            *_page(),
+            *file_routes(STATIC, "/static", "/"),
             *episode_routes(feed.config.settings.web),
             _view("/api/v1/status", Shared(lambda: msgspec.json.encode(self._status()), _INTERVAL)),
             _view("/api/v1/rig", Shared(lambda: msgspec.json.encode(describe_rig(feed.config)), _INTERVAL)),
             _view("/api/v1/observation", Shared(self._observation)),
             _view("/metrics", Shared(self._metrics.text, _INTERVAL), CONTENT_TYPE_PLAIN_0_0_4),
             Route("/api/v1/commands/{name}", self._command, methods=["POST"]),
+            Route("/api/v1/jog", self._jog, methods=["POST"]),
+            Route("/api/v1/fit", self._fit, methods=["GET", "POST", "DELETE"]),
             Route("/api/v1/cameras/{name}", self._picture),
             WebSocketRoute("/api/v1/cameras/{name}", self._camera_stream),
             WebSocketRoute("/api/v1/live", self._state_stream),
@@ -69,13 +80,13 @@ class Api:
             self._recent.add(tick)
             self._metrics.add(tick)
 
+    async def bid_farewell(self, posture: str) -> None:
+        await asyncio.gather(*(each.close(_ENDED, posture) for each in self._streams), return_exceptions=True)
+
     def _status(self) -> dict[str, Any]:
         status: dict[str, Any] = call(self._daemon, requests.Request("status"))
         if policy := status["policy"]:
-            allowed = self._feed.config.settings.web.policies
-            policy["name"] = next(
-                (name for name, spec in allowed.items() if shown_spec(spec) == policy["spec"]), None
-            )
+            policy["name"] = name_of(policy["spec"], self._feed.config.settings.web)
         return status
 
     def _observation(self) -> bytes:
@@ -90,7 +101,13 @@ class Api:
         return msgspec.json.encode({"state": state, "images": images, **facts})
 
     def _state(self) -> str:
-        return msgspec.json.encode({"status": self._status(), "recent": self._recent.describe()}).decode()
+        return msgspec.json.encode(
+            {
+                "status": self._status(),
+                "recent": self._recent.describe(time.monotonic()),
+                "fit": self.fits.describe(),
+            }
+        ).decode()
 
     async def _command(self, request: Request) -> Response:
         name = ALIASES.get(request.path_params["name"], request.path_params["name"])
@@ -106,6 +123,10 @@ class Api:
     async def _pass_on(self, name: str, request: Request) -> None:
         asked_at = min(await self._arrivals.earliest(), _stamp(request))
         wanted = request_for(name, await _body(request), self._feed.config.settings.web, asked_at)
+        if phase := request.query_params.get("phase"):
+            recording = (await self._statuses.fresh())["recording"]
+            if not recording or recording["phase"] != phase:
+                raise Error(f"The recording has moved on meanwhile, so `{name}` was not done.")
         if self._commands >= MAX_COMMANDS:
             raise HTTPException(429, f"{MAX_COMMANDS} commands are under way. Wait for them, or send `hold`.")
         self._commands += 1
@@ -120,6 +141,21 @@ class Api:
                 await done
         finally:
             self._commands -= 1
+
+    async def _jog(self, request: Request) -> Response:
+        with _as_http():
+            seen_at = min(await self._arrivals.earliest(), _stamp(request))
+            wanted = requests.Request("buttons", seen_at, _decoded(await _body(request), Buttons))
+            obstacle = await asyncio.wrap_future(self._jogger.submit(call, self._daemon, wanted))
+        return JSONResponse({"obstacle": obstacle})
+
+    async def _fit(self, request: Request) -> Response:
+        with _as_http():
+            if request.method == "POST":
+                self.fits.start(_decoded(await _body(request), FitWish), await self._statuses.fresh())
+            elif request.method == "DELETE":
+                self.fits.cancel()
+        return JSONResponse({"fit": self.fits.describe()})
 
     def _camera(self, connection: HTTPConnection) -> Shared[bytes]:
         if (camera := self._cameras.get(connection.path_params["name"])) is None:
@@ -141,9 +177,9 @@ class Api:
 
     async def _stream(self, socket: WebSocket, source: Shared[Any], kind: str) -> None:
         """Each message after the first is asked for, so not even the kernel can queue up old ones."""
-        if self._streams >= MAX_STREAMS:
+        if len(self._streams) >= MAX_STREAMS:
             raise HTTPException(503, f"{MAX_STREAMS} streams are open already. Close one.")
-        self._streams += 1
+        self._streams.add(socket)
         try:
             with suppress(WebSocketDisconnect, OSError, Error):
                 await socket.accept(_SUBPROTOCOL if _SUBPROTOCOL in socket.scope["subprotocols"] else None)
@@ -153,23 +189,7 @@ class Api:
                         if (await socket.receive())["type"] == "websocket.disconnect":
                             return
         finally:
-            self._streams -= 1
-
-
-def _page() -> Iterator[Route]:
-    """From memory, so that no request ever names a file."""
-
-    def route(path: str, file: Path) -> Route:
-        content = file.read_bytes()
-
-        async def answer(_: Request) -> Response:
-            return Response(content, media_type=_MEDIA[file.suffix])
-
-        return Route(path, answer)
-
-    for file in (Path(__file__).parent / "static").iterdir():
-        if file.suffix in _MEDIA:
-            yield route("/" if file.name == "index.html" else f"/static/{file.name}", file)
+            self._streams.remove(socket)
 
 
 def _view(path: str, source: Shared[bytes], media_type: str = "application/json") -> Route:
@@ -186,6 +206,13 @@ def _stamp(request: Request) -> float:
         return msgspec.convert(request.query_params.get("stamp", math.inf), _Stamp, strict=False)
     except msgspec.ValidationError:
         raise InputError("`stamp` must be the number that a status gave.") from None
+
+
+def _decoded(body: bytes, kind: type[_Body]) -> _Body:
+    try:
+        return msgspec.json.decode(body.strip() or b"{}", type=kind)
+    except (ValueError, RecursionError) as error:
+        raise InputError(in_words(error)) from None
 
 
 async def _body(request: Request) -> bytes:

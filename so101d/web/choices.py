@@ -9,13 +9,17 @@ from typing import Any
 
 import msgspec
 
+from so101d.core.addresses import shown_spec
 from so101d.core.errors import InputError
 from so101d.core.requests import Request
 from so101d.core.settings import WebSettings
+from so101d.core.text import listed
 from so101d.ipc.commands import COMMANDS, Commands
 
 _DATASET_NAME = re.compile(r"\w[\w.-]{0,59}")
 _MAX_LISTED = 200
+FITTED = ".fitted"
+_FITTED_NAME = re.compile(rf"\w[\w.-]{{0,99}}\{FITTED}")
 
 
 class NotAllowedError(InputError):
@@ -38,7 +42,7 @@ def request_for(command: str, body: bytes, web: WebSettings, asked_at: float) ->
     if "name" in given:
         given["spec"] = _policy(given.pop("name"), web)
     if "dataset" in given:
-        given["dataset"] = _dataset(given["dataset"], web, writing=command == "record")
+        given["dataset"] = (dataset_path if command == "record" else dataset_source)(given["dataset"], web)
     getattr(builder, command)(**given)
     return builder.request
 
@@ -49,9 +53,26 @@ def existing_datasets(web: WebSettings) -> list[str]:
         with suppress(OSError):
             for info in islice(Path(folder).glob("*/meta/info.json"), _MAX_LISTED):
                 with suppress(NotAllowedError):
-                    _dataset(dataset := f"{name}/{info.parts[-3]}", web)
+                    dataset_path(dataset := f"{name}/{info.parts[-3]}", web)
                     found.append(dataset)
     return sorted(found)
+
+
+def fitted_policies(web: WebSettings) -> dict[str, str]:
+    """The files that the dashboard has fitted, by FOLDER/NAME. No link or folder is among them."""
+    found = {}
+    for name, folder in web.datasets.items():
+        with suppress(OSError):
+            for file in islice(Path(folder).glob(f"*{FITTED}"), _MAX_LISTED):
+                if _FITTED_NAME.fullmatch(file.name) and file.is_file() and not file.is_symlink():
+                    found[f"{name}/{file.name}"] = str(file)
+    return dict(sorted(found.items()))
+
+
+def name_of(spec: str, web: WebSettings) -> str | None:
+    """Of a policy, from its `spec` in a status."""
+    fitted = fitted_policies(web) if spec.endswith(FITTED) else {}
+    return next((name for name, each in (web.policies | fitted).items() if shown_spec(each) == spec), None)
 
 
 def _fields(command: str, body: bytes) -> dict[str, Any]:
@@ -71,25 +92,45 @@ def _fields(command: str, body: bytes) -> dict[str, Any]:
 
 
 def _policy(name: object, web: WebSettings) -> str:
-    if not isinstance(name, str) or name not in web.policies:
-        known = ", ".join(web.policies) or "none"
-        raise NotAllowedError(f"Only a policy named under `web.policies` can be started here: {known}.")
-    return web.policies[name]
-
-
-def _dataset(text: object, web: WebSettings, writing: bool = False) -> Path | str:
-    folder, _, name = str(text).rpartition("/")
-    if folder not in web.datasets or not _DATASET_NAME.fullmatch(name):
+    allowed = web.policies | fitted_policies(web)
+    if not isinstance(name, str) or name not in allowed:
         raise NotAllowedError(
-            "Give a dataset as FOLDER/NAME. NAME has up to 60 letters, digits, _ . and -, and FOLDER is "
-            f"named under `web.datasets`: {', '.join(web.datasets) or 'none'}."
+            f"Only a policy that is named under `web.policies`, or was fitted here, can be started: "
+            f"{listed(allowed) or 'none'}."
         )
-    if web.datasets[folder].startswith("hf://"):
-        if writing:
-            raise NotAllowedError(
-                f"{folder} is on the Hub, so it can only be replayed. Record to another folder."
-            )
-        return f"{web.datasets[folder].rstrip('/')}/{name}"
+    return allowed[name]
+
+
+def _parts(text: object, web: WebSettings) -> tuple[str, str]:
+    folder, _, name = str(text).rpartition("/")
+    if folder not in web.datasets:
+        raise NotAllowedError(
+            "Give a dataset as FOLDER/NAME, where FOLDER is named under `web.datasets`: "
+            f"{', '.join(web.datasets) or 'none'}."
+        )
+    if not _DATASET_NAME.fullmatch(name):
+        raise NotAllowedError(
+            "A dataset's name has up to 60 letters, digits, _ . and -, and starts with a letter or a digit. "
+            "It has no spaces, as in pick-tape."
+        )
+    return folder, name
+
+
+def local_folders(web: WebSettings) -> list[str]:
+    return [name for name, folder in web.datasets.items() if not folder.startswith("hf://")]
+
+
+def dataset_source(text: object, web: WebSettings) -> Path | str:
+    folder, name = _parts(text, web)
+    if folder in local_folders(web):
+        return dataset_path(text, web)
+    return f"{web.datasets[folder].rstrip('/')}/{name}"
+
+
+def dataset_path(text: object, web: WebSettings) -> Path:
+    folder, name = _parts(text, web)
+    if folder not in local_folders(web):
+        raise NotAllowedError(f"{folder} is on the Hub, so it can only be replayed. Use another folder.")
     root = Path(os.path.realpath(web.datasets[folder]))
     if (path := Path(os.path.realpath(root / name))).parent != root:
         raise NotAllowedError(f"{text} is a link out of its folder. Add its real folder to `web.datasets`.")

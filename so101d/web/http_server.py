@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import socket
 from contextlib import suppress
 
@@ -9,7 +10,7 @@ import uvicorn
 
 from so101d.core.errors import Error
 from so101d.core.launch import WebLaunch
-from so101d.core.messages import Heartbeat, Note
+from so101d.core.messages import Farewell, Heartbeat, Note
 from so101d.ipc.calls import Subscription
 from so101d.ipc.channel import Channel
 from so101d.web.api import Api
@@ -20,7 +21,7 @@ _HEARTBEAT_SECONDS = 0.5
 
 
 class _ToMain(logging.Handler):
-    def __init__(self, main: Channel[None]) -> None:
+    def __init__(self, main: Channel[Farewell]) -> None:
         super().__init__(logging.ERROR)
         self._main = main
 
@@ -29,7 +30,7 @@ class _ToMain(logging.Handler):
 
 
 async def serve(launch: WebLaunch) -> None:
-    main: Channel[None] = Channel(launch.main, None)
+    main: Channel[Farewell] = Channel(launch.main, Farewell)
     logging.getLogger().addHandler(_ToMain(main))
     try:
         feed = Subscription(launch.daemon)
@@ -40,6 +41,10 @@ async def serve(launch: WebLaunch) -> None:
     counting = asyncio.create_task(arrivals.count_turns())
     api = Api(launch.daemon, feed, arrivals)
     asyncio.get_running_loop().add_reader(feed.ticks, api.take_ticks)
+    asyncio.get_running_loop().add_reader(api.fits.channel, api.fits.poll)
+    told = asyncio.Event()
+    asyncio.get_running_loop().add_reader(main, told.set)
+    ending = asyncio.create_task(told.wait())
     config = uvicorn.Config(
         Guard(api.app, launch.hosts, launch.token),
         http=HttpConnection,
@@ -60,7 +65,12 @@ async def serve(launch: WebLaunch) -> None:
     serving = asyncio.create_task(uvicorn.Server(config).serve([listener]))
     while not serving.done():
         main.send(Heartbeat())
-        await asyncio.wait([serving], timeout=_HEARTBEAT_SECONDS)
+        api.fits.poll()
+        await asyncio.wait([serving, ending], timeout=_HEARTBEAT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        for farewell in main.receive():
+            await api.bid_farewell(farewell.posture)
+            # Threads may be waiting for the daemon, which answers no more.
+            os._exit(0)
     counting.cancel()
     serving.result()
 

@@ -79,6 +79,7 @@ HTTP_COMMANDS = [
     ("record", {"dataset": "data/new", "task": "Stay"}),
     ("record", {"dataset": "data/new", "task": "Stay"} | _RECORDING),
     ("script", {}),
+    ("jog", {}),
     *((word, {}) for word in _WORDS.split()),
     ("move_to", {"pose": {"gripper": 10}, "seconds": 1}),
     ("move_tip", {"x": 250, "y": 0, "z": 50, "pitch": 90, "roll": 0, "gripper": 10, "seconds": 3}),

@@ -181,3 +181,10 @@ def test_a_dataset_without_video_is_refused(cli, tmp_path):
 
     result = cli("fit", write_dataset(tmp_path / "blind", [line()]), "--kind", "vision", "--out", "seeing")
     assert result.returncode == 2 and "has no video" in result.stderr
+
+
+def test_it_marks_the_object_in_each_picture(plain):
+    policy = policy_of(plain)
+    policy(Observation(np.zeros(6), pictures((130, 100))))
+    places = {camera: (x * SIZE[0], y * SIZE[1]) for camera, x, y, _ in policy.marks}
+    assert places == {"top": pytest.approx((130, 100), abs=2), "far": pytest.approx((190, 140), abs=2)}

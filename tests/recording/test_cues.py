@@ -8,7 +8,8 @@ import pytest
 
 from so101d.core.messages import Cue
 from so101d.core.state import Mode
-from so101d.daemon.sounds import TUNES, Sounds
+from so101d.core.tunes import TUNES
+from so101d.daemon.sounds import Sounds
 from tests.recording.sessions import keep_leader_near, start, timers
 from tests.recording.test_flow import FPS, Session
 

@@ -193,3 +193,24 @@ def test_a_trials_choices_are_each_in_one_row(tmp_path):
     session.slot += 1
     session.run(policy=chose(), engagement=2)
     assert [row.probability for row in session.rows()[0]] == [0.25, None, 0.375, None, None]
+
+
+@pytest.mark.parametrize(("rows", "kept"), [(2, [3]), (10, [3, 10])])
+def test_ending_just_after_a_reset_keeps_no_stub(tmp_path, rows, kept):
+    session = Session(tmp_path, episode_seconds=60)
+    session.run(3)
+    session.flow.act("next")
+    assert session.run(3 + rows).phase == "recording"
+    assert [len(each) for each in session.rows()] == kept
+
+
+def test_the_tally_follows_the_marks_and_a_take_over_is_no_success(tmp_path):
+    session = Session(tmp_path, "policy", episode_seconds=60)
+    for engagement, source in enumerate((Source.POLICY, Source.LEADER, Source.POLICY)):
+        session.run(engagement=engagement)
+        session.run(engagement=engagement, source=source)
+        for word in ("failure", "success", "next"):
+            session.flow.act(word)
+    assert (session.flow.progress().successes, session.flow.progress().failures) == (2, 1)
+    session.flow.act("redo")
+    assert (session.flow.progress().successes, session.flow.progress().failures) == (1, 1)

@@ -6,8 +6,9 @@ import os
 import shutil
 import socket
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
+import psutil
 import pytest
 from websockets.sync.client import connect
 
@@ -18,6 +19,13 @@ import math, pathlib, time
 
 def wave(obs):
     return [20 * math.sin(obs.time), -40, 40, 30, 0, 30]
+
+wave.marks = [("up", 0.25, 0.75, "<b>tape</b>")]
+
+def broken(obs):
+    if obs.time:
+        raise ValueError("long " * 400)
+    return obs.state
 
 class Stuck:
     def __init__(self):
@@ -36,7 +44,7 @@ class Site:
     def __init__(self, bench, *arguments, token=None, **web):
         self.bench, self.folder = bench, bench.config.parent
         (self.folder / "mine.py").write_text(POLICIES)
-        policies = {"wave": "mine.py:wave", "stuck": "mine.py:Stuck"}
+        policies = {"wave": "mine.py:wave", "stuck": "mine.py:Stuck", "broken": "mine.py:broken"}
         if token:
             (self.folder / "token").write_bytes(f"\ufeff{token}\r\n".encode())
             web["token_file"] = "token"
@@ -91,3 +99,15 @@ class Site:
             f"GET /api/v1/{path} HTTP/1.1\nHost: localhost\nConnection: Upgrade\nUpgrade: websocket\n"
             f"Sec-WebSocket-Version: 13\nSec-WebSocket-Key: {'A' * 22}==\n\n"
         )
+
+
+def fit_processes(site):
+    return [each for each in site.daemon.child("web").children() if each.status() != "zombie"]
+
+
+def leave_idle_priority(site):
+    """Where that is allowed. Beside other tests, an idle process may get no CPU at all."""
+    with suppress(OSError, psutil.Error):
+        for process in fit_processes(site):
+            os.sched_setscheduler(process.pid, os.SCHED_OTHER, os.sched_param(0))
+            process.nice(0)

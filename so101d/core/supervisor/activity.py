@@ -73,6 +73,8 @@ def headline(s: Supervision, for_log: bool = False) -> str:
 
 
 def _will_move(s: Supervision) -> bool:
+    if s.loading and s.loading.choice.paused:
+        return False
     policy = s.loading or (s.job.policy if s.job.source == Source.POLICY else None)
     return s.arm.mode not in DRIVEN and not s.dry_run and not (policy and policy.choice.dry_run)
 

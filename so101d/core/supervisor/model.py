@@ -61,6 +61,10 @@ class Order(Struct, frozen=True):
     hindered_since: float | None = None
     awaits: str | None = None
 
+    @property
+    def only_loads(self) -> bool:
+        return isinstance(self.part, PolicyPart) and self.part.choice.paused
+
 
 class Stop(Struct, frozen=True):
     """`cause` is the name of a command, of a condition, or of something else that stopped the arm."""

@@ -136,15 +136,17 @@ class Orders:
         else:
             if verb in (Verb.PARK, Verb.RELEASE):
                 self._stop(order, verb)
-            command = self._drive(job) if verb == Verb.DRIVE else Command(verb)
+            command = self._drive(order, job) if verb == Verb.DRIVE else Command(verb)
             self.update(order, sent=True)
             self.effects.append(replace(command, id=order.id, seen_slot=s.tick.slot))
 
     def in_flight(self) -> bool:
         return any(order.sent and verb_of(order) for order in self.s.orders)
 
-    def _drive(self, job: Job) -> Command:
+    def _drive(self, order: Order, job: Job) -> Command:
         s, policy = self.s, job.policy if job.source == Source.POLICY else None
+        if order.only_loads:
+            return Command(Verb.HOLD)
         if policy and policy.choice.dry_run and not s.dry_run:
             return Command(Verb.HOLD, feed=policy.feed)
         if s.driven and job == s.job:
@@ -161,6 +163,8 @@ class Orders:
             self.cancel(lambda each: each in earlier and not isinstance(each.part, RecordingPart))
         s.job, s.stop, s.held, s.timer_at, s.ended = job, None, False, None, None
         s.starter, s.stoppers = order.request.caller, frozenset()
+        if order.only_loads:
+            s.stop = Stop("policy", "The policy is loaded.")
 
     def _stop(self, order: Order, verb: Verb) -> None:
         """Every hold is still to be confirmed, and the recorder answers for what it was told."""

@@ -44,6 +44,13 @@ def _teleop(s: Supervision, order: Order) -> Job:
     return Job(s.operator)
 
 
+def _jog(s: Supervision, order: Order) -> Job:
+    if s.job.source == Source.DASHBOARD or (s.job.recording and s.job.policy):
+        return replace(s.job, source=Source.DASHBOARD)
+    _require_no_recording(s, order)
+    return Job(Source.DASHBOARD)
+
+
 def _script(s: Supervision, order: Order) -> Job:
     if s.dry_run:
         raise InputError("A dry run sends no goals, so a script cannot move the arm. Use `so101d serve`.")
@@ -155,6 +162,7 @@ RULES = {
     "failure": Rule(None, _in_episode),
     "end": Rule(None, _end),
     "script": Rule(Verb.DRIVE, _script),
+    "jog": Rule(Verb.DRIVE, _jog),
     "move_to": Rule(Verb.DRIVE, _motion, JointMove),
     "move_tip": Rule(Verb.DRIVE, _motion, TipMove),
     "send": Rule(Verb.DRIVE, _motion, Targets),

@@ -7,6 +7,7 @@ from so101d.core.policy import Action, Decline, Floats, Observation
 from so101d.kinds.base import Episodes, Footage
 from so101d.kinds.policy_file import Fitted
 from so101d.kinds.retrieval import Places, Retrieval
+from so101d.kinds.vision.background import HEIGHT, WIDTH
 from so101d.kinds.vision.blobs import BLOB, LOOKS, MOVED_PIXELS, PLACE, SAME_LOOKS, Layouts, Pixels, unlike
 from so101d.kinds.vision.scene_check import Watcher
 
@@ -54,6 +55,7 @@ class Vision(Retrieval):
         self._place: int | None = None
         self._last = 0
         self._refusal: str | None = None
+        self.marks: list[tuple[str, float, float, str]] = []
         self._decided_tick: int | None = None
 
     def __call__(self, observation: Observation) -> Action:
@@ -85,9 +87,10 @@ class Vision(Retrieval):
 
     def _candidates(self, observation: Observation) -> tuple[Places, Floats]:
         """Places to go on from, each in another demonstration, and their distances."""
+        self.marks = []
         pictures, gaps = self._watcher.look(observation.images)
         if self._place is None:
-            self._locate(self._watcher.find(pictures))
+            self._locate(self._find(pictures))
         elif self._phases[self._place] < self._untouched_until:
             self._track(pictures)
         return self._near(observation.state, gaps)
@@ -107,6 +110,16 @@ class Vision(Retrieval):
             )
         return places[near].astype(np.intp), (unlikeness[nearest] + distances)[near]
 
+    def _find(self, pictures: list[Pixels]) -> Floats:
+        blobs, watcher = self._watcher.find(pictures), self._watcher
+        places = (blobs[:, PLACE] + 0.5) / (WIDTH, HEIGHT)
+        self.marks = [
+            (watcher.cameras[camera], x, y, "object")
+            for camera, (x, y) in zip(watcher.camera_of, places.tolist(), strict=True)
+            if not np.isnan(x)
+        ]
+        return blobs
+
     def _locate(self, blobs: Floats) -> None:
         blobs = self._layouts.completed(blobs)
         for camera, distance in zip(self._watcher.camera_of, self._layouts.strangeness(blobs), strict=True):
@@ -119,7 +132,7 @@ class Vision(Retrieval):
 
     def _track(self, pictures: list[Pixels]) -> None:
         """Until the arm gets to the things, it follows one that is moved. One that is hidden stays put."""
-        blobs = self._watcher.find(pictures)
+        blobs = self._find(pictures)
         blobs[~(unlike(blobs, self._blobs[:, LOOKS]) < SAME_LOOKS)] = np.nan
         if (np.linalg.norm((blobs - self._blobs)[:, PLACE], axis=1) > MOVED_PIXELS).any():
             with suppress(Decline):

@@ -15,7 +15,7 @@ from starlette.routing import Route
 from so101d.core.errors import InputError
 from so101d.core.settings import WebSettings
 from so101d.web.assets import file_routes
-from so101d.web.choices import NotAllowedError, _dataset, existing_datasets
+from so101d.web.choices import NotAllowedError, dataset_source, existing_datasets
 from so101d.web.episodes import jobs
 from so101d.web.episodes.link import WorkerLink
 
@@ -35,7 +35,7 @@ def episode_routes(web: WebSettings) -> list[Route]:
     """For a daemon's dashboard."""
 
     def find(name: str) -> jobs.Place:
-        found = _dataset(name, web)
+        found = dataset_source(name, web)
         folders = tuple(folder for folder in web.datasets.values() if not folder.startswith("hf://"))
         return jobs.Place(str(found), folders if isinstance(found, Path) else ())
 

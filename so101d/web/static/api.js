@@ -20,21 +20,25 @@ export async function request(path, options = {}) {
   return answer;
 }
 
-// With the stamp of the status on screen, a command that the network holds up cannot undo a later stop.
-export const command = (name, stamp, body = {}, signal = null) =>
-  request(`commands/${name}?stamp=${stamp}`, { method: "POST", body: JSON.stringify(body), signal });
+export const post = (path, query, body, signal) =>
+  request(`${path}?${new URLSearchParams(query)}`, { method: "POST", body: JSON.stringify(body), signal });
 
-// Gives each message to `take`, and only then asks for the next. Ends when the stream does.
+// With the stamp of the status on screen, a command that the network holds up cannot undo a later stop.
+export const command = (name, stamp, body = {}, signal = null, query = {}) =>
+  post(`commands/${name}`, { stamp, ...query }, body, signal);
+
+// Gives each message to `take`, and only then asks for the next. Ends when the stream does,
+// with the event that closed it, if there was one.
 export function follow(path, take) {
   const url = new URL(`api/v1/${path}`, location.href);
   url.protocol = url.protocol.replace("http", "ws");
   const token = hasToken() ? [`bearer.${encodeURIComponent(localStorage.getItem(TOKEN_KEY))}`] : [];
   const socket = new WebSocket(url, ["so101d.v1", ...token]);
   return new Promise((ended) => {
-    const end = () => {
+    const end = (event) => {
       socket.onmessage = socket.onclose = null;
       socket.close();
-      ended();
+      ended(event);
     };
     let timer = setTimeout(end, SILENCE_MS);
     socket.onclose = end;

@@ -1,11 +1,12 @@
-import { byId, shape } from "./dom.js";
+import { shape } from "./dom.js";
+import { addView, caption } from "./views.js";
 
 const AZIMUTH = -0.35;
 const ELEVATION = 0.36;
 const SCALE = 0.56;
 const ORIGIN = [138, 232];
 // The points that each part joins, and its thickness in millimetres.
-const PARTS = [
+export const PARTS = [
   [["pan", "lift"], 46],
   [["lift", "elbow"], 36],
   [["elbow", "wrist"], 32],
@@ -25,10 +26,10 @@ function project([x, y, z]) {
 const stroke = (kind, points, width) =>
   shape("path", { class: kind, d: `M${points.map(project).join("L")}`, "stroke-width": width * SCALE });
 
-function floor() {
+function floor(height) {
   const at = (radius, degrees) => {
     const angle = (degrees * Math.PI) / 180;
-    return [radius * Math.cos(angle), radius * Math.sin(angle), 0];
+    return [radius * Math.cos(angle), radius * Math.sin(angle), height];
   };
   const arc = (radius) => Array.from({ length: 61 }, (_, i) => at(radius, 4 * i - 120));
   const spokes = Array.from({ length: 9 }, (_, i) => [at(0, 0), at(400, 30 * i - 120)]);
@@ -36,30 +37,24 @@ function floor() {
 }
 
 const BASE = [[-49, 0, 14], [16, 0, 14], [0, 0, 14], [0, 0, 50]];
-// By the arm's name: the group that holds its moving parts.
 const drawings = new Map();
 
-// The first arm takes the page's figure, and a second gets a copy beside it.
-function addDrawing(name) {
-  const first = byId("arm").parentElement;
-  const figure = drawings.size ? first.cloneNode(true) : first;
-  const [picture, moving] = [figure.querySelector("svg"), shape("g", {})];
-  picture.replaceChildren(...floor(), moving);
-  if (drawings.size) {
-    picture.id = `${name}-arm`;
-    first.after(figure);
+export function addArms(rig) {
+  for (const [name, { base, floor_mm: height }] of Object.entries(rig.arms)) {
+    const title = name ? `${name} arm` : "pose";
+    const picture = shape("svg", { class: "arm", viewBox: "0 0 400 300", role: "img", "aria-label": `Drawing: ${title}` });
+    const [ground, moving] = [shape("g", {}), shape("g", {})];
+    ground.append(...floor(height === null ? 0 : height - (base?.z_mm ?? 0)));
+    picture.append(ground, moving);
+    drawings.set(name, { moving, view: addView(title, picture) });
   }
-  if (name) {
-    picture.setAttribute("aria-label", `The ${name} arm's pose`);
-    figure.querySelector("b").textContent = `${name} arm`;
-  }
-  drawings.set(name, moving);
 }
 
-export function showArms(arms) {
+export function showArms(arms, isKnown) {
   for (const [name, { pose_points: pose, goal_points: goal }] of Object.entries(arms)) {
-    if (!drawings.has(name)) addDrawing(name);
-    drawings.get(name).replaceChildren(...(pose ? drawn(pose, goal) : []));
+    const { moving, view } = drawings.get(name);
+    moving.replaceChildren(...(pose ? drawn(pose, goal) : []));
+    caption(view, isKnown(name) ? "goal in blue" : "not live", !isKnown(name));
   }
 }
 

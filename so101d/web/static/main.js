@@ -1,83 +1,84 @@
+// The link to the daemon. Each status goes from here to the parts of the page.
 import { follow, hasToken, keepToken, pause, request } from "./api.js";
-import { showArms } from "./arm.js";
-import { showCameras } from "./cameras.js";
-import { connectControls, offerChoices, showControls } from "./controls.js";
-import { byId, element, write } from "./dom.js";
-import { showJoints, showTiming } from "./gauges.js";
+import { addArms, showArms } from "./arm.js";
+import { showBar, showNoLink } from "./bar.js";
+import { addCameras, showCameras } from "./cameras.js";
+import { abandonCommands, deafen, showCommands } from "./commands.js";
+import { connectControls, isAsking, showControls, withdrawQuestion } from "./controls.js";
+import { byId, isNew } from "./dom.js";
+import { connectJog, letGo, showJog } from "./jog.js";
+import { showJoints } from "./joints.js";
+import { ageNotice } from "./notices.js";
+import { connectRecording, showRecording } from "./recording.js";
+import { connectSounds, playCues } from "./sounds.js";
+import { connectTeaching, offerChoices, showTeaching } from "./teaching.js";
+import { showTiming } from "./timing.js";
+import { addWorkspace, showWorkspace } from "./workspace.js";
 
-const LOST_MS = 2000;
+const [SLOW_MS, LOST_MS] = [600, 2000];
 const RIG_REFRESH_MS = 3000;
-const TONES = { active: "good", engaging: "good", hold: "warn", parking: "warn", fault: "bad", disconnected: "bad" };
-let rig;
-let lostTimer;
-let rigAskedAt = 0;
-let shownFindings = "";
+const TIMING_MS = 500;
+const DAEMON_ENDED = 4000;
+let rig, lostTimer, posture, loadingRig;
+let [rigAskedAt, heardAt, slowUntil] = [0, 0, 0];
 
 function setLink(link) {
+  const linked = (state) => ["live", "slow"].includes(state);
+  if (linked(link) && document.body.dataset.link === "lost") deafen();
   document.body.dataset.link = link;
-  document.querySelector("main").inert = link !== "live";
-  if (link === "live") return;
+  byId("cards").inert = !linked(link) || isAsking();
   clearTimeout(lostTimer);
-  byId("confirm").close();
-  showMode(link === "lost" ? "offline" : link, link === "lost" ? "bad" : "");
-}
-
-function showMode(mode, tone) {
-  write(byId("mode"), mode, tone);
-  document.title = `${mode} · so101d`;
-}
-
-function expectNews() {
-  clearTimeout(lostTimer);
-  lostTimer = setTimeout(() => setLink("lost"), LOST_MS);
-}
-
-// The most urgent comes first, since a phone shows only three lines.
-function showActivity({ activity, policy, waiting_for: awaited, moves_in_s: seconds, episodes_being_saved: saving }) {
-  const lines = [
-    seconds !== null && `The arm moves in ${Math.ceil(seconds)} s.`,
-    activity,
-    seconds === null && awaited && !activity.includes(awaited) && `Waiting for ${awaited}.`,
-    saving && `Episodes being saved: ${saving}.`,
-    policy?.task && `Task: ${policy.task}`,
-  ];
-  write(byId("doing"), lines.filter(Boolean).join(" "), seconds === null ? "" : "warn");
-}
-
-function showFindings(findings) {
-  const tones = new Map(findings.map((each) => [each.message, each.severity === "warn" ? "warn" : "bad"]));
-  if (shownFindings === (shownFindings = [...tones].join())) return;
-  const items = [...tones].map(([message, tone]) => {
-    const item = element("li", "");
-    write(item, message, tone);
-    return item;
-  });
-  byId("findings").replaceChildren(...items);
+  if (linked(link)) {
+    lostTimer = setTimeout(() => setLink("lost"), LOST_MS);
+    return;
+  }
+  heardAt = 0;
+  letGo();
+  withdrawQuestion();
+  showNoLink(link, posture);
 }
 
 async function loadRig() {
-  rigAskedAt = performance.now();
+  const shapeOf = ({ cameras, arms, box }) => JSON.stringify([cameras, arms, box]);
+  const before = rig;
   rig = await request("rig", { signal: AbortSignal.timeout(5000) });
+  rigAskedAt = performance.now();
+  // Another daemon has the address now.
+  if (before && shapeOf(before) !== shapeOf(rig)) location.reload();
+  if (!before) for (const add of [addCameras, addArms, addWorkspace, connectJog]) add(rig);
   offerChoices(rig);
 }
 
-function show({ status, recent }) {
+function show({ status, recent, fit }) {
   if (!recent) return;
-  setLink("live");
-  expectNews();
-  const findings = [status.fault, ...status.findings].filter(Boolean);
-  const ticking = !findings.some((each) => each.condition === "no_ticks");
-  const tone = TONES[status.mode] === "good" && (status.waiting_for || findings.length) ? "warn" : TONES[status.mode];
-  showMode(ticking ? status.mode : "no ticks", ticking ? tone : "bad");
-  showActivity(status);
-  showFindings(findings);
-  showCameras(status.cameras);
-  showArms(recent.arms ?? { "": recent });
-  showJoints(status, rig);
-  showTiming(status, recent);
+  const now = performance.now();
+  if (heardAt && now - heardAt > SLOW_MS) slowUntil = now + LOST_MS;
+  [heardAt, posture] = [now, null];
+  setLink(now < slowUntil ? "slow" : "live");
+  const ticking = !status.findings.some((each) => each.condition === "no_ticks");
+  const isKnown = (arm) => ticking && (status.arms?.[arm] ?? status).mode !== "disconnected";
+  const arms = recent.arms ?? { "": recent };
+  document.body.dataset.ticking = ticking;
+  showBar(status, ticking, now < slowUntil);
+  showCommands(status);
+  ageNotice(status);
   showControls(status, rig);
-  // There may be a new dataset to replay.
-  if (!document.hidden && performance.now() - rigAskedAt > RIG_REFRESH_MS) loadRig().catch(console.warn);
+  showJog(status, arms, isKnown);
+  showRecording(status);
+  showTeaching(status, fit);
+  playCues(status, rig.tunes);
+  showCameras(status);
+  const poses = Object.entries(arms).map(([name, arm]) => [arm.pose_degrees, arm.goal_degrees, isKnown(name)]);
+  if (isNew("poses", [poses, status.workspace?.limiting])) {
+    showArms(arms, isKnown);
+    showWorkspace(status.workspace, arms, isKnown);
+  }
+  if (isNew("joints", status.joints)) showJoints(status, rig);
+  if (isNew("timing", [Math.floor(now / TIMING_MS), ticking])) showTiming(status, recent, ticking);
+  // There may be a new dataset or policy.
+  if (!document.hidden && now - rigAskedAt > RIG_REFRESH_MS) {
+    loadingRig ??= loadRig().catch(console.warn).finally(() => (loadingRig = null));
+  }
 }
 
 function askForToken() {
@@ -88,16 +89,18 @@ function askForToken() {
       event.preventDefault();
       keepToken(event.target.elements.token.value.trim());
       event.target.reset();
+      deafen();
       given();
     };
   });
 }
 
-connectControls();
+for (const connect of [connectControls, connectRecording, connectTeaching, connectSounds]) connect();
 for (;;) {
   try {
     await loadRig();
-    await follow("live", (text) => show(JSON.parse(text)));
+    const closed = await follow("live", (text) => show(JSON.parse(text)));
+    if (closed?.code === DAEMON_ENDED) posture = closed.reason;
   } catch (error) {
     if (error.status === 401) {
       await askForToken();
@@ -105,5 +108,6 @@ for (;;) {
     }
   }
   setLink("lost");
+  abandonCommands();
   await pause();
 }

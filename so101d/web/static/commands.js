@@ -1,0 +1,97 @@
+// From a tap to the daemon. A second tap does nothing, and STOP waits for nothing.
+import { Refusal, command, pause, post } from "./api.js";
+import { byId, offer, write } from "./dom.js";
+import { complain, dismiss } from "./notices.js";
+
+const DOUBLE_TAP_MS = 800;
+const PATIENCE_MS = 6000;
+// A browser opens six connections to one host, and there must always be one for a stop.
+const MAX_PENDING = 2;
+const STOP_TRIES = 4;
+const STOP_PATIENCE_MS = 1500;
+// By button: what gives the reason why it cannot be used now.
+const obstacles = new Map();
+// By button: the command that is under way.
+const pending = new Map();
+let status;
+let stops = 0;
+let deafUntil = 0;
+
+export const latest = () => status;
+export const isDeaf = () => performance.now() < deafUntil;
+
+// For when the controls come back into reach under a finger that was aiming at something else.
+export function deafen() {
+  deafUntil = performance.now() + DOUBLE_TAP_MS;
+}
+
+export const refusalOf = (...names) =>
+  names.filter((name) => !status.accepts.includes(name)).map((name) => status.refusals[name])[0];
+
+// `act` gets `send`, whose commands all date from the tap, so that a stop also cancels those that come later.
+// With `confirm`, that has to agree first.
+export function connect(button, obstacle, act, confirm = null) {
+  let ignoredUntil = 0;
+  obstacles.set(button, obstacle);
+  button.onclick = async () => {
+    const repeated = performance.now() < ignoredUntil;
+    if (repeated) ignoredUntil = performance.now() + DOUBLE_TAP_MS;
+    if (repeated || isDeaf() || pending.has(button)) return;
+    if (obstacle()) return complain(button, obstacle);
+    if (pending.size >= MAX_PENDING) return complain(button, () => pending.size && "Other commands are under way.");
+    if (confirm && !(await confirm())) return;
+    const [{ stamp }, stopsBefore, abort] = [status, stops, new AbortController()];
+    const send = (name, body = {}, query = {}) => command(name, stamp, body, abort.signal, query);
+    ignoredUntil = performance.now() + DOUBLE_TAP_MS;
+    pending.set(button, { abort, heardAt: performance.now() });
+    dismiss();
+    try {
+      await act(send, abort.signal);
+    } catch (error) {
+      const text = error instanceof Refusal ? error.message : "The daemon did not answer. Check what the arm is doing.";
+      if (stops === stopsBefore) complain(button, () => text);
+    } finally {
+      pending.delete(button);
+    }
+  };
+}
+
+export function abandonCommands() {
+  for (const { abort } of pending.values()) abort.abort();
+}
+
+export function showCommands(news) {
+  status = news;
+  const now = performance.now();
+  for (const each of pending.values()) {
+    // Loading a policy may take minutes, and the status says so all the while.
+    if (status.activity.includes("Waiting for")) each.heardAt = now;
+    if (now - each.heardAt > PATIENCE_MS) each.abort.abort();
+  }
+  for (const [button, obstacle] of obstacles) {
+    const reason = obstacle();
+    offer(button, !reason && !pending.has(button));
+    button.title = reason || "";
+  }
+  // A stop that was not confirmed matters only until the arm is seen to stand.
+  if (!status.driver && status.mode !== "parking" && status.moves_in_s === null && !status.waiting_for) {
+    write(byId("unconfirmed"), "");
+  }
+}
+
+export async function stop() {
+  stops += 1;
+  dismiss();
+  for (let tries = 0; tries < STOP_TRIES; tries += 1) {
+    try {
+      await post("commands/hold", {}, {}, AbortSignal.timeout(STOP_PATIENCE_MS));
+      return write(byId("unconfirmed"), "");
+    } catch (error) {
+      const cause = error instanceof Refusal ? error.message : "The daemon does not answer.";
+      write(byId("unconfirmed"), `The stop is NOT confirmed. ${cause}`, "bad");
+      byId("news").scrollTop = 0;
+      if (error instanceof Refusal) return;
+      await pause(300);
+    }
+  }
+}

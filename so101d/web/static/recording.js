@@ -1,0 +1,55 @@
+// The recording that is under way, its tally, and what the last one saved.
+import { connect, latest, refusalOf } from "./commands.js";
+import { byId, counted, write } from "./dom.js";
+import { say } from "./notices.js";
+
+const TONES = { recording: "bad", paused: "warn", resetting: "good" };
+const nameOf = (path) => path.split("/").pop();
+
+// The daemon's `next` ends an episode or a reset. Here each has its own button, which can never do the other.
+function connectNext(button, phases, otherwise) {
+  const phase = () => latest().recording?.phase;
+  connect(
+    button,
+    () => refusalOf("next") ?? (!phases.includes(phase()) && otherwise),
+    (send) => send("next", {}, { phase: phase() }),
+  );
+}
+
+export function connectRecording() {
+  connectNext(byId("next"), ["recording", "paused"], "No episode is under way.");
+  connectNext(byId("skip"), ["resetting"], "No reset is under way.");
+}
+
+function tally({ successes = 0, failures = 0 }) {
+  const marked = successes + failures;
+  return marked ? `${successes} of ${marked} succeeded (${Math.round((100 * successes) / marked)} %)` : "";
+}
+
+function showLast({ last_recording: last, episodes_being_saved: saving }) {
+  const kept = last && `${counted(last.episodes, "episode")} in ${nameOf(last.dataset)}`;
+  const news = saving ? `The last recording has ${kept}. Saving goes on: keep the daemon running.` : `The last recording saved ${kept}.`;
+  const failed = latest().last_job?.cause === "recording_failed" && latest().last_job.message;
+  say(byId("recording"), [failed || (last ? news : "Start one under Demonstrate or Try.")], failed ? "bad" : saving ? "warn" : "");
+}
+
+export function showRecording(status) {
+  const { recording } = status;
+  const { phase = "", episodes_done: done, episodes_wanted: wanted, seconds, seconds_wanted: length, verdict } = recording ?? {};
+  write(byId("phase"), phase, TONES[phase]);
+  write(byId("episode"), !recording ? "Not recording" : `${wanted ? `${done} of ${counted(wanted, "episode")}` : counted(done, "episode")} done`);
+  write(byId("elapsed"), length ? `${Math.floor(seconds)} of ${length} s` : "");
+  write(byId("tally"), tally(recording ?? status.last_recording ?? {}));
+  write(byId("disk"), recording?.free_bytes ? `${(recording.free_bytes / 1e9).toFixed(1)} GB free` : "");
+  byId("progress").value = length ? seconds / length : 0;
+  byId("progress").dataset.tone = TONES[phase] ?? "";
+  for (const outcome of ["success", "failure"]) {
+    document.querySelector(`[data-command=${outcome}]`).setAttribute("aria-pressed", recording?.outcome === outcome);
+  }
+  if (!recording) return showLast(status);
+  const lines = [
+    verdict && `Episode ${recording.episode} is ${phase === "resetting" ? "" : "so far "}${verdict}.`,
+    `${nameOf(recording.dataset)}: ${recording.task}`,
+  ];
+  say(byId("recording"), lines, !verdict ? "" : verdict === "good" ? "good" : "warn");
+}
