@@ -20,21 +20,23 @@ _LAG_SECONDS = 0.1
 # less for a gap of `_FAR_MM`, by half, and less for the softer servos that run on a low voltage.
 _BRAKING, _SOFT_BRAKING, _SOFT_DECIVOLTS, _FAR_MM = 5.0, 3.2, 90, 250.0
 # The arm stops at the standoff, and is moved back when it is nearer than the margin.
-_STANDOFF_MM, _MARGIN_MM, _REACHED_MM = 3.5, 2.0, 8.0
-_RETREAT_MM_S = 100.0
+_STANDOFF_MM, _MARGIN_MM, _REACHED_MM = 4.5, 3.0, 9.0
+_RETREAT_MM_S, _RETREAT_GAIN = 100.0, 1.5
 # An arm that has been slowed to this speed begins to turn along the boundary.
 _TURNING_MM_S = 150.0
 # Less than this would be rounded away to no count at all.
 _LEAST_MM = 0.4
 # Joints do not lag alike. So motions that cancel along a boundary are kept slow near it, as is a share of all
 # motion. This is their speed at the boundary, and what each millimetre of the gap adds to it.
-_SLIDE_MM_S, _SLIDE_GAIN, _SLIDE_SHARE = 120.0, 9.0, 0.1
+_SLIDE_MM_S, _SLIDE_GAIN, _SLIDE_SHARE = 100.0, 9.0, 0.1
 # Inside the margin, a joint that should compensate may be stuck, so the others slide more slowly still.
 _INSIDE_SHARE = 0.4
 # Further off, braking the wrist and the fingertip brakes the parts beside them too.
 _NEAR_MM = 100.0
 # The slopes of a gap are trusted for this many counts from a goal.
 _LINEAR_COUNTS = 70
+# The roll and the jaw move a fingertip by less than a millimetre in this many counts.
+_SAME_COUNTS = 6
 # In square millimetres at the tip: what a radian of the hand's tilt costs, and a radian of any joint. The
 # second keeps a correction small where the arm is stretched.
 _TILT_WEIGHT, _DAMPING = 500.0**2, 30.0**2
@@ -113,6 +115,7 @@ def steer(
         plain.append(-step if way < -step else step if way > step else way)
         least, most = start - _LINEAR_COUNTS, start + _LINEAR_COUNTS
         between.append(least if at < least else most if at > most else at)
+    between[4:] = arm[4:]
     body = body_at(boundaries.mount, between)
     limits = _limits(rules, braking, boundaries, body, between, arm, last, plain, neighbour)
     if home:
@@ -164,7 +167,10 @@ def _limits(
     neighbour: Sequence[float] | None,
 ) -> list[_Limit]:
     """Each gap at its worst, with every joint anywhere between the arm and its goal. `body` is at `pose`."""
-    balls = turned = body.balls
+    balls = turned = aimed = body.balls
+    # The roll and the jaw swing a fingertip down and up again, so no slope leads from them to their goals.
+    if abs(goals[4] - pose[4]) + abs(goals[5] - pose[5]) > _SAME_COUNTS:
+        aimed = body_at(boundaries.mount, (*pose[:4], goals[4], goals[5])).balls
     if step[4] or step[5]:
         turned = body_at(boundaries.mount, (*pose[:4], pose[4] + step[4], pose[5] + step[5])).balls
     elbow, wrist = balls[ELBOW][0], balls[WRIST][0]
@@ -183,8 +189,9 @@ def _limits(
         flex = (across * (at - wrist)).imag if moved_by == 3 else 0.0
         drift = 0.0
         if FINGERTIP <= index <= JAW_TIP:
-            there = turned[index]
-            drift = (across * (there[0] - at)).real / RADIANS_PER_COUNT + aside * (there[1] - left)
+            back, next_, goal = away.conjugate(), turned[index], aimed[index]
+            drift = min((back * (next_[0] - at)).real + aside * (next_[1] - left), 0)
+            gap += min((back * (goal[0] - at)).real + aside * (goal[1] - left), 0)
         gap += (
             pan * (pan_low if pan > 0 else pan_high)
             + lift * (lift_low if lift > 0 else lift_high)
@@ -201,7 +208,7 @@ def _allowance(rules: Rules, braking: float, gap: float) -> float:
         return allowed if allowed > _LEAST_MM else _LEAST_MM
     if gap >= _MARGIN_MM:
         return 0.0
-    return -max(min((_MARGIN_MM - gap) * braking, _RETREAT_MM_S / rules.rate_hz), _LEAST_MM)
+    return -max(min((_MARGIN_MM - gap) * braking * _RETREAT_GAIN, _RETREAT_MM_S / rules.rate_hz), _LEAST_MM)
 
 
 def _relaxed(rules: Rules, braking: float, limits: Sequence[_Limit], rest: dict[int, float]) -> list[_Limit]:

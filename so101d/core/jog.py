@@ -1,5 +1,6 @@
 """From six speeds, as keys or sticks give them, to targets: in the joints, or at the tip."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -23,6 +24,7 @@ _JOINT_SPEEDS = (-60, 45, -60, 75, 120, 110)
 # Near the fold and near full stretch, a millimetre at the tip takes degrees in the joints.
 _FASTEST_DEG_S = 120
 _HALVINGS = 5
+_MISS_MM = 0.01
 _LEASH = 5 * COUNTS_PER_DEGREE
 
 
@@ -85,9 +87,13 @@ def _towards(rules: Rules, values: Sequence[float], steps: Sequence[float]) -> l
     x, y, z, pitch, roll, gripper = end_effector(values)
     for share in (0.5**halving for halving in range(_HALVINGS)):
         left, forward, up, tilt = (step * share for step in steps[:WRIST_ROLL])
+        place = (x + forward, y + left, z + up)
         try:
-            angles = joints_after(values, (x + forward, y + left, z + up, pitch + tilt, roll, gripper))
+            angles = joints_after(values, (*place, pitch + tilt, roll, gripper))
         except UnreachableError:
+            continue
+        # Near misses count as reached, and would add up to a slide along the edge of the reach.
+        if math.dist(end_effector(angles)[:3], place) > _MISS_MM:
             continue
         if all(_can_follow(rules, joint, values[joint], angles[joint]) for joint in range(WRIST_ROLL)):
             return angles[:WRIST_ROLL]

@@ -45,7 +45,7 @@ def test_the_tip_moves_along_one_axis_until_its_reach_ends(axis, part, sign):
     start = end_effector(arm.run(STILL, 1)[0])
     path = arm.run(push(axis, sign), 400)
     for pose in map(end_effector, path):
-        assert [pose[at] - start[at] for at in range(6) if at != part] == pytest.approx([0] * 5, abs=1.5)
+        assert [pose[at] - start[at] for at in range(6) if at != part] == pytest.approx([0] * 5, abs=1)
     assert (end_effector(path[5])[part] - start[part]) * sign > 7
     assert arm.jog.obstacle == "out of reach"
     assert max(math.dist(a, b) for a, b in pairwise(path)) < 7
