@@ -85,16 +85,11 @@ def prepare():
             record_one(CACHE / name, size)
             os._exit(0)
         os.waitpid(child, 0)
-    for name, seed, count in (
-        ("own-50", "large", 50),
-        ("own-5", "large", 5),
-        ("25", "small", 25),
-        ("250", "small", 250),
-    ):
+    for name, seed, count in (("own-50", "large", 50), ("own-5", "large", 5), ("25", "small", 25)):
         ours("merge", *[CACHE / seed] * count, out=CACHE / name)
     # LeRobot's merge puts many episodes in each file, as its recorder does.
-    for name, half in (("shared-10", "own-5"), ("50", "25"), ("500", "250")):
-        their_merge([CACHE / half] * 2, CACHE / name)
+    for name, part, count in (("shared-10", "own-5", 2), ("50", "25", 2), ("500", "50", 10)):
+        their_merge([CACHE / part] * count, CACHE / name)
     (CACHE / "ready").touch()
 
 

@@ -1,5 +1,6 @@
 """`so101d dataset`: looking after recordings."""
 
+import os
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +14,12 @@ app = typer.Typer(
 app.add_typer(dataset_reports.app)
 app.add_typer(dataset_view.app)
 app.add_typer(dataset_edits.app)
+
+
+@app.callback()
+def _keep_memory_low() -> None:
+    # Arrow's own allocator holds on to what it has freed.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def _episodes_option(description: str) -> Any:

@@ -172,4 +172,6 @@ def probe(source: Source, key: str) -> tuple[str | None, str | None, tuple[int, 
         return None, None, (frame.width, frame.height)
     with frames.opened(dataset, entry, camera) as container:
         context = container.streams.video[0].codec_context
-        return context.codec.canonical_name, context.pix_fmt, (context.width, context.height)
+        found = context.codec.canonical_name, context.pix_fmt, (context.width, context.height)
+    dataset.release()
+    return found

@@ -133,6 +133,7 @@ def _join_units(
     for at, source in enumerate(sources):
         scale = known_scale(source.dataset, given[at] if len(given) > 1 else None)
         scales.append(scale or (known_scale(source.dataset, given[0]) if given else None))
+        source.dataset.release()
     if None in scales:
         # Values that look alike are joined as they are, but none is converted on the strength of its looks.
         looks = [scale or apparent_units(it.dataset) for scale, it in zip(scales, sources, strict=True)]

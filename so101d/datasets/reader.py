@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from so101d.core.errors import InputError
@@ -27,6 +29,7 @@ Values = NDArray[np.float32]
 _Step = TypeVar("_Step")
 # A joint turns less than once, from any zero point.
 _LARGEST_ANGLE = 400
+_LONG_FILE_ROWS, _BATCH_ROWS = 20_000, 2048
 CONVENTIONS: dict[Convention, str] = {
     "radians": "radians",
     "old_degrees": "LeRobot's old format, from before June 2025, whose degrees have other zero points",
@@ -57,8 +60,15 @@ class Dataset:
         self.cameras = find_cameras(self.info)
         # For `frames`: opening a long video again for each of its episodes would take quadratic time.
         self.open_videos: dict[str, tuple[Path, Any]] = {}
-        self._files: dict[tuple[str, ...] | None, _DataFile] = {}
+        self._files: dict[tuple[str, ...] | None, _DataFile | _LongFile] = {}
         self._episodes: dict[int, Episode] = {}
+
+    def release(self) -> None:
+        """Frees the rows and videos that it holds, which are read again when needed."""
+        self._files.clear()
+        self._episodes.clear()
+        while self.open_videos:
+            self.open_videos.popitem()[1][1].close()
 
     def progress(self, steps: Sequence[_Step], label: str) -> Iterable[_Step]:
         return progress(steps, label) if self._show_progress else steps
@@ -164,7 +174,7 @@ class Dataset:
         """However many there are."""
         if columns not in self._files or self._files[columns].path != entry.data:
             self._files.pop(columns, None)
-            self._files[columns] = _DataFile(entry.data, columns)
+            self._files[columns] = _LongFile.of(entry.data, columns) or _DataFile(entry.data, columns)
         return self._files[columns].rows_of(entry.index)
 
     @cached_property
@@ -301,6 +311,43 @@ class _DataFile:
             raise self._failure.with_traceback(None)
         start, stop = np.searchsorted(self._numbers, [episode, episode + 1]).tolist()
         return self._table.slice(start, stop - start)
+
+
+class _LongFile:
+    """Read in batches for as long as its episodes are asked for in order, so that memory stays flat."""
+
+    def __init__(self, path: Path, columns: tuple[str, ...] | None, spans: dict[int, range]) -> None:
+        self.path, self._columns, self._spans = path, columns, spans
+        file = pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
+        names = columns and [it for it in file.schema_arrow.names if it in ("episode_index", *columns)]
+        self._batches = file.iter_batches(_BATCH_ROWS, columns=names, use_threads=False)
+        # The batches at hand, and the row of the file that they begin with.
+        self._held: list[Any] = []
+        self._first = 0
+        self._whole: _DataFile | None = None
+
+    @classmethod
+    def of(cls, path: Path, columns: tuple[str, ...] | None) -> "_LongFile | None":
+        """None for a file that is short, out of order or damaged."""
+        with suppress(FileError), layout.reading(path):
+            if layout.count_rows(path) > _LONG_FILE_ROWS:
+                numbers = layout.read_table(path, ["episode_index"])["episode_index"].to_numpy()
+                if numbers.dtype.kind == "i" and (numbers[1:] >= numbers[:-1]).all():
+                    edges = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(numbers)]
+                    return cls(path, columns, {int(numbers[a]): range(a, b) for a, b in pairwise(edges)})
+        return None
+
+    def rows_of(self, episode: int) -> Any:
+        span = self._spans.get(episode)
+        if not self._whole and span and span.start >= self._first:
+            with suppress(FileError, StopIteration), layout.reading(self.path):
+                while self._first + sum(map(len, self._held)) < span.stop:
+                    self._held.append(next(self._batches))
+                    while self._held and self._first + len(self._held[0]) <= span.start:
+                        self._first += len(self._held.pop(0))
+                return pa.Table.from_batches(self._held).slice(span.start - self._first, len(span))
+        self._whole = self._whole or _DataFile(self.path, self._columns)
+        return self._whole.rows_of(episode)
 
 
 def _values(entry: Entry, rows: Any, vector: Vector, rig: Rig) -> Values:

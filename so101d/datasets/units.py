@@ -77,7 +77,9 @@ def known_scale(dataset: Dataset, given: Scale | None) -> Scale | None:
 
 
 def apparent_units(dataset: Dataset) -> Units:
-    return "degrees" if beyond_percent(sample(dataset)) else "percent"
+    episodes = sample(dataset)
+    dataset.release()
+    return "degrees" if beyond_percent(episodes) else "percent"
 
 
 def _angles(episode: Episode) -> NDArray[np.float32]:

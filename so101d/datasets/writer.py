@@ -49,7 +49,10 @@ def write(plan: Plan, draft: Path, in_place: bool) -> None:
             (draft / name).mkdir(parents=True, exist_ok=True)
         elif file.is_file():
             carry(file, draft / name)
-    columns, stored = Columns(plan), {source: _Stored(source) for source in plan.sources}
+    for source in plan.sources:
+        source.dataset.release()
+    stored = {source: _Stored(source) for source in plan.sources}
+    columns = Columns(plan)
     cameras = {
         key: Clips(plan, key, _new_files(draft, _LAYOUT["video_path"], video_key=key), carry)
         for key, feature in plan.features.items()
@@ -61,6 +64,8 @@ def write(plan: Plan, draft: Path, in_place: bool) -> None:
     with ExitStack() as open_files:
         files = _Files(draft, columns.schema, extras, open_files)
         for number, part in enumerate(progress(plan.parts, "Writing")):
+            if number and part.source is not plan.parts[number - 1].source:
+                plan.parts[number - 1].source.dataset.release()
             table, tasks = columns.of(part, number, first_row)
             row = {"episode_index": number, "tasks": tasks, "length": len(table), **files.add_rows(table)}
             row |= {

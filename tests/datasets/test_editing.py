@@ -423,3 +423,29 @@ def test_a_real_kill_leaves_the_old_dataset(ours):
     assert subprocess.run(command).returncode == -signal.SIGKILL and files(ours) == before
     run("trim", ours, "--rows", "1:")
     assert contents(ours) == [A[1:], B[1:], C[1:]] and list(ours.parent.iterdir()) == [ours]
+
+
+def test_a_long_file_gives_the_same_rows_in_batches(shared, monkeypatch):
+    whole, batched = (Dataset(shared / "datasets/pick_place_tape") for _ in range(2))
+    order = [0, 1, 1, 7, 30, 49, 3]
+    wanted = [whole.rows(index).to_pylist() for index in order]
+    monkeypatch.setattr("so101d.datasets.reader._LONG_FILE_ROWS", 100)
+    monkeypatch.setattr("so101d.datasets.reader._BATCH_ROWS", 128)
+    assert [batched.rows(index).to_pylist() for index in order] == wanted
+    assert np.array_equal(batched.episode(9).actions, whole.episode(9).actions)
+
+
+def test_a_pairs_trial_gives_corrections_in_other_units(shared, tmp_path):
+    left, right = (load_calibration(shared / f"calibration/real/{name}_follower.json") for name in "ab")
+    poses = [(at * 2.0, 1, 2, 3, 4, 5, -at * 2.0, 1, 2, 3, 4, 50) for at in range(30)]
+    rows = [
+        row_of(at, state=pose, action=pose, requested=pose, driver="leader" if at >= 10 else "policy")
+        for at, pose in enumerate(poses)
+    ]
+    record_rows(tmp_path / "trials", rows, policy="tape", calibration=left, right_calibration=right)
+    run("corrections", tmp_path / "trials", "--out", taken := tmp_path / "taken")
+    run("merge", taken, tmp_path / "trials", "--to", "degrees", "--out", root := tmp_path / "both")
+    assert [entry.length for entry in Dataset(root).entries] == [20, 30]
+    wanted = right.to_values(right.to_counts(poses[10][6:], "percent"), "degrees")
+    assert actions(root)[0, 6:] == pytest.approx(wanted, abs=1e-3)
+    assert [finding for finding in check(root) if finding.severity == "error"] == []

@@ -64,7 +64,10 @@ def demonstrations(room, folder):
         room.lay_out((key, episode))
         for row in rows:
             if not (path := folder / f"{episode}-{camera}-{row}.jpg").exists():
-                cv2.imwrite(str(path), room.picture(camera, shown[episode][max(row - room.scene.lag, 0), 12:])[..., ::-1])
+                cv2.imwrite(
+                    str(path),
+                    room.picture(camera, shown[episode][max(row - room.scene.lag, 0), 12:])[..., ::-1],
+                )
             yield cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
 
     episodes = [Episode(at, *np.hsplit(rows[:, :12].astype(np.float32), 2)) for at, rows in shown.items()]
