@@ -5,14 +5,18 @@ import random
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
 from so101d.core import coordinator
 from so101d.core.conditions import Condition, Finding
 from so101d.core.effort import GRIP_ERROR
 from so101d.core.joints import JOINTS
+from so101d.core.messages import Stages, Tick
 from so101d.core.rules import make_rules
 from so101d.core.settings import FollowerSettings, Settings
-from so101d.core.state import DRIVEN, NO_READINGS, Command, Inputs, Mode, Source, State, Verb
+from so101d.core.state import DRIVEN, NO_READINGS, Command, Inputs, Mode, Output, Source, State, Verb
+from so101d.core.supervisor.activity import describe
+from so101d.core.supervisor.model import Supervision
 from so101d.servos import registers as reg
 from so101d.sim import arms
 from so101d.sim.chain import Chain
@@ -344,3 +348,11 @@ def test_under_random_commands_and_faults_neither_is_driven_alone_or_too_fast(se
         assert left.mode == right.mode or not {left.mode, right.mode} & set(DRIVEN)
         for old, new in zip(sum(before, ()), sum(pair.goals, ()), strict=True):
             assert old is None or new is None or abs(new - old) <= STEP
+
+
+def test_a_pair_does_not_park_while_one_arm_knows_no_rest_pose():
+    left, right = Pair().engaged().states
+    states = (left, replace(right, limp_pose=None))
+    tick = Tick(0, 0, Stages(0, 0, 0, 0, 0), 0, Inputs(), coordinator.joined(states), Output(), (), None)
+    s = Supervision(has_leader=True, has_rest_pose=False, tick=replace(tick, pair=states))
+    assert "`rest_pose` for both followers" in describe(s).refusals["park"]
