@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from so101d.core.policy import Floats
-from so101d.kinds.keypoints.backbone import Singles, colours, exposure
+from so101d.kinds.keypoints.backbone import Singles, colours
 from so101d.kinds.keypoints.camera import Camera
 from so101d.kinds.keypoints.poses import Places
 from so101d.kinds.keypoints.view import View
@@ -24,6 +24,7 @@ HEADINGS = np.exp(1j * np.radians(np.arange(360)))
 _DIRECTIONS = np.exp(1j * np.linspace(0, 2 * np.pi, 48, endpoint=False))
 _WINDOW_PIXELS = 112
 _PEAKS = 4
+_SAME_COLOUR = 0.14
 # An outline's mean radius may be this much off, as a share, before it is that of something else.
 _SIZE_TOLERANCE = 0.3
 
@@ -81,6 +82,14 @@ class Appearance:
     colour: Singles | None = None
     contrast: float = 1.0
 
+    def similarity(self, view: View) -> Singles:
+        """Where nothing has its colour it is lower, so that a neighbour with like features stays apart."""
+        similarity = similarities(view.features, self.exemplars)
+        if self.colour is None or not self.by_colour:
+            return similarity
+        nearest = cv2.erode(_apart(view.colours, self.colour), np.ones((5, 5), np.uint8))[::3, ::3]
+        return np.asarray(similarity * np.clip(2 - nearest / _SAME_COLOUR, 0, 1), np.float32)
+
     def outline(self, view: View, similarity: Singles, peak: Peak, pixels_per_mm: float) -> Outline | None:
         half = float(np.clip(self.reach_mm * pixels_per_mm, 2 * view.cell[0], view.picture.shape[1]))
         low = np.maximum(peak.pixel - half, 0).astype(int)
@@ -91,7 +100,7 @@ class Appearance:
         resized = cv2.resize(
             window, size.tolist(), interpolation=cv2.INTER_AREA if step[0] > 1 else cv2.INTER_LINEAR
         )
-        hues = colours(resized / np.float32(exposure(view.picture)))
+        hues = colours(resized / view.exposure)
         grid = np.stack(np.meshgrid(*map(np.arange, size)), axis=2) * step + low + (step - 1) / 2
         to_cells = np.column_stack([np.diag(step), grid[0, 0]]) / view.cell[:, None]
         alike = cv2.warpAffine(
@@ -170,7 +179,7 @@ def outlines(
     near: tuple[complex, float] | None = None,
 ) -> Iterator[tuple[Peak, Outline, Footprint]]:
     """Of all that is at least this similar, and perhaps within a distance of a place."""
-    similarity = similarities(view.features, appearance.exemplars)
+    similarity = appearance.similarity(view)
     for peak in peaks(view, similarity):
         if peak.similarity < least:
             return

@@ -23,7 +23,6 @@ from so101d.kinds.keypoints.landmark import (
     lean,
     outlines,
     peaks,
-    similarities,
     turned,
 )
 from so101d.kinds.keypoints.model import Site
@@ -152,7 +151,7 @@ def object_matches(
         view, point = frame.view, matches_of([frame], [np.zeros(2)]).points(offset)[0]
         if camera.on_wrist and frame.phase == "held":
             continue
-        similarity = similarities(view.features, appearance.exemplars)
+        similarity = appearance.similarity(view)
         for peak in peaks(view, similarity, 3):
             origin, _ = camera.rays(view.centred(peak.pixel), view.hand)
             miss = np.linalg.norm(camera.misses(view.centred(peak.pixel), view.hand, point))

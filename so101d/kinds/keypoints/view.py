@@ -1,6 +1,7 @@
 """One picture, with what is needed to turn its pixels into places."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from so101d.core.policy import Floats, Image
-from so101d.kinds.keypoints.backbone import Singles
+from so101d.kinds.keypoints.backbone import Singles, colours, exposure
 
 _WIDTH = 640
 _REGISTERED_WIDTH = 320
@@ -37,6 +38,17 @@ class View:
     def cell(self) -> Floats:
         """The width and height of a cell of features, in pixels."""
         return np.divide(self.picture.shape[1::-1], self.features.shape[1::-1])
+
+    @cached_property
+    def exposure(self) -> np.float32:
+        return np.float32(exposure(self.picture))
+
+    @cached_property
+    def colours(self) -> Singles:
+        """At three times the cells' resolution."""
+        rows, columns, _ = self.features.shape
+        small = cv2.resize(self.picture, (3 * columns, 3 * rows), interpolation=cv2.INTER_AREA)
+        return colours(small / self.exposure)
 
     def shows(self, pixel: Floats, margin: float = 0) -> bool:
         return bool((np.abs(pixel - self._middle) < self._middle - margin).all())
