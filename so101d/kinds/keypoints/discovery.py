@@ -72,6 +72,8 @@ def find_object(frames: list[Frame], offset: Floats) -> tuple[Camera, Singles] |
     best_peaks = _best_peaks(frames, candidates)
     before = np.array([frame.phase == "before" for frame in frames])
     held = np.array([frame.phase == "held" for frame in frames])
+    # To a fixed camera, the arm that nears the object predicts the grasp too. At the start it does not.
+    telling = {True: before, False: np.array([frame.row == 0 for frame in frames])}
     numbers = np.array([frame.shown.number for frame in frames])
     template = matches_of(frames, [np.zeros(2)] * len(frames))
 
@@ -85,7 +87,8 @@ def find_object(frames: list[Frame], offset: Floats) -> tuple[Camera, Singles] |
             for camera in guesses(matches.only(usable), offset, on_wrist):
                 misses = np.linalg.norm(camera.misses(pixels, matches.hands, matches.points(offset)), axis=1)
                 fits = usable * np.maximum(1 - (misses / (1.5 * NEAR_MM)) ** 2, 0)
-                score = (fits * alike**0.5)[before].mean() + 0.3 * (fits * alike**0.5)[~before].mean()
+                shares, trusted = fits * alike**0.5, telling[on_wrist]
+                score = shares[trusted].mean() + 0.3 * shares[~trusted].mean()
                 best = max(best, (float(score), camera, fits), key=lambda each: each[0])
         return best
 
@@ -93,18 +96,21 @@ def find_object(frames: list[Frame], offset: Floats) -> tuple[Camera, Singles] |
     improved = []
     # One picture's patch misses the object in other poses and at other sizes. Its matches together do not.
     for _, camera, fits, found in sorted(tried, key=lambda each: -each[0])[:4]:
-        if camera and len(exemplars := _exemplars(frames, found, (fits > 0.3) & before)):
+        if camera and len(exemplars := _exemplars(frames, found, (fits > 0.3) & telling[camera.on_wrist])):
             found = [_best(frame.view, similarities(frame.view.features, exemplars)) for frame in frames]
             improved.append((*explanation(found), found))
     if not improved:
         return None
     _, camera, fits, found = max(improved, key=lambda each: each[0])
-    if not camera or len(set(numbers[before & (fits > 0.3)])) < max(_LEAST_SHARE * len(set(numbers)), 2):
+    if not camera:
+        return None
+    right = (fits > 0.3) & telling[camera.on_wrist]
+    if len(set(numbers[right])) < max(_LEAST_SHARE * len(set(numbers)), 2):
         return None
     # These matches are only as fine as the cells, and a nudge of the camera has not been undone.
     matches = matches_of(frames, [peak.pixel for peak in found])
     camera, _ = refined(camera, matches._replace(noise_mm=matches.noise_mm + 5).only(fits > 0), offset)
-    return camera, _exemplars(frames, found, (fits > 0.3) & before)
+    return camera, _exemplars(frames, found, right)
 
 
 def find_at(frames: list[Frame], event: int, camera: Camera, arm_mm: float, floor: float) -> Singles | None:

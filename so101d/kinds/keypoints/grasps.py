@@ -17,6 +17,7 @@ _SWING = 3.0
 _SLACK, _CREEP = 0.2, 0.01
 # Jaws that stay this far short of their goal hold something.
 BLOCKED = 1.7
+_MOST_SHUT = 2.5
 _HELD_S = 0.4
 _CARRIED_MM = 25
 # Closing this near to a later grasp was a first try at it.
@@ -58,7 +59,7 @@ def demonstrations_of(recorded: dict[int, tuple[Floats, Floats]], fps: float) ->
         Demonstration(number, states, actions, np.array([pose_of(row) for row in states]), [])
         for number, (states, actions) in recorded.items()
     ]
-    closures = [_closures(each, fps) for each in shown]
+    closures = [_closures(each, fps, shut_width(shown)) for each in shown]
     # Cloth or paper does not block the jaws. Then only carrying shows a grasp.
     felt = (
         np.mean([any(each.blocked and each.carried > _CARRIED_MM for each in own) for own in closures]) >= 0.5
@@ -83,14 +84,19 @@ def demonstrations_of(recorded: dict[int, tuple[Floats, Floats]], fps: float) ->
     return shown
 
 
-def _closures(shown: Demonstration, fps: float) -> list[_Closure]:
+def shut_width(shown: list[Demonstration]) -> float:
+    """Empty jaws meet a little above 0, and there they too stop short of their goal."""
+    return min(*(float(each.states[:, GRIPPER].min()) for each in shown), _MOST_SHUT)
+
+
+def _closures(shown: Demonstration, fps: float, shut: float) -> list[_Closure]:
     widths, tips = shown.states[:, GRIPPER], tips_of(shown.poses)
     swings = [_swing(widths, *ends) for ends in pairwise(_turns(widths))]
     found = []
     for closing, opening in zip(swings, [*swings[1:], None], strict=False):
         if widths[closing.end] < widths[closing.start]:
             rows = slice(closing.end, (opening.start if opening else len(widths)) + 1)
-            resisted = widths[rows] - shown.actions[rows, GRIPPER] > BLOCKED
+            resisted = widths[rows] - np.maximum(shown.actions[rows, GRIPPER], shut) > BLOCKED
             blocked = resisted.sum() >= _HELD_S * fps and resisted.mean() > 0.5
             carried = np.linalg.norm(tips[rows] - tips[closing.end], axis=1).max(initial=0)
             found.append(_Closure(closing, opening, bool(blocked), float(carried)))

@@ -26,7 +26,7 @@ _WINDOW_PIXELS = 112
 _PEAKS = 4
 _SAME_COLOUR = 0.14
 # An outline's mean radius may be this much off, as a share, before it is that of something else.
-_SIZE_TOLERANCE = 0.3
+_SIZE_TOLERANCE = 0.22
 
 Heights = Callable[[complex], float]
 

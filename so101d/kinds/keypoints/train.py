@@ -13,7 +13,7 @@ from so101d.kinds.base import Episodes, Footage
 from so101d.kinds.keypoints.backbone import Backbone, Singles, read_weights
 from so101d.kinds.keypoints.camera import Camera, refined
 from so101d.kinds.keypoints.discovery import Frame, Phase, find_at, find_object, matches_of, usual_offset
-from so101d.kinds.keypoints.grasps import BLOCKED, Demonstration, demonstrations_of
+from so101d.kinds.keypoints.grasps import BLOCKED, Demonstration, demonstrations_of, shut_width
 from so101d.kinds.keypoints.landmark import Landmark
 from so101d.kinds.keypoints.measurement import Trainer, camera_lag, cameras_without, object_matches
 from so101d.kinds.keypoints.model import VERSION, Findings, Model, Mounted, Site, Step, event_name
@@ -172,7 +172,8 @@ def _learn_camera(
         if looks is not None and (one := _learn_landmark(own, event, site, arm, looks, camera, without)):
             learned[event] = one
     least_contrast = 0.25 * min(contrast(frame.view.picture) for frame in frames)
-    return (Mounted(camera, reference, least_contrast), learned) if learned else None
+    # A camera that cannot measure the object has a geometry that nothing confirms.
+    return (Mounted(camera, reference, least_contrast), learned) if 0 in learned else None
 
 
 def _site(shown: list[Demonstration], event: int) -> Site:
@@ -291,7 +292,8 @@ def _step(shown: list[Demonstration], event: int, learned: dict[str, _Learned], 
         gripper = np.median(
             [each.actions[rows, GRIPPER].min() for each, rows in zip(shown, holds, strict=True)]
         )
-        empty = float(width + gripper) / 2 if width - gripper > BLOCKED else None
+        shut = max(gripper, shut_width(shown))
+        empty = float(width + shut) / 2 if width - shut > BLOCKED else None
     return Step(
         _site(shown, event).poses,
         [path_to(each, event, fps) for each in direct],
