@@ -120,6 +120,11 @@ def source_of(dataset: Dataset, entries: list[Entry]) -> Source:
             features[key] = features[key] | {
                 "names": axes if feature.shape[-1] <= 4 else [axes[2], *axes[:2]]
             }
+        # LeRobot merges only equal features, and has renamed this flag since format v2.
+        details = dict(feature.info or {})
+        if key in features and dataset.info.codebase_version != "v3.0" and "video.is_depth_map" in details:
+            details["is_depth_map"] = details.pop("video.is_depth_map")
+            features[key] = features[key] | {"info": details}
     return Source(dataset, entries, features, {key: key for key in features})
 
 
