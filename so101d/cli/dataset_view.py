@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Annotated
 
 import typer
@@ -31,22 +31,31 @@ def view(
 
     Example: so101d dataset view data/pick
     """
-    from so101d.core.settings import WebSettings
-    from so101d.daemon.web_host import Listener
-    from so101d.datasets.layout import read_info
     from so101d.files.hub import hub_name
-    from so101d.web.episodes import viewer
+    from so101d.web.episodes.jobs import Place
+    from so101d.web.episodes.link import WorkerLink
 
-    listener = Listener(http, WebSettings(), "your dataset")
     root = dataset_to_read(dataset)
-    read_info(root)
     name = printable(dataset.strip() if hub_name(dataset) else root.resolve().name)
-    url = f"{listener.url}episodes"
+    place = Place(str(root.resolve()), read_only=read_only)
+    with closing(WorkerLink()) as worker, suppress(KeyboardInterrupt):
+        # It reads the dataset while the rest is imported.
+        worker.prepare(place)
+        from so101d.core.settings import WebSettings
+        from so101d.daemon.web_host import Listener
+        from so101d.datasets.layout import read_info
+        from so101d.web.episodes import viewer
+
+        read_info(root)
+        listener = Listener(http, WebSettings(), "your dataset")
+        _announce(f"{listener.url}episodes", no_browser)
+        viewer.view(name, place, worker, listener.socket, listener.hosts, listener.token)
+
+
+def _announce(url: str, no_browser: bool) -> None:
     print(f"Episodes: {url}", flush=True)
     print("Press Ctrl-C to end.", file=sys.stderr)
     # Without a screen, a text browser would take over the terminal.
     has_screen = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
     if has_screen and sys.stdout.isatty() and not no_browser:
         typer.launch(url)
-    with suppress(KeyboardInterrupt):
-        viewer.view(name, root.resolve(), read_only, listener.socket, listener.hosts, listener.token)

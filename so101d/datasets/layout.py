@@ -263,17 +263,21 @@ def read_lines(file: Path, kind: type[_Document]) -> Iterator[_Document]:
 def read_table(file: Path, columns: Collection[str] | Callable[[str], bool] | None = None) -> Any:
     """With all columns, or with those of `columns` that it has."""
     with reading(file):
-        parquet = pq.ParquetFile(file)
-        metadata = parquet.metadata
-        size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
-        if metadata.num_rows > MAX_ROWS or size > _MAX_TABLE_BYTES:
-            raise FileError(
-                file, f"is over the limit of {MAX_ROWS:,} rows or {_MAX_TABLE_BYTES // 2**30} GiB"
-            )
+        parquet = _open_table(file)
         if columns is None:
             return parquet.read(use_threads=False)
         wanted = columns if callable(columns) else columns.__contains__
         return parquet.read(list(filter(wanted, parquet.schema_arrow.names)), use_threads=False)
+
+
+def _open_table(file: Path) -> Any:
+    # Buffering is for remote files. On a small local one it doubles the time.
+    parquet = pq.ParquetFile(file, pre_buffer=False)
+    metadata = parquet.metadata
+    size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
+    if metadata.num_rows > MAX_ROWS or size > _MAX_TABLE_BYTES:
+        raise FileError(file, f"is over the limit of {MAX_ROWS:,} rows or {_MAX_TABLE_BYTES // 2**30} GiB")
+    return parquet
 
 
 def count_rows(file: Path) -> int:
@@ -347,8 +351,16 @@ def list_entries(
 def entries_in(root: Path, info: Info, file: Path) -> Iterator[Entry]:
     """Those of one file under meta/episodes/."""
     keys = video_keys(info)
+    stores = ("data", *(f"videos/{key}" for key in keys))
+    columns = [
+        *_Listed.__struct_fields__,
+        *(f"dataset_{end}_index" for end in ("from", "to")),
+        *(f"{store}/{name}_index" for store in stores for name in ("chunk", "file")),
+        *(f"{store}/{end}_timestamp" for store in stores[1:] for end in ("from", "to")),
+    ]
     with reading(file):
-        for row in read_table(file, lambda name: not name.startswith("stats/")).to_pylist():
+        # A column that the file lacks is left out.
+        for row in _open_table(file).read(columns, use_threads=False).to_pylist():
             listed = msgspec.convert(row, _Listed)
             clips = {
                 key: Clip(

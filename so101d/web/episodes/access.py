@@ -15,6 +15,9 @@ from so101d.datasets.reader import Dataset
 from so101d.files.hub import refuse_cache
 from so101d.web.episodes.jobs import Place
 
+_QUICK_FILES = 25
+_listed: dict[object, list[layout.Entry]] = {}
+
 
 class StaleError(Error):
     pass
@@ -41,16 +44,17 @@ def require_version(root: Path, version: str) -> None:
         )
 
 
-def read_anew(place: Place) -> tuple[Dataset, str]:
+def read_anew(place: Place, quick: bool) -> tuple[str, Dataset, bool]:
     """Files may have been restored or fetched since the last look, which changes no version."""
     _opened.cache_clear()
     version = version_of(_root(place))
-    return _opened(place, version), version
+    return version, *_opened(place, version, quick)
 
 
-def as_listed(place: Place, version: str) -> Dataset:
+def as_listed(place: Place, version: str, episode: int) -> Dataset:
     require_version(_root(place), version)
-    return _opened(place, version)
+    dataset, complete = _opened(place, version, True)
+    return dataset if complete or episode < len(dataset.entries) else _opened(place, version, False)[0]
 
 
 def refusals(place: Place, dataset: Dataset) -> dict[str, str]:
@@ -77,8 +81,9 @@ def _root(place: Place) -> Path:
     return dataset_path(place.location)
 
 
-@lru_cache(2)
-def _opened(place: Place, _version: str) -> Dataset:
+@lru_cache(3)
+def _opened(place: Place, _version: str, quick: bool) -> tuple[Dataset, bool]:
+    """Also whether all its episodes are listed."""
     root = _root(place)
     folders = [Path(os.path.realpath(folder)) for folder in place.within]
     for link in _links(str(root)) if folders else ():
@@ -87,7 +92,37 @@ def _opened(place: Place, _version: str) -> Dataset:
                 f"{printable(link)} is a link out of the folders in `web.datasets`. Add its real folder "
                 "there, or use `so101d dataset view`."
             )
-    return Dataset(root)
+    dataset = Dataset(root)
+    files = layout.episode_files(root) if dataset.info.codebase_version == "v3.0" else []
+    return dataset, not files or _list(dataset, files, quick)
+
+
+def _list(dataset: Dataset, files: list[Path], quick: bool) -> bool:
+    """Whether it listed all. A recording has a file for each episode, and 500 of them take over a second."""
+    info, found, unread = dataset.info, {}, 0
+    for file in files:
+        with layout.reading(file):
+            stat = file.stat()
+        key = (
+            file,
+            stat.st_ino,
+            stat.st_mtime_ns,
+            stat.st_size,
+            info.data_path,
+            info.video_path,
+            *info.cameras,
+        )
+        unread += key not in _listed
+        if quick and unread > _QUICK_FILES:
+            break
+        found[key] = _listed.get(key) or list(layout.entries_in(dataset.root, info, file))
+    dataset.listing = [entry for entries in found.values() for entry in entries]
+    if complete := len(found) == len(files):
+        _listed.clear()
+    else:
+        dataset.entries = dataset.listing
+    _listed.update(found)
+    return complete
 
 
 def _links(root: str) -> Iterator[str]:

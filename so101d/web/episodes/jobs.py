@@ -17,7 +17,9 @@ class Place(Struct, frozen=True):
 
 
 class Listing(Struct, tag=True, forbid_unknown_fields=True):
-    pass
+    """A `quick` one gives only the first episodes, if reading all of them would take long."""
+
+    quick: bool = False
 
 
 class OfEpisode(Struct, tag=True, forbid_unknown_fields=True):

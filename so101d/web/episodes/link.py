@@ -14,14 +14,16 @@ from so101d.web.episodes import jobs
 
 # A browser opens six connections to a host, and STOP must find one of them free.
 MAX_WAITING = 4
+# On top of the web process's own.
+_NICE = 5
 _IDLE_SECONDS = 300
 _HANG_SECONDS = 60
 _WATCH_SECONDS = 0.1
 
 
 class WorkerLink:
-    def __init__(self, nice: int) -> None:
-        self._nice, self._thread, self._waiting = nice, ThreadPoolExecutor(1), 0
+    def __init__(self) -> None:
+        self._thread, self._waiting = ThreadPoolExecutor(1), 0
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._idle: asyncio.TimerHandle | None = None
 
@@ -43,9 +45,9 @@ class WorkerLink:
                 self._idle.cancel()
             self._idle = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._thread.submit, self.close)
 
-    def start(self) -> None:
-        """Ahead of the first job. In our one thread, since a child dies with the thread that made it."""
-        self._thread.submit(self._connection)
+    def prepare(self, place: jobs.Place) -> None:
+        """Has the dataset read while the page is still loading."""
+        self._thread.submit(self._exchange, jobs.Order(place, jobs.Listing(quick=True)))
 
     def close(self) -> None:
         running, self._running = self._running, None
@@ -53,11 +55,12 @@ class WorkerLink:
             kill(running[0])
 
     def _connection(self) -> Connection:
+        """Only in our one thread, since a child dies with the thread that made it."""
         if self._running is None or self._running[0].poll() is not None:
             ours, theirs = Pipe()
             with theirs:
                 end = theirs.fileno()
-                process = spawn(__package__, jobs.Launch(end), [end], self._nice, subprocess.DEVNULL)
+                process = spawn(__package__, jobs.Launch(end), [end], _NICE, subprocess.DEVNULL)
             self._running = process, ours
         return self._running[1]
 

@@ -19,9 +19,6 @@ from so101d.web.choices import NotAllowedError, dataset_source, existing_dataset
 from so101d.web.episodes import jobs
 from so101d.web.episodes.link import WorkerLink
 
-# On top of the web process's own.
-_NICE = 5
-
 
 class Catalogue(NamedTuple):
     """The datasets that a client may open. `find` raises NotAllowedError for any other name."""
@@ -39,7 +36,7 @@ def episode_routes(web: WebSettings) -> list[Route]:
         folders = tuple(folder for folder in web.datasets.values() if not folder.startswith("hf://"))
         return jobs.Place(str(found), folders if isinstance(found, Path) else ())
 
-    return routes(Catalogue(lambda: existing_datasets(web), find, True), WorkerLink(_NICE))
+    return routes(Catalogue(lambda: existing_datasets(web), find, True), WorkerLink())
 
 
 def routes(catalogue: Catalogue, worker: WorkerLink) -> list[Route]:

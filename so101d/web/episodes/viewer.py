@@ -2,8 +2,6 @@
 
 import socket
 from collections.abc import Iterable
-from contextlib import closing
-from pathlib import Path
 
 import uvicorn
 from starlette.applications import Starlette
@@ -19,38 +17,38 @@ from so101d.web.episodes.link import WorkerLink
 from so101d.web.episodes.routes import Catalogue, routes
 from so101d.web.guard import Guard, refusal
 
-# A daemon may be running beside it.
-_NICE = 5
-
 
 def view(
-    name: str, root: Path, read_only: bool, listener: socket.socket, hosts: Iterable[str], token: str | None
+    name: str,
+    place: Place,
+    worker: WorkerLink,
+    listener: socket.socket,
+    hosts: Iterable[str],
+    token: str | None,
 ) -> None:
     def find(wanted: str) -> Place:
         if wanted != name:
             raise NotAllowedError(f"Only {name} is open here. Run `so101d dataset view` for another dataset.")
-        return Place(str(root), read_only=read_only)
+        return place
 
-    with closing(WorkerLink(_NICE)) as worker:
-        worker.start()
-        app = Starlette(
-            routes=[
-                Route("/", lambda _: RedirectResponse("episodes")),
-                *file_routes(STATIC, "/static", None),
-                *routes(Catalogue(lambda: [name], find, False), worker),
-            ],
-            exception_handlers={HTTPException: lambda _, error: refusal(error.status_code, error.detail)},
-        )
-        config = uvicorn.Config(
-            Guard(app, hosts, token),
-            http=HttpConnection,
-            ws="none",
-            backlog=BACKLOG,
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_graceful_shutdown=1,
-        )
-        uvicorn.Server(config).run([listener])
+    app = Starlette(
+        routes=[
+            Route("/", lambda _: RedirectResponse("episodes")),
+            *file_routes(STATIC, "/static", None),
+            *routes(Catalogue(lambda: [name], find, False), worker),
+        ],
+        exception_handlers={HTTPException: lambda _, error: refusal(error.status_code, error.detail)},
+    )
+    config = uvicorn.Config(
+        Guard(app, hosts, token),
+        http=HttpConnection,
+        ws="none",
+        backlog=BACKLOG,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=1,
+    )
+    uvicorn.Server(config).run([listener])

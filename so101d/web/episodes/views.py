@@ -27,17 +27,18 @@ def shown_cameras(dataset: Dataset) -> dict[str, Camera]:
     return dict(list(dataset.cameras.items())[:_MAX_CAMERAS])
 
 
-def listing(dataset: Dataset) -> dict[str, Any]:
+def listing(dataset: Dataset, complete: bool) -> dict[str, Any]:
     """It reads no rows and no video."""
     episodes = [_summary(dataset, entry) for entry in dataset.entries]
     notes: list[str] = []
     arms = None
     with _noting(dataset, notes):
         arms = len(dataset.joints.rig.arms)
-        notes += dataset.remarks()
+        notes += dataset.remarks() if complete else ()
     if unsaved := len(journals(dataset.root)):
         notes.append(f"Episodes that are not saved yet: {unsaved}.")
     return {
+        "complete": complete,
         "format": dataset.info.codebase_version,
         "fps": dataset.fps,
         "units": dataset.stored_units,

@@ -30,9 +30,10 @@ def answer(order: jobs.Order) -> jobs.Answer:
 
 def _do(place: jobs.Place, job: jobs.Job) -> dict[str, Any]:
     if isinstance(job, jobs.Listing):
-        dataset, version = access.read_anew(place)
-        return {"version": version, "refusals": access.refusals(place, dataset), **views.listing(dataset)}
-    dataset = access.as_listed(place, job.version)
+        version, dataset, complete = access.read_anew(place, job.quick)
+        listing = views.listing(dataset, complete)
+        return {"version": version, "refusals": access.refusals(place, dataset), **listing}
+    dataset = access.as_listed(place, job.version, job.episode)
     if isinstance(job, jobs.Detail):
         return views.detail(dataset, job.episode)
     if isinstance(job, jobs.Pictures):

@@ -34,9 +34,9 @@ ODD = [
 
 
 class Page:
-    def __init__(self, root, **options):
+    def __init__(self, root, quick=False, **options):
         self.place = jobs.Place(str(root), **options)
-        self.status, self.listing = self._send(jobs.Listing())
+        self.status, self.listing = self._send(jobs.Listing(quick))
 
     def _send(self, job):
         done = answer(jobs.Order(self.place, job))
@@ -140,6 +140,15 @@ def test_a_trial_shows_its_take_over_and_verdict(tmp_path):
     assert listed["problems"] == ["it was paused, so its motion may jump"]
     stretches = {"taken_over": [[20, 35]], "limited": [[5, 9]], "missed": [], "paused": [[40, 41]]}
     assert page.get(jobs.Detail, 0)["stretches"] == stretches
+
+
+def test_a_quick_list_has_the_first_episodes_and_all_can_be_opened(root, monkeypatch):
+    monkeypatch.setattr(access, "_QUICK_FILES", 1)
+    page = Page(root, quick=True)
+    assert (len(page.listing["episodes"]), page.listing["complete"], page.listing["notes"]) == (1, False, [])
+    assert page.get(jobs.Detail, 2)["plots"][5]["state"][0] == 10
+    whole = Page(root, quick=True).listing
+    assert (len(whole["episodes"]), whole["complete"]) == (3, True)
 
 
 def test_label_trim_and_drop(root):

@@ -1,11 +1,11 @@
 // Label, trim, drop and replay. Each is about the episode and the list that were on screen when it was asked for.
 import { Refusal, command } from "../api.js";
-import { byId, write } from "../dom.js";
-import { latestStatus } from "./arm.js";
+import { byId, counted, offer, write } from "../dom.js";
+import { latestStatus, whileLinked } from "./arm.js";
 import { pause, presentRow } from "./player.js";
 import { ask } from "./question.js";
 import { STALE, checkVersion, sendEdit } from "./server.js";
-import { counted, seconds } from "./words.js";
+import { seconds } from "./words.js";
 
 const REPLAY_MS = 60_000;
 const SECOND_TAP_MS = 1000;
@@ -14,9 +14,15 @@ const keepers = ["keep-from", "keep-to", "keep-moving", "keep-all"].map(byId);
 let listing, summary, detail, page;
 let kept = [0, 0];
 let busy = false;
+// The button whose refusal is on show, so that it goes when its cause does.
+let refused = null;
 let renumberedAt = -Infinity;
 
-export const say = (text, tone = "") => write(byId("notice"), text, tone);
+export function say(text, tone = "") {
+  refused = null;
+  write(byId("notice"), text, tone);
+}
+
 const isWhole = () => kept[1] - kept[0] === summary.rows;
 const keptText = () => `${(kept[0] / listing.fps).toFixed(2)} to ${seconds(kept[1], listing.fps, 2)} (rows ${kept[0]} to ${kept[1] - 1})`;
 
@@ -24,7 +30,7 @@ function replayRefusal() {
   const status = latestStatus();
   if (!status) return "There is no connection to the daemon.";
   const arms = Object.keys(status.joints).length / 6;
-  if (detail.unplayable) return detail.unplayable;
+  if (detail?.unplayable) return detail.unplayable;
   if (listing.arms !== arms) return `This dataset is for ${counted(listing.arms, "arm")}, and the rig has ${arms}.`;
   return status.refusals.replay;
 }
@@ -44,7 +50,8 @@ function refusal(button) {
 // The buttons are never `disabled`: that would take the focus away, and a tap could not ask for the reason.
 export function showActions() {
   if (!summary) return;
-  for (const button of byId("edits").querySelectorAll("button")) button.ariaDisabled = Boolean(refusal(button));
+  if (refused && refusal(refused.button) !== refused.reason) say("");
+  for (const button of byId("edits").querySelectorAll("button")) offer(button, !refusal(button));
   for (const button of outcomes) button.ariaPressed = button.dataset.outcome === (summary.outcome ?? "none");
   const last = Math.max(summary.rows - 1, 1);
   byId("episode").style.setProperty("--from", `${(100 * kept[0]) / last}%`);
@@ -102,7 +109,7 @@ async function trim(button) {
 
 async function drop(button) {
   const [from, { episode, rows, task }] = [listing, summary];
-  const renumbered = episode === from.episodes.at(-1).episode ? "" : " Each later episode's number is one lower afterwards.";
+  const renumbered = from.complete && episode === from.episodes.at(-1).episode ? "" : " Each later episode's number is one lower afterwards.";
   const text = `This removes ${seconds(rows, from.fps)} from ${from.name}. It cannot be undone.${renumbered}\nTask: ${task}`;
   if (!(await ask(button, { title: `Drop episode ${episode}?`, text, yes: `Drop episode ${episode}` }))) return;
   await attempt(`Dropping episode ${episode}…`, async () => {
@@ -116,7 +123,7 @@ async function replay(button) {
   const arm = from.arms > 1 ? "both arms" : "the arm";
   const text = [
     `Episode ${episode} of ${from.name} will drive ${arm}${driver ? `, in place of the ${driver}` : ""}:`,
-    `first to its start pose, then through all of its ${seconds(rows, from.fps)}. Make room around ${arm}.`,
+    `first to its start pose, then through the whole recording of ${seconds(rows, from.fps)}. Make room around ${arm}.`,
     from.units ? "" : "The dataset does not state its units. LeRobot records in degrees from 0.4.4, and in percent before.",
   ].join(" ");
   const units = byId("replay-options").querySelector("[name=units]");
@@ -125,11 +132,13 @@ async function replay(button) {
   units.disabled = Boolean(from.units);
   const chosen = await ask(button, { title: `Replay episode ${episode} on ${arm}?`, text, yes: `Move ${arm}`, options: true });
   if (!chosen) return;
+  if (replayRefusal()) return say(replayRefusal(), "warn");
   await attempt(`Starting the replay of episode ${episode}…`, async () => {
-    await checkVersion(from, episode);
+    const signal = whileLinked();
+    await checkVersion(from, episode, signal);
     // The stamp is from before the question, so any stop since then voids the replay.
     const body = { dataset: from.name, episode, speed: Number(chosen.speed), units: chosen.units || null };
-    await command("replay", stamp, body, AbortSignal.timeout(REPLAY_MS));
+    await command("replay", stamp, body, AbortSignal.any([signal, AbortSignal.timeout(REPLAY_MS)]));
     say("");
   });
 }
@@ -149,7 +158,10 @@ export function connectActions(given) {
   byId("edits").onclick = ({ target: button }) => {
     if (button.tagName !== "BUTTON" || busy) return;
     const reason = refusal(button);
-    if (reason) return say(reason, "warn");
+    if (reason) {
+      say(reason, "warn");
+      return (refused = { button, reason });
+    }
     // It asks no question, so a second tap must not reach the episode that has just got this number.
     if (button.dataset.outcome) return performance.now() - renumberedAt > SECOND_TAP_MS && label(button.dataset.outcome);
     pause();

@@ -41,15 +41,16 @@ export function fillList({ episodes, fps }) {
 }
 
 export function showRow(summary, fps, row = rowOf(summary.episode)) {
-  const facts = element("span", "", seconds(summary.rows, fps), ...tagsOf(summary));
-  row?.replaceChildren(element("b", "", summary.episode), " ", facts, " ", element("small", "", summary.task));
+  const facts = element("span", "", `${seconds(summary.rows, fps)} · ${summary.task}`);
+  row?.replaceChildren(element("b", "", summary.episode), " ", facts, " ", element("span", "", ...tagsOf(summary)));
 }
 
-export function markChosen(episode) {
+export function markChosen(episode, reveal = true) {
   rowOf(chosen)?.setAttribute("aria-selected", false);
   const row = rowOf((chosen = episode));
   row.ariaSelected = true;
   list.setAttribute("aria-activedescendant", row.id);
+  if (!reveal) return;
   // `scrollIntoView` would move the page too, and Next with it.
   const top = shown.indexOf(episode) * row.offsetHeight;
   list.scrollTop = Math.min(Math.max(list.scrollTop, top + row.offsetHeight - list.clientHeight), top);

@@ -1,7 +1,7 @@
 import { hasToken, keepToken } from "../api.js";
 import { byId, write } from "../dom.js";
 import { connectActions, offerActions, say, showActions } from "./actions.js";
-import { watchArm } from "./arm.js";
+import { connectStop, watchArm } from "./arm.js";
 import { connectList, fillList, markChosen, showNoList, showRow } from "./list.js";
 import { connectPlayer, load, pause, presentRow, refresh } from "./player.js";
 import { showPlots } from "./plots.js";
@@ -9,7 +9,7 @@ import { cancelQuestion, connectQuestion } from "./question.js";
 import { STALE, link, read, readEpisode, readListing } from "./server.js";
 import { aboutOf, factsOf } from "./words.js";
 
-const LOST = "The connection is lost. Trying again…";
+const LOST = "No connection to so101d. Trying again…";
 const address = new URL(location);
 let listing;
 let episode = Number(address.searchParams.get("episode")) || 0;
@@ -59,8 +59,7 @@ function showNothing(text, tone) {
 
 function showListing(row) {
   const shown = fillList(listing);
-  if (shown.length) choose(shown.find((each) => each >= episode) ?? shown.at(-1), row);
-  else showNothing();
+  return shown.length ? choose(shown.find((each) => each >= episode) ?? shown.at(-1), row) : showNothing();
 }
 
 async function reload(message = "", tone = "", row = presentRow()) {
@@ -70,15 +69,26 @@ async function reload(message = "", tone = "", row = presentRow()) {
   say(message, tone);
   const { signal } = (listingWanted = new AbortController());
   try {
-    listing = await readListing(byId("dataset").value, signal);
+    listing = await readListing(byId("dataset").value, !listing && episode === 0, signal);
+    write(byId("about"), aboutOf(listing));
+    write(byId("units"), listing.units ? `Joints, in ${listing.units}` : "Joints");
+    const shown = showListing(row);
+    say(message, tone);
+    if (!listing.complete) await completeListing(shown, signal);
   } catch (error) {
     if (!signal.aborted) showNothing(error.message, "bad");
-    return;
   }
+}
+
+// The episode that is on screen goes on playing.
+async function completeListing(shown, signal) {
+  await shown;
+  const whole = await readListing(listing.name, false, signal);
+  if (whole.version !== listing.version) return failed({ status: STALE });
+  Object.assign(listing, whole, { episodes: whole.episodes.map((each, at) => listing.episodes[at] ?? each) });
   write(byId("about"), aboutOf(listing));
-  write(byId("units"), listing.units ? `in ${listing.units}` : "");
-  showListing(row);
-  say(message, tone);
+  if (!byId("episode").hidden && fillList(listing).includes(episode)) markChosen(episode, false);
+  else showListing(0);
 }
 
 function relabelled(from, summary) {
@@ -97,6 +107,7 @@ function open() {
 
 function askForToken() {
   document.body.dataset.link = "locked";
+  write(byId("mode"), "locked");
   byId("wrong").hidden = !hasToken();
   return new Promise((given) => {
     byId("login").onsubmit = (event) => {
@@ -120,9 +131,10 @@ async function readCatalogue() {
 }
 
 link.addEventListener("change", ({ detail: state }) => {
-  if (state === "lost") say(LOST, "bad");
-  else if (byId("notice").textContent === LOST) say("");
+  // Under a daemon the bar says it, along with what that means for the arm.
+  if (document.body.dataset.daemon !== "true") write(byId("lost"), state === "lost" ? LOST : "", "warn");
 });
+connectStop(cancelQuestion);
 connectList(choose);
 connectPlayer();
 connectQuestion();
@@ -134,7 +146,7 @@ const { datasets, daemon } = await readCatalogue();
 document.body.dataset.link = "live";
 document.body.dataset.daemon = daemon;
 byId("home").hidden = !daemon;
-if (daemon) watchArm(showActions);
+if (daemon) watchArm(showActions, cancelQuestion);
 const named = address.searchParams.get("dataset");
 byId("dataset").append(...[...new Set([...datasets, ...(named ? [named] : [])])].map((name) => new Option(name, name, false, name === named)));
 if (byId("dataset").value) open();

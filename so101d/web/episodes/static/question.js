@@ -1,5 +1,5 @@
 // Asks before what cannot be undone. A second tap neither answers it nor reaches what lies behind it.
-import { byId, write } from "../dom.js";
+import { byId, isOffered, offer, write } from "../dom.js";
 
 const DEAF_MS = 700;
 const dialog = byId("question");
@@ -21,7 +21,7 @@ function deafen(then) {
   };
 }
 
-const listen = (listening) => buttons.forEach((button) => (button.ariaDisabled = !listening));
+const listen = (listening) => buttons.forEach((button) => offer(button, listening));
 const covers = (one, other) => one.left < other.right && other.left < one.right;
 
 export const cancelQuestion = () => finish(null);
@@ -54,12 +54,11 @@ export function ask(opener, { title, text, yes, options = false }) {
 }
 
 export function connectQuestion() {
-  const listening = () => buttons[0].ariaDisabled === "false";
+  const listening = () => isOffered(buttons[0]);
   buttons[0].onclick = () => listening() && finish(null);
   form.onsubmit = (event) => {
     event.preventDefault();
     if (listening()) finish(Object.fromEntries(new FormData(form)));
   };
   addEventListener("keydown", ({ key }) => key === "Escape" && finish(null));
-  byId("stop").addEventListener("click", cancelQuestion);
 }

@@ -1,10 +1,9 @@
 // How a dataset and its episodes are put into words.
-import { element } from "../dom.js";
+import { counted, element } from "../dom.js";
 
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const seconds = (rows, fps, digits = 1) => `${(rows / fps).toFixed(digits)} s`;
 
-export function toned(text, tone, className = "") {
+function toned(text, tone, className = "") {
   const made = element("span", className, text);
   made.dataset.tone = tone;
   return made;
@@ -16,7 +15,7 @@ export function tagsOf({ problems, outcome, taken_over: takenOver }) {
     problems && (problems.length ? ["doubtful", "warn"] : ["good", ""]),
     takenOver && ["taken over", ""],
   ];
-  return tags.filter(Boolean).flatMap(([text, tone]) => [" ", toned(text, tone, "tag")]);
+  return tags.filter(Boolean).flatMap(([text, tone]) => [toned(text, tone, "tag"), " "]);
 }
 
 export function factsOf({ task, problems, policy, notes = [] }) {
@@ -30,7 +29,8 @@ export function factsOf({ task, problems, policy, notes = [] }) {
   ].filter(Boolean);
 }
 
-export function aboutOf({ episodes, fps, format, refusals, notes }) {
+export function aboutOf({ complete, episodes, fps, format, refusals, notes }) {
+  if (!complete) return "Reading the rest of the list…";
   const total = episodes.reduce((sum, each) => sum + each.rows, 0) / fps;
   const length = total < 120 ? `${Math.round(total)} s` : `${Math.round(total / 60)} min`;
   const count = (outcome) => episodes.filter((each) => each.outcome === outcome).length;
