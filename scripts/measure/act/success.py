@@ -14,7 +14,7 @@ from so101d.export.samples import dataset_samples
 from so101d.sim.rig import CAMERAS
 
 
-def main(folder, trials="100"):
+def main(folder, trials="50"):
     specs = {
         "torch": f"{folder}/small#units=degrees&rate_hz=30&resize=stretch&threads=1",
         "float32": f"{folder}/small-float32.onnx#threads=1",
