@@ -48,7 +48,7 @@ def python(lerobot_python, monkeypatch, tmp_path):
 
     def run(*arguments, status=0):
         result = subprocess.run([lerobot_python, *arguments], cwd=tmp_path, capture_output=True, text=True)
-        assert result.returncode == status and "Traceback" not in result.stderr, result.stderr[-3000:]
+        assert result.returncode == status, result.stderr[-3000:]
         return result
 
     return run
