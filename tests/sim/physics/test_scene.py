@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from so101d.core.errors import InputError
 from so101d.core.kinematics import JAW_RANGE, RANGES, joints_for, link_points
 from tests.poses import MAKERS_POSES
 from tests.simulation import Cameras, Judge, Simulation, World
@@ -72,3 +73,18 @@ def test_a_brick_that_the_arm_still_touches_is_no_success():
     world.data.time += 1
     judge.watch()
     assert world.in_box and world.brick_at_rest and not judge.succeeded
+
+
+def test_the_expert_succeeds_with_every_variation_and_the_goal_moves():
+    from so101d.sim.physics.variations import variations_in
+
+    cameras = Cameras(variations_in(" ALL "))
+    simulation, boxes = Simulation("expert", cameras), []
+    for number in range(2):
+        assert (trial := simulation.trial(0, number)).outcome == "success"
+        boxes.append(simulation.world.box)
+    assert np.linalg.norm(boxes[0] - boxes[1]) > 0.005
+    assert cameras.picture("wrist", trial.moments[60].qpos).std() > 10
+    cameras.close()
+    with pytest.raises(InputError, match="Choose from shadows"):
+        variations_in("texture,fog")
