@@ -3,6 +3,7 @@
 scripts/check-dashboard goes through the whole of teaching, in Firefox too, and saves pictures.
 """
 
+import math
 import re
 
 import pytest
@@ -79,7 +80,12 @@ def middle_of(page, name):
     expect(button(page, name)).to_be_enabled()
     button(page, name).evaluate("each => each.scrollIntoView({block: 'center'})")
     box = button(page, name).bounding_box()
-    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    place = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    # Scrolling may have put this button where the last one was.
+    if math.dist(place, getattr(page, "last_place", (0, 0))) < 40:
+        page.wait_for_timeout(APART_MS)
+    page.last_place = place
+    return place
 
 
 def double_tap(page, name):
@@ -148,7 +154,7 @@ def test_demonstrations_are_recorded_by_the_leader_even_with_a_policy_loaded(ope
     assert page.evaluate(PLACES) == site.places
     resize(page, DESK)
     assert axe_findings(page) == []
-    double_tap(page, "End")
+    button(page, "End").press("Enter")
     expect(page.locator("#recording-say")).to_contain_text("1 episode in pick-tape")
     assert sent(site) == ["teleop", "record", "next", "failure", "end"]
     assert page.evaluate("notes")[:4] == [660, 1320, 880, 440]
@@ -184,7 +190,7 @@ def test_a_command_that_is_never_answered_blocks_no_other_and_a_refusal_goes_wit
     site.do("hold")
     page.route("**/commands/park*", lambda _: None)
     double_tap(page, "Park")
-    button(page, "Hand back").click(force=True)
+    button(page, "Hand back").press("Enter")
     expect(page.locator("#control-say")).to_contain_text("No policy is running")
     double_tap(page, "Teleoperate")
     expect(page.locator("#doing")).to_contain_text("The leader drives")
@@ -214,7 +220,9 @@ def test_no_run_of_taps_releases_the_arm_or_reaches_behind_the_question(opened):
     double_tap(page, "Release…")
     page.mouse.click(behind["x"] + 2, behind["y"] + 2)
     expect(button(page, "Release the arm")).to_be_enabled()
-    double_tap(page, "Keep holding")
+    x, y = middle_of(page, "Keep holding")
+    page.evaluate("distance => scrollBy(0, distance)", behind["y"] + 20 - y)
+    page.mouse.dblclick(x, y, delay=40)
     page.wait_for_timeout(APART_MS)
     assert (sent(site), site.status()["mode"]) == ([], "hold"), SAFETY
     double_tap(page, "Release…")

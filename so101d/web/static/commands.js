@@ -2,8 +2,8 @@
 import { Refusal, command, pause, post } from "./api.js";
 import { byId, offer, write } from "./dom.js";
 import { complain, dismiss } from "./notices.js";
+import { DOUBLE_TAP_MS, isStray } from "./taps.js";
 
-const DOUBLE_TAP_MS = 800;
 const PATIENCE_MS = 6000;
 // A browser opens six connections to one host, and there must always be one for a stop.
 const MAX_PENDING = 2;
@@ -15,15 +15,8 @@ const obstacles = new Map();
 const pending = new Map();
 let status;
 let stops = 0;
-let deafUntil = 0;
 
 export const latest = () => status;
-export const isDeaf = () => performance.now() < deafUntil;
-
-// For when the controls come back into reach under a finger that was aiming at something else.
-export function deafen() {
-  deafUntil = performance.now() + DOUBLE_TAP_MS;
-}
 
 export const refusalOf = (...names) =>
   names.filter((name) => !status.accepts.includes(name)).map((name) => status.refusals[name])[0];
@@ -36,7 +29,7 @@ export function connect(button, obstacle, act, confirm = null) {
   button.onclick = async () => {
     const repeated = performance.now() < ignoredUntil;
     if (repeated) ignoredUntil = performance.now() + DOUBLE_TAP_MS;
-    if (repeated || isDeaf() || pending.has(button)) return;
+    if (repeated || isStray() || pending.has(button)) return;
     if (obstacle()) return complain(button, obstacle);
     if (pending.size >= MAX_PENDING) return complain(button, () => pending.size && "Other commands are under way.");
     if (confirm && !(await confirm())) return;
@@ -65,7 +58,7 @@ export function showCommands(news) {
   const now = performance.now();
   for (const each of pending.values()) {
     // Loading a policy may take minutes, and the status says so all the while.
-    if (status.activity.includes("Waiting for")) each.heardAt = now;
+    if (status.policy?.loading || status.recording?.phase === "starting") each.heardAt = now;
     if (now - each.heardAt > PATIENCE_MS) each.abort.abort();
   }
   for (const [button, obstacle] of obstacles) {

@@ -1,7 +1,8 @@
 // STOP, the plain commands, and the question before a release.
-import { connect, deafen, refusalOf, stop } from "./commands.js";
+import { connect, refusalOf, stop } from "./commands.js";
 import { byId, isOffered, offer } from "./dom.js";
 import { say } from "./notices.js";
+import { isStray } from "./taps.js";
 
 const READING_MS = 1000;
 const MARGIN = 10;
@@ -38,14 +39,13 @@ async function askToRelease() {
   const confirmed = await new Promise((given) => {
     answer = given;
     byId("keep").onclick = () => given(false);
-    drop.onclick = () => (isOffered(drop) ? given(true) : wait());
+    drop.onclick = () => (isOffered(drop) && !isStray() ? given(true) : wait());
   });
   clearTimeout(timer);
   dialog.close();
   byId("shade").hidden = true;
   byId("cards").inert = document.body.dataset.link === "lost";
   byId("release").focus({ preventScroll: true });
-  deafen();
   return confirmed;
 }
 
@@ -74,6 +74,7 @@ export function showControls(status, rig) {
   say(byId("control"), [
     status.resumes && (accepted("resume") ? `Resume starts ${status.resumes}.` : `It cannot resume: ${status.refusals.resume}`),
     following.length && `${following.join(" or ")} moves the arm to follow the ${operator}.`,
+    status.fault && accepted("clear") && "Clear fault only holds the arm.",
     accepted("handback") && "Hand back lets the policy drive again.",
     accepted("park") && "Park moves the arm to rest, and turns torque off.",
   ]);

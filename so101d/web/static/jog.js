@@ -1,8 +1,9 @@
 // Buttons that move the arm while they are held. The daemon stops it when their reports cease.
 import { Refusal, pause, post } from "./api.js";
-import { isDeaf, latest } from "./commands.js";
+import { latest } from "./commands.js";
 import { byId, element, fill, isOffered, offer, write } from "./dom.js";
 import { complain, say } from "./notices.js";
+import { isStray } from "./taps.js";
 
 const REPORT_MS = 50;
 const PATIENCE_MS = 1000;
@@ -40,7 +41,7 @@ async function report() {
 }
 
 function press(button) {
-  if (isDeaf()) return;
+  if (isStray()) return;
   if (!isOffered(button)) return complain(button, () => !isOffered(button) && "Press Start jog first.");
   letGo();
   held = button;

@@ -3,7 +3,7 @@ import { follow, hasToken, keepToken, pause, request } from "./api.js";
 import { addArms, showArms } from "./arm.js";
 import { showBar, showNoLink } from "./bar.js";
 import { addCameras, showCameras } from "./cameras.js";
-import { abandonCommands, deafen, showCommands } from "./commands.js";
+import { abandonCommands, showCommands } from "./commands.js";
 import { connectControls, isAsking, showControls, withdrawQuestion } from "./controls.js";
 import { byId, isNew } from "./dom.js";
 import { connectJog, letGo, showJog } from "./jog.js";
@@ -20,15 +20,14 @@ const RIG_REFRESH_MS = 3000;
 const TIMING_MS = 500;
 const DAEMON_ENDED = 4000;
 let rig, lostTimer, posture, loadingRig;
-let [rigAskedAt, heardAt, slowUntil] = [0, 0, 0];
+let [rigAskedAt, heardAt, lateAnswers] = [0, 0, 0];
 
 function setLink(link) {
-  const linked = (state) => ["live", "slow"].includes(state);
-  if (linked(link) && document.body.dataset.link === "lost") deafen();
+  const linked = ["live", "slow"].includes(link);
   document.body.dataset.link = link;
-  byId("cards").inert = !linked(link) || isAsking();
+  byId("cards").inert = !linked || isAsking();
   clearTimeout(lostTimer);
-  if (linked(link)) {
+  if (linked) {
     lostTimer = setTimeout(() => setLink("lost"), LOST_MS);
     return;
   }
@@ -52,14 +51,16 @@ async function loadRig() {
 function show({ status, recent, fit }) {
   if (!recent) return;
   const now = performance.now();
-  if (heardAt && now - heardAt > SLOW_MS) slowUntil = now + LOST_MS;
+  lateAnswers = heardAt && now - heardAt > SLOW_MS ? lateAnswers + 1 : 0;
+  // One late answer is only a hiccup.
+  const slow = lateAnswers > 1;
   [heardAt, posture] = [now, null];
-  setLink(now < slowUntil ? "slow" : "live");
+  setLink(slow ? "slow" : "live");
   const ticking = !status.findings.some((each) => each.condition === "no_ticks");
   const isKnown = (arm) => ticking && (status.arms?.[arm] ?? status).mode !== "disconnected";
   const arms = recent.arms ?? { "": recent };
   document.body.dataset.ticking = ticking;
-  showBar(status, ticking, now < slowUntil);
+  showBar(status, ticking, slow);
   showCommands(status);
   ageNotice(status);
   showControls(status, rig);
@@ -89,7 +90,6 @@ function askForToken() {
       event.preventDefault();
       keepToken(event.target.elements.token.value.trim());
       event.target.reset();
-      deafen();
       given();
     };
   });

@@ -63,13 +63,14 @@ export function connectTeaching() {
   const noDataset = () => !fitting.dataset.value && NO_DATASET;
   const noPolicy = () => (trying.name.value ? refusalOf("policy") : NO_POLICY);
   const choice = () => ({ name: trying.name.value, task: trying.task.value.trim() });
+  const source = () => ({ dataset: fitting.dataset.value, units: fitting.units.value || null });
   const busy = () => latest().recording && refusalOf("record");
   connect(byId("demonstrate"), () => noFolder() || busy() || refusalOf(needsSwitch() ? switchTo() : "record"), demonstrate);
   connect(byId("replay"), () => noDataset() || refusalOf("replay"), (send) =>
-    fitting.episode.reportValidity() && send("replay", { dataset: fitting.dataset.value, episode: fitting.episode.valueAsNumber }),
+    fitting.episode.reportValidity() && send("replay", { ...source(), episode: fitting.episode.valueAsNumber }),
   );
   connect(byId("start-fit"), () => noDataset() || (fit?.state === "running" && "A fit is under way."), (_, signal) =>
-    post("fit", {}, { dataset: fitting.dataset.value, kind: fitting.kind.value }, signal),
+    post("fit", {}, { ...source(), kind: fitting.kind.value }, signal),
   );
   connect(byId("cancel-fit"), () => fit?.state !== "running" && "No fit is under way.", (_, signal) =>
     request("fit", { method: "DELETE", signal }),
@@ -120,7 +121,7 @@ export function showTeaching(status, news) {
   const drivers = [operatorOf(status, rig), "dashboard"].filter(Boolean);
   fill(record.driver, drivers.map((driver) => [driver, driverName(driver)]));
   const last = status.last_recording?.dataset.split("/").pop();
-  if (!status.policy) suggest(fitting.dataset, "recorded", rig.datasets.find((name) => name.endsWith(`/${last}`)));
+  if (!last?.startsWith("trials-")) suggest(fitting.dataset, "recorded", rig.datasets.find((name) => name.endsWith(`/${last}`)));
   suggest(trying.name, "loaded", status.policy?.name);
   suggest(trying.name, "fitted", fit?.state === "done" && fit.policy);
   if (!trying.task.value) suggest(trying.task, "task", status.policy?.task || status.recording?.task);
