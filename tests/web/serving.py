@@ -20,7 +20,7 @@ import math, pathlib, time
 def wave(obs):
     return [20 * math.sin(obs.time), -40, 40, 30, 0, 30]
 
-wave.marks = [("up", 0.25, 0.75, "<b>tape</b>")]
+wave.marks = [("up", 0.25, 0.75, "<b>tape</b>"), ("side", 0.7, 0.8, "object")]
 
 def broken(obs):
     if obs.time:

@@ -5,16 +5,19 @@ scripts/check-dashboard goes through the whole of teaching, in Firefox too, and 
 
 import math
 import re
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from so101d.sim.faults import inject
+from so101d.ticklog.timing_report import TimingReport
 from tests.rig import Bench, wait_until
 from tests.stalls import SAFETY
 from tests.web.browsing import DESK, PHONE, SIDEWAYS, Network, axe_findings, launch_chromium, resize
 from tests.web.serving import Site
 
+STORED = Path(__file__).parents[1] / "compatibility/data"
 TOKEN = "c2VjcmV0/c2VjcmV0+c2VjcmV0=="
 TASK = '<img src=x onerror="alert(1)"><b>tape</b>'
 CORNER_PIXEL = """canvas => {
@@ -229,6 +232,19 @@ def test_no_run_of_taps_releases_the_arm_or_reaches_behind_the_question(opened):
     double_tap(page, "Release the arm")
     expect_mode(page, "idle")
     assert sent(site) == ["release"]
+
+
+def test_the_timing_report_reads_on_a_phone(shared):
+    page = shared[1].context.browser.new_page()
+    resize(page, PHONE)
+    page.set_content(TimingReport(next(STORED.glob("*/killed.mcap")), False).page().decode())
+    assert page.evaluate(
+        "[...document.querySelectorAll('html, section')].every(s => s.scrollWidth <= s.clientWidth)"
+    )
+    assert page.locator("svg text").first.bounding_box()["height"] >= 11
+    expect(page.get_by_role("columnheader", name="took (ms)")).to_be_visible()
+    assert axe_findings(page) == []
+    page.close()
 
 
 def test_a_clean_end_is_not_a_lost_connection(opened):

@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+from so101d.files.config import load_settings
+from so101d.web.choices import NotAllowedError, dataset_path
 from tests.datasets.samples import record
 from tests.rig import wait_until
 from tests.stalls import SAFETY
@@ -81,3 +83,12 @@ def test_next_for_an_episode_that_has_ended_does_not_skip_the_reset(site):
     assert site.status()["recording"]["phase"] == "resetting"
     site.do("end")
     assert site.status()["last_recording"]["episodes"] == 1
+
+
+def test_a_fresh_configuration_has_a_folder_of_its_own_that_can_be_turned_off(tmp_path):
+    config = tmp_path / "so101d.yaml"
+    config.write_text(fresh := "follower: {port: arm, calibration: arm.json}\n")
+    assert dataset_path("dashboard/tape", load_settings(config).web) == tmp_path / "dashboard-data/tape"
+    config.write_text(fresh + "web: {datasets: {}}\n")
+    with pytest.raises(NotAllowedError):
+        dataset_path("dashboard/tape", load_settings(config).web)

@@ -17,6 +17,7 @@ let status;
 let stops = 0;
 
 export const latest = () => status;
+const stands = () => status && !status.driver && status.mode !== "parking" && status.moves_in_s === null && !status.waiting_for;
 
 export const refusalOf = (...names) =>
   names.filter((name) => !status.accepts.includes(name)).map((name) => status.refusals[name])[0];
@@ -67,12 +68,11 @@ export function showCommands(news) {
     button.title = reason || "";
   }
   // A stop that was not confirmed matters only until the arm is seen to stand.
-  if (!status.driver && status.mode !== "parking" && status.moves_in_s === null && !status.waiting_for) {
-    write(byId("unconfirmed"), "");
-  }
+  if (stands()) write(byId("unconfirmed"), "");
 }
 
 export async function stop() {
+  const stood = stands();
   stops += 1;
   dismiss();
   for (let tries = 0; tries < STOP_TRIES; tries += 1) {
@@ -80,6 +80,8 @@ export async function stop() {
       await post("commands/hold", {}, {}, AbortSignal.timeout(STOP_PATIENCE_MS));
       return write(byId("unconfirmed"), "");
     } catch (error) {
+      // On a slow connection, the status may show the stop before its answer comes.
+      if (!stood && stands() && !pending.size) return;
       const cause = error instanceof Refusal ? error.message : "The daemon does not answer.";
       write(byId("unconfirmed"), `The stop is NOT confirmed. ${cause}`, "bad");
       byId("news").scrollTop = 0;
