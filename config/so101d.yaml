@@ -1,4 +1,4 @@
-# An example. `so101d init` writes one for your rig, and docs/configuration.md lists every key.
+# An example. `so101d init` writes one for your rig, and docs/reference/configuration.md lists every key.
 # Paths are relative to this file. The values that are commented out are the defaults.
 
 rate_hz: 30
@@ -15,11 +15,11 @@ leader: # Only for teleoperation and recording.
 cameras: # Any names. A policy must be given the ones that it was trained with.
   up: {source: /dev/video0, width: 640, height: 480}
   side: {source: /dev/video2, width: 640, height: 480}
-  # docs/cameras.md explains these two.
+  # docs/guides/cameras.md explains these two.
   # wrist: {source: /dev/video4, width: 480, height: 640, rotation: 90, exposure: 150, focus: 0}
   # phone: {source: "http://192.168.1.20:8080/video"}
 
-# `so101d workspace` adds a section that keeps the hand off the table. See docs/workspace.md.
+# `so101d workspace` adds a section that keeps the hand off the table. See docs/guides/workspace.md.
 
 #limits:
 #  speed_deg_s: 300    # The fastest that a goal may move.

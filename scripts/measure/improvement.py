@@ -1,4 +1,4 @@
-"""What `improve` makes of clumsy demonstrations, in simulation: the tables of docs/improving.md.
+"""What `improve` makes of clumsy demonstrations, in simulation: the tables of docs/measurements/policies.md.
 
 Usage: python scripts/measure/improvement.py FOLDER [ROW...]
 

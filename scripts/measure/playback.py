@@ -1,4 +1,4 @@
-"""How often a stand-in for ACT leaves its start pose, by how its chunks are played, for docs/policies.md.
+"""How often a stand-in for ACT leaves its start pose. See docs/measurements/policies.md.
 
 Usage: python scripts/measure/playback.py PICK_PLACE_TAPE
 """

@@ -1,4 +1,4 @@
-"""How `dataset info`, `dataset check` and `eval --policy` grow with the episodes, for docs/datasets.md.
+"""How `dataset info`, `dataset check` and `eval --policy` grow with the episodes.
 
 Usage: python scripts/measure/reading.py CACHE. The datasets are made in CACHE once.
 """

@@ -1,4 +1,4 @@
-"""Success in simulation, beside held-out action error: the tables of docs/simulation.md.
+"""Success in simulation, beside held-out action error: the tables of docs/measurements/simulation.md.
 
 Usage: python scripts/measure/rollouts.py FOLDER [ROW...]
 

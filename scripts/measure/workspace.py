@@ -1,4 +1,4 @@
-"""MuJoCo judges the workspace guard. docs/workspace.md has the method and the results.
+"""MuJoCo judges the workspace guard. See docs/measurements/workspace-and-scripting.md.
 
 Usage: python scripts/measure/workspace.py {floor,expert,cost}
 """

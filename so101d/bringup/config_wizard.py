@@ -175,7 +175,7 @@ def _render(ports: dict[ArmName, str], files: dict[ArmName, str], cameras: dict[
     def quoted(value: str | int) -> str:
         return json.dumps(value, ensure_ascii=False)
 
-    lines = ["# Paths are relative to this file. docs/configuration.md lists every key."]
+    lines = ["# Paths are relative to this file. docs/reference/configuration.md lists every key."]
     lines += ["rate_hz: 30", "units: degrees"]
     lines += ["arms:"] * any(arm.side for arm in ports)
     for arm, port in ports.items():

@@ -29,5 +29,5 @@ def needing_extra(name: str, subject: str) -> Iterator[None]:
     except ImportError as error:
         raise InputError(
             f'{subject} needs the `{name}` extra ({error}). Run `pip install ".[{name}]"` in the checkout, '
-            "or see docs/install.md."
+            "or see docs/guides/install.md."
         ) from None

@@ -199,7 +199,8 @@ class Daemon:
                 self.figures.privileges = message
                 if not message.realtime:
                     log.info(
-                        "No real-time priority, so a busy machine can delay ticks. See docs/performance.md."
+                        "No real-time priority, so a busy machine can delay ticks. "
+                        "See docs/guides/real-time.md."
                     )
             case WrongArm():
                 job = self.supervision.job

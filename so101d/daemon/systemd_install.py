@@ -52,7 +52,7 @@ def out_of_reach() -> str | None:
             if folder in _HIDDEN or not folder.stat().st_mode & stat.S_IXOTH:
                 return (
                     f"The service's user cannot enter {folder}, so it could not run {path}. "
-                    "Install so101d in /opt/so101d, with the system's Python, as docs/service.md shows."
+                    "Install so101d in /opt/so101d, with the system's Python. See docs/guides/service.md."
                 )
     return None
 

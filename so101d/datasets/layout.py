@@ -30,7 +30,7 @@ COPY_AGAIN = "Download or copy the dataset again."
 VERSIONS = ("v3.0", "v2.1", "v2.0")
 SIDECAR = "meta/so101d.json"
 SIDECAR_VERSION = 1
-# docs/datasets.md states these limits.
+# docs/guides/datasets.md states these limits.
 MAX_EPISODES = 10**6
 MAX_ROWS = 10**7
 _MAX_DOCUMENT_BYTES = 4 * 2**20

@@ -123,7 +123,9 @@ def parse_settings(content: bytes, path: Path) -> Settings:
         raise InputError(f"{path} is not valid YAML. Fix it:\n{_without_excerpts(error)}") from None
     except ValueError as error:
         cause = without_secrets(str(error)).replace("$.", "")
-        raise InputError(f"{path}: {cause}. docs/configuration.md lists the keys and their bounds.") from None
+        raise InputError(
+            f"{path}: {cause}. docs/reference/configuration.md lists the keys and their bounds."
+        ) from None
     return settings
 
 

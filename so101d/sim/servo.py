@@ -1,6 +1,6 @@
 """One STS3215's firmware: its registers, position loop and self-protection.
 
-Where sources disagree it behaves in the more dangerous way; docs/emulator.md lists those choices.
+Where sources disagree it behaves in the more dangerous way; docs/guides/emulator.md lists those choices.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The routes. docs/dashboard.md describes them; within /api/v1, keys are added and never change."""
+"""The routes. docs/reference/http-api.md describes them; within /api/v1, keys are added and never change."""
 
 import asyncio
 import math

@@ -49,7 +49,7 @@ def listen(tap):
 
 
 def default_limits(calibration, rest):
-    """From a calibration file, and the defaults in docs/safety.md at 30 Hz."""
+    """From a calibration file, and the defaults in docs/guides/safety.md at 30 Hz."""
     ranges = [(each["range_min"], each["range_max"]) for each in json.loads(calibration.read_text()).values()]
     ranges = [
         (2047.5 - 160 * DEGREE, 2047.5 + 160 * DEGREE) if each == (0, 4095) else each for each in ranges

@@ -39,7 +39,9 @@ def test_the_example_loads_and_its_commented_values_are_the_defaults():
 
 
 def test_the_manual_lists_every_key():
-    first_cells = re.findall(r"(?m)^\| (`[\w.`, ]+`) \|", (PROJECT / "docs/configuration.md").read_text())
+    first_cells = re.findall(
+        r"(?m)^\| (`[\w.`, ]+`) \|", (PROJECT / "docs/reference/configuration.md").read_text()
+    )
     listed = re.findall(r"[\w.]+", " ".join(first_cells))
     # Under `arms`, these two hold the same keys as at the top.
     known = {

@@ -119,7 +119,7 @@ def test_a_recording_can_be_replayed_and_every_metric_is_documented(site):
     names = set(re.findall(r"# TYPE (\w+)", site.ask("GET", "/metrics").body.decode()))
     site.do("end")
     assert set(re.findall(r"so101d_\w+", (ROOT / "config/alerts.yaml").read_text())) <= names
-    assert set(re.findall(r"`(so101d_\w+)`", (ROOT / "docs/dashboard.md").read_text())) == names
+    assert set(re.findall(r"`(so101d_\w+)`", (ROOT / "docs/reference/http-api.md").read_text())) == names
     # Episodes are saved at idle priority.
     wait_until(lambda: site.get("rig")["datasets"] == ["data/pick"], 120)
     wait_until(lambda: site.command("replay", dataset="data/pick", episode=0) == (200, None), 60)

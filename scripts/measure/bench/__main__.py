@@ -92,7 +92,9 @@ def measure(options, scratch):
             entered = contenders(scenario, privileged, lerobot, fitted)
             figures = race(scenario, entered, Path(folder), options.seconds * scenario.share)
         if privileged and not figures["bare"]["realtime"]:
-            notice("Real-time priority was refused, so this run counts as without. See docs/performance.md.")
+            notice(
+                "Real-time priority was refused, so this run counts as without. See docs/guides/real-time.md."
+            )
         yield {"scenario": name, "realtime": figures["bare"]["realtime"], "figures": figures}
 
 

@@ -1,4 +1,4 @@
-"""What `so101d export` stores beside the graph, as the model's metadata. docs/export.md lists the keys."""
+"""What `so101d export` stores beside the graph, as metadata. docs/guides/export.md lists the keys."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal

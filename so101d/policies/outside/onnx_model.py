@@ -1,4 +1,4 @@
-"""An ONNX file as a policy. Its inputs are told apart by name, as docs/outside-models.md lays out."""
+"""An ONNX file as a policy. Its inputs are told apart by name, as docs/guides/outside-models.md lays out."""
 
 import logging
 from dataclasses import replace
@@ -48,7 +48,8 @@ class OnnxPolicy(Traits):
             raise InputError(f"{path} {error}. Upgrade so101d, or export it again with this one.") from None
         except (ValueError, RecursionError) as error:
             raise InputError(
-                f"{path} is no policy for this arm: {error}. docs/outside-models.md says how to export one."
+                f"{path} is no policy for this arm: {error}. "
+                "docs/guides/outside-models.md says how to export one."
             ) from None
         if options.device != CPU:
             if exported.precision == "int8":

@@ -61,7 +61,7 @@ def parse_options(suffix: str, kind: type[AnyOptions]) -> AnyOptions:
         return msgspec.convert({**values, "cameras": cameras}, kind, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(
-            f"A policy option is wrong: {str(error).replace('$.', '')}. See docs/outside-models.md."
+            f"A policy option is wrong: {str(error).replace('$.', '')}. See docs/guides/outside-models.md."
         ) from None
 
 

@@ -16,7 +16,7 @@ from so101d.datasets.layout import Entry
 from so101d.datasets.reader import Dataset
 from so101d.datasets.trim import MARGIN_S, trim_plan
 
-# docs/episodes.md states these limits.
+# docs/guides/episodes.md states these limits.
 _MAX_CAMERAS = 8
 _MAX_PLOTS = 32
 _MAX_POINTS = 18_000
