@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Client(Commands):
-    """The daemon that has the follower of `config`, or without one the only daemon on this machine.
+    """A client of the running daemon for `config`. Without `config`, of the only daemon on this computer.
 
     A command returns once it has taken effect, and raises `so101d.Error` if it cannot.
     """
@@ -45,6 +45,7 @@ class Client(Commands):
                 raise InputError(f"{error}\nIf only one daemon runs, it can be reached without -c.") from None
 
     def status(self) -> dict[str, Any]:
+        """The daemon's state, with the keys of `so101d status --json`."""
         return cast(dict[str, Any], call(self._address(), Request("status")))
 
     def __enter__(self) -> Self:
@@ -66,7 +67,7 @@ class Client(Commands):
         return watcher.observe(after=watcher.seen_at)
 
     def observations(self) -> Iterator["Observation"]:
-        """Each time the newest, at most one a tick, until the daemon ends. `time` starts at 0."""
+        """Yields the newest observation, at most once per tick, until the daemon ends. `time` starts at 0."""
         from so101d.ipc.observer import Observer
 
         with closing(Subscription(self._address())) as feed:

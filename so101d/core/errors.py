@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 
 class Error(Exception):
-    """The job failed."""
+    """A command failed or was refused. The message gives the cause and the remedy."""
 
     exit_status = 1
 

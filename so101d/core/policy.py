@@ -21,21 +21,25 @@ NamedTargets = Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]]
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """Six joint values for each arm, RGB images by camera name, the task, and seconds since the start.
-
-    `history` and `image_history` hold as many earlier states and images as the policy's `Spec` asks for,
-    one per tick, oldest first. With `action_steps`, `unplayed` holds the targets that are left of the last
-    chunk, from this tick on, and the answer is expected to take over in `delay` ticks.
-    """
+    """What a policy is given in each call."""
 
     state: Floats
+    """The six measured joint values. For two arms there are 12: left, then right."""
     images: Mapping[str, Image] = field(default_factory=dict)
+    """By camera name, an RGB `uint8` array of shape (height, width, 3)."""
     task: str = ""
+    """The text of `--task`."""
     time: float = 0.0
+    """Seconds since the policy started."""
     history: Floats = field(default_factory=lambda: np.empty(0))
+    """As many earlier states as the `Spec` asks for, one per tick, oldest first."""
     image_history: Sequence[Mapping[str, Image]] = ()
+    """The same for `images`. A camera keeps 16 frames. An older frame, as needed at a low `--speed`, is
+    replaced by the next newer one."""
     unplayed: Floats = field(default_factory=lambda: np.empty(0))
+    """With `action_steps`: the targets that are left of the last chunk, from this tick on."""
     delay: int = 0
+    """With `action_steps`: in how many ticks this answer is expected to take over."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "state", np.asarray(self.state, dtype=np.float64))
@@ -55,11 +59,14 @@ class Observation:
 
 @dataclass(frozen=True, eq=False)
 class Action:
-    """One row of targets or a chunk of them, the chance of this choice, and the demonstration it follows."""
+    """An answer with details for the log. A policy may also return its targets alone."""
 
     targets: ArrayLike | NamedTargets
+    """One pose, or a chunk of poses."""
     probability: float = 1.0
+    """The probability of this choice, from 0 to 1. State it only in the call that makes the choice."""
     source: int | str | None = None
+    """The demonstration that the policy follows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,26 +89,31 @@ UNSTATED_JOINTS = _Unstated(JOINTS)
 
 @dataclass(frozen=True, kw_only=True)
 class Spec:
-    """What a policy needs, as its `spec` attribute. None leaves a choice to the configuration.
-
-    `cameras` lists names, or maps each to its (width, height). The arm ramps to `start_pose` before
-    the first call. In the `delta` action space every row is an offset from the observed state.
-    In `end_effector` it is a pose as `so101d.end_effector` gives it, and `units` must be degrees.
-
-    `action_steps` rows of each chunk are played before the next takes over. With `temporal_ensemble`,
-    ACT's coefficient, every target is instead a weighted mean of all the chunks that cover its tick.
-    """
+    """What a policy needs. Give it to the policy as its attribute `spec`."""
 
     units: Units | None = None
+    """The units that the policy reads and returns. The daemon converts. None means the configuration's."""
     cameras: Sequence[str] | Mapping[str, tuple[int, int]] | None = None
+    """The names of the cameras that it needs, or each name with (width, height). None means all,
+    unchecked."""
     rate_hz: float | None = None
+    """The rate that it was made for. Any other rate is refused."""
     history: int = 0
+    """How many earlier states it gets, up to 1000."""
     start_pose: Sequence[float] | None = None
+    """The arm ramps to this pose before the first call."""
     action_space: Literal["absolute", "delta", "end_effector"] = "absolute"
+    """With `delta`, every row is an offset from the observed state. With `end_effector`, every row is a pose
+    as `so101d.end_effector` gives it, and `units` must be degrees."""
     joints: Sequence[str] = UNSTATED_JOINTS
+    """The six joint names in order, or the 12 of two arms. By default they are those of the configuration."""
     action_steps: int | None = None
+    """How many rows of a chunk are played before the next chunk takes over. With None it takes over at
+    once."""
     temporal_ensemble: float | None = None
+    """ACT's coefficient, from -10 to 10. Each target is then a weighted mean of the chunks for its tick."""
     image_history: int = 0
+    """How many earlier sets of images it gets, up to 8."""
 
     @property
     def names_joints(self) -> bool:

@@ -1,4 +1,7 @@
-"""The configuration's keys, defaults and bounds. NaN fails every bound."""
+"""The configuration's keys, defaults and bounds. NaN fails every bound.
+
+`scripts/make-reference` puts the text below each key into docs/reference/configuration.md.
+"""
 
 from typing import Annotated, Literal
 
@@ -24,43 +27,60 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 
 class ArmSettings(Section, frozen=True):
     port: Text
+    """The arm's serial port. A name under `/dev/serial/by-id/` stays the same after a restart."""
     calibration: Text
+    """The arm's calibration file."""
 
 
 class FollowerSettings(ArmSettings, frozen=True):
     rest_pose: Annotated[tuple[JointValue, ...], Meta(min_length=6, max_length=6)] | None = None
+    """Where the arm parks before its torque goes off, in `units`, within 5° of the calibrated ranges.
+    `calibrate` records it. Without it, the arm parks where it lay at the start."""
 
 
 class BasePose(Section, frozen=True):
-    """Where an arm stands on the table that a pair shares. Its yaw is anticlockwise, seen from above."""
-
     x_mm: Millimetres = 0
+    """Forward."""
     y_mm: Millimetres = 0
+    """To the left."""
     z_mm: Millimetres = 0
+    """Up."""
     yaw_deg: Annotated[float, Meta(ge=-360, le=360)] = 0
+    """Anticlockwise, seen from above."""
 
 
 class Station(Section, frozen=True):
     """One follower, and the leader that drives it."""
 
     follower: FollowerSettings
+    """Has the same keys as `follower` at the top."""
     leader: ArmSettings | None = None
+    """Has the same keys as `leader` at the top. Give both arms a leader, or neither."""
     base: BasePose | None = None
+    """Where the arm stands on the table. Give both arms a base, or neither."""
 
 
 class CameraSettings(Section, frozen=True):
     source: Text | Annotated[int, Meta(ge=0, le=255)]
+    """A device or its index, the URL of a network camera, an MJPEG stream in a named pipe, or a video file,
+    which plays in a loop at its own rate."""
     width: Pixels | None = None
+    """In pixels, after the rotation. Give both sizes or neither. Frames of another size are scaled. Without
+    them, a device is asked for 640 by 480 and its frames are used as they come."""
     height: Pixels | None = None
+    """Frames larger than 1920 by 1080 need both sizes."""
     fps: Annotated[float, Meta(ge=1, le=240)] = 30
-    # Left empty, it is filled in when the configuration is loaded.
+    """The frame rate to ask a device for."""
     reference: str = ""
-    # Clockwise. LeRobot writes 270 as -90.
+    """The picture that is used to notice swapped cameras. The default is `snapshots/NAME.reference.ppm`."""
     rotation: Literal[0, 90, 180, 270, -90] = 0
-    # In the device's own units. Left out, each is the device's to choose.
+    """Turns the picture clockwise, in degrees. LeRobot writes 270 as -90."""
     exposure: Annotated[float, Meta(ge=-100_000, le=100_000)] | None = None
+    """A fixed exposure, in the device's units: usually 0.1 ms. Without it, the device chooses."""
     white_balance: Annotated[int, Meta(ge=1000, le=20_000)] | None = None
+    """A fixed colour temperature, in kelvin. Without it, the device chooses."""
     focus: Annotated[int, Meta(ge=0, le=100_000)] | None = None
+    """A fixed focus, in the device's units: often 0 (far) to 250 (near). Without it, the device chooses."""
 
     def __post_init__(self) -> None:
         if (self.width is None) != (self.height is None):
@@ -69,15 +89,23 @@ class CameraSettings(Section, frozen=True):
 
 class LimitSettings(Section, frozen=True):
     speed_deg_s: Annotated[float, Meta(ge=1, le=1000)] = 300
+    """The highest speed of a goal. Both speeds must allow one encoder count per tick: 2.7°/s at 30 Hz."""
     engage_deg_s: Annotated[float, Meta(ge=1, le=60)] = 60
+    """The highest speed while the arm starts, resumes or parks."""
     # Real demonstrations lead the arm by up to 38 degrees. Under 15, a block could not be told from sag.
     lead_deg: Annotated[float, Meta(ge=15, le=180)] = 45
+    """How far a goal may be ahead of the measured position."""
     wrist_roll_deg: Annotated[float, Meta(ge=1, le=175)] = 160
+    """How far wrist_roll may turn each way, if it is calibrated as a full turn."""
     warm_c: Celsius = 55
+    """A servo at this temperature gives a warning. It must be below `hot_c`."""
     hot_c: Celsius = 65
+    """A servo at this temperature parks the arm."""
     # 57 % of full drive. A joint that has been seen to carry more is allowed more.
     blocked_deg: Annotated[float, Meta(ge=5, le=45)] = 12.3
+    """A joint that stands still this far from its goal counts as blocked. It must be below `lead_deg`."""
     park_tolerance_deg: Annotated[float, Meta(ge=1, le=20)] = 6
+    """How close to the rest pose the arm must be before its torque goes off."""
 
     def __post_init__(self) -> None:
         if self.warm_c >= self.hot_c:
@@ -90,8 +118,11 @@ class Box(Section, frozen=True):
     """The two ends of each axis that is to be limited."""
 
     x_mm: tuple[Millimetres, Millimetres] | None = None
+    """`[lowest, highest]` forward, at least 100 mm apart."""
     y_mm: tuple[Millimetres, Millimetres] | None = None
+    """The same, to the left."""
     z_mm: tuple[Millimetres, Millimetres] | None = None
+    """The same, upward."""
 
     def __post_init__(self) -> None:
         for key in self.__struct_fields__:
@@ -100,17 +131,22 @@ class Box(Section, frozen=True):
 
 
 class Table(Section, frozen=True):
-    """What `so101d workspace` finds. The offsets correct shoulder_lift, elbow_flex and wrist_flex."""
+    """What `so101d workspace` finds."""
 
     floor_mm: Annotated[float, Meta(ge=-1000, le=1000)] | None = None
+    """The hand, the wrist and the elbow stay above this height."""
     offsets_deg: tuple[Offset, Offset, Offset] = (0, 0, 0)
+    """The calibration errors of shoulder_lift, elbow_flex and wrist_flex. Only the workspace guard uses
+    them."""
 
 
 class WorkspaceSettings(Table, frozen=True):
     box: Box | None = None
-    # In a pair, each arm finds the table for itself.
+    """The hand stays inside this box."""
     left: Table | None = None
+    """For the left arm of a pair. Its own `floor_mm` replaces the shared one."""
     right: Table | None = None
+    """The same, for the right arm."""
 
     def table_of(self, arm: str) -> Table:
         own = {"left": self.left, "right": self.right}.get(arm) or self
@@ -119,44 +155,66 @@ class WorkspaceSettings(Table, frozen=True):
 
 class PolicySettings(Section, frozen=True):
     timeout_s: Seconds = 5
+    """A policy that does not answer for this long is restarted."""
     start_timeout_s: Seconds = 60
+    """The time that a policy has to load and to answer its trial call."""
 
 
 class WebSettings(Section, frozen=True):
     """The token itself is never here, since the settings go to logs and to every subscriber."""
 
     address: Text | Annotated[int, Meta(ge=0, le=65535)] | None = None
+    """Where the dashboard listens: `HOST:PORT` or a port. `--http` overrides it. With neither, it is off."""
     token_file: Text | None = None
+    """A file that holds the access token. The variable `SO101D_TOKEN` overrides it."""
     hosts: tuple[Annotated[str, Meta(pattern=r"^[\w.-]+$")], ...] = ()
-    # By name: what `--policy` takes, as seen from `policy_folder`.
+    """Other names by which this computer is reached, such as the name of a proxy."""
     policies: dict[str, Text] = {}
+    """The policies that a client may start: a name, and what `--policy` would take."""
     policy_folder: Text = "."
-    # By name: folders for datasets, and for the policies that the dashboard fits. The default is one that
-    # nothing else uses, so that no client reaches data that was not meant for it.
+    """Where the paths and modules in `policies` are looked for."""
+    # Nothing else uses the default folder, so no client reaches data that was not meant for it.
     datasets: dict[str, Text] = field(default_factory=lambda: {"dashboard": "dashboard-data"})
+    """The folders in which a client may record, review, replay and fit: a name, and a path. `{}` allows none.
+    `hf://OWNER` in place of a path lets it replay that owner's datasets from the Hub."""
 
 
 class TickLogSettings(Section, frozen=True):
-    # Left out, it is on for `serve`, and for any command if `folder` is given.
     enabled: bool | None = None
+    """Without it, the log is on for `serve`, and for every command if `folder` is given."""
     folder: str = ""
+    """Give each arm its own. The default is `/var/log/so101d/NAME` under systemd, and otherwise
+    `~/.local/state/so101d/ticks/PORT` on Linux."""
     max_mb: Annotated[int, Meta(ge=8, le=100_000)] = 256
+    """The most disk space that the log takes."""
 
 
 class Settings(Section, frozen=True):
     """One arm is given as `follower` and `leader`, and a pair as `arms`. Read either as `stations`."""
 
     follower: FollowerSettings | None = None
+    """The arm that so101d moves. It is required, unless you give `arms`."""
     leader: ArmSettings | None = None
+    """The arm that you move by hand."""
     cameras: dict[str, CameraSettings] = {}
+    """Up to 16 cameras. A name has up to 64 letters, digits, `_`, `-` and `.`, and does not start with `-` or
+    `.`."""
     rate_hz: Annotated[float, Meta(ge=1, le=200)] = 30
+    """Control ticks per second."""
     units: Units = "degrees"
+    """The units of `rest_pose`, of new recordings, and of policies that state none."""
     limits: LimitSettings = LimitSettings()
+    """Safety limits. They apply to every source of targets."""
     policy: PolicySettings = PolicySettings()
+    """Time limits for policies."""
     tick_log: TickLogSettings = TickLogSettings()
+    """The log of every tick, which `so101d report` reads."""
     web: WebSettings = WebSettings()
+    """The dashboard and the HTTP API."""
     arms: dict[str, Station] = {}
+    """Two arms, named `left` and `right`, in place of `follower` and `leader`."""
     workspace: WorkspaceSettings | None = None
+    """Turns the workspace guard on. `so101d workspace` writes it."""
 
     def __post_init__(self) -> None:
         if self.arms and (self.follower or self.leader):

@@ -4,11 +4,9 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from msgspec import inspect
 
 from so101d.core.addresses import revealed
 from so101d.core.errors import Error, InputError
-from so101d.core.settings import Settings
 from so101d.files.config import load_settings, parse_settings, save_rest_pose
 
 PROJECT = Path(__file__).parents[2]
@@ -20,15 +18,6 @@ def parse(text):
     return parse_settings(text.encode(), PATH)
 
 
-def keys(kind, prefix=""):
-    kind = kind.types[0] if isinstance(kind, inspect.UnionType) else kind
-    if isinstance(kind, inspect.DictType):
-        return keys(kind.value_type, f"{prefix}NAME.")
-    if isinstance(kind, inspect.StructType):
-        return [key for field in kind.fields for key in keys(field.type, f"{prefix}{field.name}.")]
-    return [prefix[:-1]]
-
-
 def test_the_example_loads_and_its_commented_values_are_the_defaults():
     path = PROJECT / "config/so101d.yaml"
     example = load_settings(path)
@@ -36,19 +25,6 @@ def test_the_example_loads_and_its_commented_values_are_the_defaults():
     uncommented = re.sub(r"(?m)^#( *[a-z_]+:)", r"\1", path.read_text())
     assert "\nlimits:" in uncommented
     assert parse_settings(uncommented.encode(), path) == example
-
-
-def test_the_manual_lists_every_key():
-    first_cells = re.findall(
-        r"(?m)^\| (`[\w.`, ]+`) \|", (PROJECT / "docs/reference/configuration.md").read_text()
-    )
-    listed = re.findall(r"[\w.]+", " ".join(first_cells))
-    # Under `arms`, these two hold the same keys as at the top.
-    known = {
-        re.sub(r"^(arms\.NAME\.(follower|leader))\..*", r"\1", key)
-        for key in keys(inspect.type_info(Settings))
-    }
-    assert sorted(listed) == sorted(known)
 
 
 def test_paths_are_relative_to_the_file():
