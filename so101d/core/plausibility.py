@@ -1,7 +1,7 @@
 """Whether joint values can be meant for these arms, and the likely cause when they cannot.
 
 Each function gives the end of a sentence that begins "The values", or None.
-docs/guides/policies.md states the rule.
+docs/reference/policy-answers.md states the rule.
 """
 
 from typing import Literal

@@ -1,4 +1,4 @@
-"""A kind that an installed package adds. docs/guides/fitting.md gives the contract, which is public."""
+"""A kind that an installed package adds. docs/guides/plugins.md gives the contract, which is public."""
 
 import json
 import traceback

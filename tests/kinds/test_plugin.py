@@ -14,7 +14,7 @@ from so101d.kinds import fit, recipe_for
 from so101d.kinds.policy_file import write_fitted
 from tests.kinds.sweeps import line, pose
 
-MANUAL = (Path(__file__).parents[2] / "docs/guides/fitting.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/guides/plugins.md").read_text()
 RIDGE = re.search(r"```python\n(# so101_ridge.py.*?)```", MANUAL, re.DOTALL)[1]
 # It stores what it was given, and answers with what it was loaded from.
 ECHO = """

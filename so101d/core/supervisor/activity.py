@@ -21,7 +21,7 @@ _HOLDS = "{} holds."
 
 
 class Activity(Struct, frozen=True):
-    """docs/guides/monitoring.md describes each of these keys of `status`."""
+    """docs/reference/status.md describes each of these keys of `status`."""
 
     activity: str
     driver: str | None
