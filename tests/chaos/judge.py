@@ -1,7 +1,6 @@
 """Judges one arm's wire against the safety guide and docs/reference/protection.md.
 
 It shares no code with the product.
-
 It counts packets and never seconds, so a slow or stalled machine cannot raise a false alarm.
 Positions and goals are in encoder counts, and each tuple has one value for each joint.
 """
