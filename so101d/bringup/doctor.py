@@ -28,11 +28,14 @@ from so101d.core.settings import CameraSettings, FollowerSettings, Settings
 from so101d.files.calibration_file import load_calibration
 from so101d.files.config import SNAPSHOTS, load_config, load_settings
 from so101d.files.references import load_reference, save_reference, swaps, thumbnail
-from so101d.ipc.realtime import CONTROL_PRIORITY
+from so101d.ipc.realtime import GRANT_COMMAND
 from so101d.servos.identity import check_identity
 
-# In a process of its own, because neither can be handed back.
-_TRY_PRIVILEGES = "from so101d.ipc.realtime import *; print(take_priority(CONTROL_PRIORITY), lock_memory())"
+# In a process of its own, because none can be handed back.
+_TRY_PRIVILEGES = (
+    "import msgspec, so101d.ipc.realtime as realtime; "
+    "print(*msgspec.structs.astuple(realtime.take_privileges()))"
+)
 _BRLTTY = (
     " The braille service brltty is installed, and it takes some USB serial adapters for itself. If "
     "nobody here uses a braille display, run `sudo apt remove brltty` and plug the adapter in again."
@@ -168,11 +171,9 @@ def _keep_pictures(report: DoctorReport, seen: dict[str, Measurement], folder: P
 
 def _check_privileges(report: DoctorReport) -> None:
     trial = subprocess.run([sys.executable, "-P", "-c", _TRY_PRIVILEGES], capture_output=True, text=True)
-    report.realtime, report.locked_memory = trial.stdout.startswith("True"), trial.stdout.endswith("True\n")
-    needs = {f"rtprio {CONTROL_PRIORITY}": report.realtime, "memlock unlimited": report.locked_memory}
-    if missing := [f"`USER - {limit}`" for limit, granted in needs.items() if not granted]:
-        report.warn(
-            "system",
-            "Without real-time privileges a busy machine can delay ticks. On Linux, put your user's name in "
-            f"{' and '.join(missing)}, add that to /etc/security/limits.d/so101d.conf, and log in again.",
-        )
+    granted = [word == "True" for word in trial.stdout.split()] or [False] * 3
+    report.realtime, report.locked_memory, report.short_slice = granted
+    if not (report.realtime and report.locked_memory):
+        lacking = "locked memory, swapping" if report.realtime else "real-time priority, a busy machine"
+        remedy = f" To get it, run this and log in again: {GRANT_COMMAND}" if sys.platform == "linux" else ""
+        report.warn("system", f"Without {lacking} can delay ticks.{remedy}")

@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from so101d.core.errors import Error
 from so101d.core.joints import Role
+from so101d.core.messages import Privileges
 from so101d.core.rig import qualified
 
 Level = Literal["warning", "error"]
@@ -66,6 +67,7 @@ class DoctorReport(Struct):
     cameras: list[CameraReport] = []
     realtime: bool = False
     locked_memory: bool = False
+    short_slice: bool = False
     findings: list[Diagnosis] = []
     # Whether the configuration, if there is one, sets it.
     workspace: bool | None = None
@@ -101,8 +103,7 @@ class DoctorReport(Struct):
             size = f"{camera.width}x{camera.height} at {camera.fps:.1f} fps" if camera.width else "no frames"
             snapshot = f", snapshot in {camera.snapshot}" if camera.snapshot else ""
             lines.append(f"camera {camera.name} on {camera.source}: {size}{snapshot}")
-        granted = ["yes" if each else "no" for each in (self.realtime, self.locked_memory)]
-        lines.append("real-time priority: {}, locked memory: {}".format(*granted))
+        lines.append(str(Privileges(self.realtime, self.locked_memory, self.short_slice)))
         lines += [_NO_WORKSPACE, ""] if self.workspace is False else [""]
         lines += [f"{each.severity}: {each.subject}: {each.message}" for each in self.findings]
         return "\n".join([*lines, "No errors." if self.ok else "Fix the errors, then run this again."])

@@ -3,9 +3,9 @@ import signal
 from contextlib import closing
 
 from so101d.control.loop import Loop
-from so101d.core.messages import ControlLaunch, Privileges
+from so101d.core.messages import ControlLaunch
 from so101d.ipc.child import read_launch
-from so101d.ipc.realtime import CONTROL_PRIORITY, lock_memory, take_priority
+from so101d.ipc.realtime import take_privileges
 
 
 def main() -> None:
@@ -14,7 +14,7 @@ def main() -> None:
             signal.signal(number, lambda *_: setattr(loop, "told_to_finish", True))
         gc.disable()
         gc.freeze()
-        loop.main.send(Privileges(take_priority(CONTROL_PRIORITY), lock_memory()))
+        loop.main.send(take_privileges())
         loop.run()
 
 

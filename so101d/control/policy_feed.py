@@ -38,6 +38,8 @@ class PolicyFeed:
         self._plan = Plan(1 / grid.period)
         self._pacing = Pacing(self._plan, instant=(grid.cutoff - grid.read_budget) / 2 / grid.period)
         self._last, self._valid_from, self._absent = NO_ANSWER, slot, absent
+        # The chunk whose rows are being played, and the slot in which the last one takes over.
+        self._playing, self._takeover = NO_ANSWER, slot
         self._requested: int | None = None
         self._asked_since: int | None = None
         self._trouble: Finding | None = None
@@ -72,7 +74,10 @@ class PolicyFeed:
             self._trouble = Finding(Condition.POLICY_HUNG, detail="It may only be slow.")
         seconds = None if last is before else last.seconds
         source, seed = (last.source, last.seed) if last.engagement == engagement else (None, None)
-        use = PolicyUse(self._missed, waited, seconds, tuple(self._choices), source, seed, self._absent)
+        if slot >= self._takeover:
+            self._playing = last
+        choices, captured = tuple(self._choices), None if row is None else self._playing.captured
+        use = PolicyUse(self._missed, waited, seconds, choices, source, seed, self._absent, captured)
         return None if row is None else tuple(row), use
 
     def _start_afresh(self) -> None:
@@ -111,13 +116,13 @@ class PolicyFeed:
             # Its request was withdrawn, so nothing says which of its rows are still ahead.
             if chunk.steps and (self._requested is None or chunk.slot < self._requested):
                 continue
-            self._last, self._requested = chunk, None
+            self._last, self._requested, self._takeover = chunk, None, slot
             self._choices += chunk.choices
             if not chunk.rows:
                 self._pacing.clear()
             elif chunk.steps:
                 latency = chunk.seconds / self._grid.period
-                self._pacing.take(chunk.slot, chunk.rows, chunk.steps, slot, latency)
+                self._takeover = self._pacing.take(chunk.slot, chunk.rows, chunk.steps, slot, latency)
             else:
                 self._plan.merge(chunk.slot, chunk.rows, slot)
             late = chunk.rows and self._plan.row(slot) is None

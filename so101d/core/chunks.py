@@ -120,7 +120,8 @@ class Pacing:
         """How long it should be until a chunk that is asked for now takes over."""
         return max(self._takeover - tick, math.ceil(self._latency()))
 
-    def take(self, observed: int, rows: Sequence[Row], steps: int, now: int, latency: float) -> None:
+    def take(self, observed: int, rows: Sequence[Row], steps: int, now: int, latency: float) -> int:
+        """Gives the tick in which the chunk takes over."""
         start = max(now, self._takeover)
         # The policy's own measure leaves out the way there and back.
         self._latencies.append(max(latency, now - observed - 1) if now > self._takeover else latency)
@@ -130,6 +131,7 @@ class Pacing:
         # A single row holds no wait, and an ensemble wants every chunk that it can get.
         departure = first + _rows_to_depart(rows[: self._takeover - first]) if steps > 1 else now
         self._ask_at = max(self._takeover - self._lead(len(rows)), departure)
+        return start
 
     def _latency(self) -> float:
         worst = max(self._latencies, default=0)

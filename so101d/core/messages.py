@@ -84,6 +84,8 @@ class Chunk(Struct, frozen=True, tag=True):
     trouble: Finding | None = None
     # How many rows to play before the next chunk. With None, each chunk takes over as it comes.
     steps: int | None = None
+    # When the oldest picture was taken, of the cameras that it uses.
+    captured: float | None = None
 
     @property
     def choices(self) -> tuple[Choice, ...]:
@@ -108,6 +110,8 @@ class PolicyUse(Struct, frozen=True, array_like=True):
     seed: int | None = None
     # Its process is being replaced.
     absent: bool = False
+    # That of the chunk from which this tick's target came.
+    captured: float | None = None
 
 
 class Stages(Struct, frozen=True, array_like=True):
@@ -160,6 +164,12 @@ class Tick(Struct, frozen=True, tag=True):
         """In seconds, when this tick named its frames."""
         return self.time + self.stages.read - frame.captured if frame else None
 
+    @property
+    def picture_age(self) -> float | None:
+        """Seconds from the picture on which the policy based this tick's goals, to their write."""
+        captured = self.policy.captured if self.policy else None
+        return None if captured is None else self.time - self.stages.wake + self.stages.total - captured
+
 
 class ControlLaunch(Struct, frozen=True):
     config: Config
@@ -178,6 +188,15 @@ class Privileges(Struct, frozen=True, tag=True):
 
     realtime: bool
     locked_memory: bool
+    # Asked for only without real-time priority.
+    short_slice: bool = False
+
+    def __str__(self) -> str:
+        said = {True: "yes", False: "no"}
+        instead = "" if self.realtime else f"; short time slice: {said[self.short_slice]}"
+        return (
+            f"real-time priority: {said[self.realtime]}; locked memory: {said[self.locked_memory]}{instead}"
+        )
 
 
 class WrongArm(Struct, frozen=True, tag=True):

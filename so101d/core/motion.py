@@ -258,18 +258,20 @@ def _is_astray(reading: Reading) -> bool:
 def _speed_caps(rules: Rules, state: State, inputs: Inputs, goals: dict[int, int]) -> dict[int, int]:
     """Slows a servo that may go elsewhere than to its goal: in to its own limits, or back by a turn."""
     caps = dict.fromkeys(state.released, 0)
+    entries, watches, readings = rules.calibration.joints, state.watches, inputs.readings
     for joint, goal in goals.items():
-        entry = rules.calibration.joints[joint]
-        if state.watches[joint].effort is None:
+        if watches[joint].effort is None:
             caps[joint] = hidden_turn.speed_cap(rules, joint, goal)
         else:
+            entry = entries[joint]
             caps[joint] = 0 if entry.range_min <= goal <= entry.range_max else rules.engage_speed
     # A released servo keeps its cap until its torque is off.
-    readings = {joint: reading for joint in caps if (reading := inputs.readings[joint])}
     return {
-        joint: caps[joint]
-        for joint, reading in readings.items()
-        if reading.speed_cap != caps[joint] and (joint in goals or not reading.torque)
+        joint: cap
+        for joint, cap in caps.items()
+        if (reading := readings[joint])
+        and reading.speed_cap != cap
+        and (joint in goals or not reading.torque)
     }
 
 

@@ -28,10 +28,11 @@ class Process(NamedTuple):
     start_seconds: float
     silence_seconds: float
     longest_delay: float = 1.0
+    own_session: bool = False
 
 
 # Starting Python and saving to EEPROM both happen without ticks.
-CONTROL = Process("so101d.control", 0, 15, HANG_SECONDS)
+CONTROL = Process("so101d.control", 0, 15, HANG_SECONDS, own_session=True)
 # The configuration sets the patience with a policy and with a camera.
 POLICY = Process("so101d.policies", 2, math.inf, math.inf, longest_delay=5)
 CAMERA = Process("so101d.cameras", 5, math.inf, math.inf)
@@ -112,8 +113,9 @@ class Worker(Generic[Incoming]):
 
     def _spawn(self, now: float) -> None:
         end = self._ends[1].fileno()
-        message, descriptors = self._launch(end)
-        self.process = spawn(self.kind.module, message, [end, *descriptors], self.kind.nice, self._output)
+        kind, (message, descriptors) = self.kind, self._launch(end)
+        inherited = [end, *descriptors]
+        self.process = spawn(kind.module, message, inherited, kind.nice, self._output, kind.own_session)
         self.exit_status = self._replaced_at = None
         self.started_at = self.alive_at = self._seen_at = now
         self._patience = self.kind.start_seconds

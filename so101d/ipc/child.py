@@ -22,11 +22,17 @@ Launch = TypeVar("Launch")
 
 
 def spawn(
-    module: str, launch: msgspec.Struct, fds: Sequence[int], nice: int = 0, output: int | None = None
+    module: str,
+    launch: msgspec.Struct,
+    fds: Sequence[int],
+    nice: int = 0,
+    output: int | None = None,
+    own_session: bool = False,
 ) -> subprocess.Popen[bytes]:
     """Runs `module` in its own process group, where the terminal's Ctrl-C does not reach it.
 
     `output` is the descriptor that takes its standard output and error, in place of our standard error.
+    Where Linux shares the processor among sessions, one with its `own_session` has a whole share to itself.
     """
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", module, str(os.getpid())],
@@ -35,7 +41,8 @@ def spawn(
         stdout=sys.__stderr__ if output is None else output,
         stderr=output,
         pass_fds=fds,
-        process_group=0,
+        process_group=None if own_session else 0,
+        start_new_session=own_session,
         env=_ONE_THREAD | dict(os.environ),
     )
     assert process.stdin

@@ -101,6 +101,7 @@ class Figures(Timing):
     def __init__(self, rig: Rig = ONE_ARM) -> None:
         super().__init__(rig)
         self.privileges = Privileges(realtime=False, locked_memory=False)
+        self.picture_age = Durations()
         self.answers_with_source = 0
         self.counts_hits = False
         # By the workspace's boundary: the ticks in which it changed a target.
@@ -122,15 +123,16 @@ class Figures(Timing):
             self.corrupt[joint] += corrupt
         if tick.policy:
             self.policy_misses += tick.policy.missed
+            if (age := tick.picture_age) is not None:
+                self.picture_age.add(age)
             if tick.policy.seconds is not None:
                 self.policy.add(tick.policy.seconds)
                 self.answers_with_source += tick.policy.source is not None
 
     def summary(self) -> str:
-        rows = {**self.stages, "whole tick": self.whole} | (
-            {"policy call": self.policy} if self.policy.count else {}
-        )
-        granted = {True: "yes", False: "no"}
+        rows = self.stages | {"whole tick": self.whole}
+        optional = {"policy call": self.policy, "picture age": self.picture_age}
+        rows |= {name: each for name, each in optional.items() if each.count}
         lines = [
             f"Timing: {self.ticks} ticks in {self.seconds:.1f} s, {self.rate_hz:.2f} Hz",
             f"  {'stage (ms)':<12}{'p50':>8}{'p99':>8}{'worst':>8}",
@@ -143,8 +145,7 @@ class Figures(Timing):
             f"  stale readings: {self.stale_readings}",
             f"  limited ticks: {self.limited_ticks}",
             f"  bus errors: {self._bus_errors() or 'none'}; lowest supply {self.lowest_volts:.1f} V",
-            f"  real-time priority: {granted[self.privileges.realtime]}; "
-            f"locked memory: {granted[self.privileges.locked_memory]}",
+            f"  {self.privileges}",
         ]
         if self.answers_with_source or self.counts_hits:
             lines.append(f"  answers from a demonstration: {self.answers_with_source} of {self.policy.count}")

@@ -74,9 +74,11 @@ def describe(
         },
         "realtime": figures.privileges.realtime,
         "locked_memory": figures.privileges.locked_memory,
+        "short_slice": figures.privileges.short_slice,
         "stages_ms": {name: _spread(each) for name, each in figures.stages.items()},
         "tick_ms": _spread(figures.whole),
         "policy_ms": _spread(figures.policy) if figures.policy.count else None,
+        "picture_age_ms": _spread(figures.picture_age) if figures.picture_age.count else None,
         "cameras": {
             name: {"frame_age_ms": age and age * 1e3, "live": age is not None and age < LOST_CAMERA_SECONDS}
             for name, age in zip(config.settings.cameras, ages, strict=True)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from so101d.core.messages import Privileges
+
 _JOINT_COLUMNS = {
     "position": ("position", ".1f"),
     "goal": ("goal", ".1f"),
@@ -14,7 +16,6 @@ _JOINT_COLUMNS = {
 
 
 def as_text(status: dict[str, Any]) -> str:
-    granted = {True: "yes", False: "no"}
     findings = [*filter(None, [status["fault"]]), *status["findings"]]
     facts = {
         "daemon": f"so101d {status['command']}, process {status['pid']}",
@@ -30,7 +31,7 @@ def as_text(status: dict[str, Any]) -> str:
         "overruns": f"{status['overruns']} (slots skipped: {status['skipped_slots']})",
         "misses": f"{status['policy_misses']} by the policy, {status['stale_readings']} stale readings",
         "workspace": status.get("workspace") and _workspace(status["workspace"]),
-        "real time": f"{granted[status['realtime']]}; locked memory: {granted[status['locked_memory']]}",
+        "granted": Privileges(status["realtime"], status["locked_memory"], status.get("short_slice", False)),
         "frame age": ", ".join(
             f"{name} {'none' if (age := camera['frame_age_ms']) is None else f'{age:.0f} ms'}"
             for name, camera in status["cameras"].items()
@@ -38,6 +39,7 @@ def as_text(status: dict[str, Any]) -> str:
     }
     width = max(map(len, status["joints"])) + 1
     times = {**status["stages_ms"], "whole tick": status["tick_ms"], "policy call": status["policy_ms"]}
+    times["picture age"] = status.get("picture_age_ms")
     return "\n".join(
         [
             *(f"{name:<14}{text}" for name, text in facts.items() if text),

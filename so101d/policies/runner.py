@@ -169,14 +169,17 @@ class Runner:
         # Demonstrated actions are goals already, even where one meets the position.
         if self.traits.demonstrated is None:
             self._staying.keep_goals(rows, sample, answer.unnamed)
+        blank = self.no_answer()
+        frames = [frame for at, frame in enumerate(sample.frames) if frame and at in blank.cameras]
         return replace(
-            self.no_answer(),
+            blank,
             rows=rows.tolist(),
             seconds=time.monotonic() - started,
             probability=answer.probability,
             source=answer.source,
             decision=answer.decision,
             steps=self._steps,
+            captured=min((frame.captured for frame in frames), default=None),
         )
 
     def no_answer(self) -> Chunk:

@@ -98,7 +98,9 @@ class Bus:
     def sync_write(self, register: Register, values: Mapping[int, int]) -> None:
         """Never acknowledged."""
         if values:
-            data = [byte for servo, value in values.items() for byte in (servo, *register.encode(value))]
+            data: list[int] = []
+            for servo, value in values.items():
+                data += (servo, *register.encode(value))
             self._packets.syncWriteTxOnly(self.port, register.address, register.size, data, len(data))
 
 

@@ -24,16 +24,22 @@ def checksum(body: bytes | bytearray) -> int:
 
 def find_replies(received: bytes, length: int) -> dict[int, bytes]:
     """The data of each whole, valid reply of `length` data bytes, by ID. All else is skipped."""
-    replies = {}
-    at = received.find(_HEADER)
-    while 0 <= at <= len(received) - length - _FRAMING_BYTES:
-        end = at + length + _FRAMING_BYTES
-        if received[at + 3] == length + 2 and checksum(received[at + 2 : end - 1]) == received[end - 1]:
-            replies[received[at + 2]] = received[at + 5 : end - 1]
+    return _parse(received, length)[0]
+
+
+def _parse(received: bytes, length: int) -> tuple[dict[int, bytes], bytes]:
+    """The replies, and what follows the last of them."""
+    replies, size, end = {}, length + _FRAMING_BYTES, 0
+    at, last = received.find(_HEADER), len(received) - size
+    while 0 <= at <= last:
+        body = received[at + 2 : at + size]
+        # With its checksum, a body adds up to all ones.
+        if body[1] == length + 2 and sum(body) & 0xFF == 0xFF:
+            replies[body[0]], end = body[3:-1], at + size
             at = received.find(_HEADER, end)
         else:
             at = received.find(_HEADER, at + 1)
-    return replies
+    return replies, received[end:]
 
 
 class FailureCounts:
@@ -64,7 +70,7 @@ class Exchange:
         # How late the replies were. After a retry, only the first says anything of the adapter.
         self.delay: float | None = None
         self._asked: list[int] = []
-        self._received = b""
+        self._received = self._unparsed = b""
 
     def wire_seconds(self) -> float:
         per_servo = 1 + self._length + _FRAMING_BYTES + _GAP_BYTES
@@ -75,7 +81,7 @@ class Exchange:
         return max(self.port.latency.allowed, _ADAPTER_SECONDS)
 
     def ask(self) -> None:
-        self._asked, self._received = list(self.pending), b""
+        self._asked, self._received, self._unparsed = list(self.pending), b"", b""
         self.attempts += 1
         self._send(self._asked)
         self.quiet_at = time.monotonic() + self.wire_seconds()
@@ -87,13 +93,13 @@ class Exchange:
             return
         self._received += news
         # Some adapters echo, and an earlier try's echo can come late.
-        heard = self._received.replace(self.port.last_sent, b"")
-        for servo, data in find_replies(heard, self._length).items():
-            if servo in self.pending:
-                self.pending.remove(servo)
-                self.replies[servo] = data
-                if self.delay is None or (self.attempts == 1 and not self.pending):
-                    self.delay = time.monotonic() - self._first_due
+        heard = (self._unparsed + news).replace(self.port.last_sent, b"")
+        replies, self._unparsed = _parse(heard, self._length)
+        if awaited := {servo: replies[servo] for servo in self.pending if servo in replies}:
+            self.replies |= awaited
+            self.pending = [servo for servo in self.pending if servo not in awaited]
+            if self.delay is None or (self.attempts == 1 and not self.pending):
+                self.delay = time.monotonic() - self._first_due
 
     def is_spent(self, now: float) -> bool:
         return self._asked[-1] in self.replies or now >= self.quiet_at + self.patience

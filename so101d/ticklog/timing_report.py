@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from so101d.core.errors import InputError
-from so101d.ipc.realtime import CONTROL_PRIORITY
+from so101d.ipc.realtime import GRANT_COMMAND
 from so101d.ticklog import records as stored
 from so101d.ticklog.digest import BINS_MS, DROPPED, MISSING, REPLACED, Digest
 from so101d.ticklog.reader import Log, ReplayCheck
@@ -145,15 +145,9 @@ def advise(digest: Digest) -> Iterator[str]:
             "process was interrupted there. Lighten the machine's load, and check that it does not swap."
         )
     if not digest.realtime:
-        yield (
-            "No real-time priority. Run under systemd (`so101d service install`), or add the line "
-            f"`USER - rtprio {CONTROL_PRIORITY}` to /etc/security/limits.d/so101d.conf and log in again."
-        )
+        yield f"No real-time priority. To get it, run this and log in again: {GRANT_COMMAND}"
     if not digest.locked_memory:
-        yield (
-            "Memory was not locked, so a tick can wait for the disk. Run under systemd, or add the line "
-            "`USER - memlock unlimited` to /etc/security/limits.d/so101d.conf and log in again."
-        )
+        yield "Memory was not locked, so a tick can wait for the disk. `so101d doctor` gives the remedy."
     if digest.policy_misses > _RARE * digest.policy_ticks:
         took = digest.policy.quantile(0.99) * 1e3
         yield (

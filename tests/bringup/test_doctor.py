@@ -206,10 +206,9 @@ def test_a_port_that_is_busy_forbidden_or_gone_is_not_spoken_to(bench, findings,
 
 
 def test_missing_privileges_are_a_warning(findings, monkeypatch):
-    monkeypatch.setattr(doctor, "_TRY_PRIVILEGES", "print(False, True)")
+    monkeypatch.setattr(doctor, "_TRY_PRIVILEGES", "print(False, True, True)")
     text = findings()
-    assert re.search("warning: Without real-time privileges.*rtprio", text)
-    assert "memlock" not in text
+    assert re.search("warning: Without real-time priority.*rtprio 40.*sudo tee", text)
     assert "error" not in text
 
 

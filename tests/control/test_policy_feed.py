@@ -45,3 +45,16 @@ def test_one_failure_among_good_answers_is_told():
     assert tick(feed, 1) == (POSE, [RAISED])
     link.coming = [Chunk(2, 1, [POSE], 0)]
     assert tick(feed, 2) == (POSE, [])
+
+
+def test_a_target_is_as_old_as_the_picture_of_the_chunk_that_is_being_played():
+    feed = PolicyFeed(link := Link(), Grid(0, 1 / 30), [])
+    chunks = {
+        1: Chunk(0, 1, [POSE] * 40, 0.1, steps=10, captured=5.0),
+        8: Chunk(7, 1, [POSE] * 40, 0.1, steps=10, captured=6.0),
+    }
+    captured = []
+    for slot in range(13):
+        link.coming = [chunks[slot]] if slot in chunks else []
+        captured.append(feed.target(Moment(slot, slot / 30, 1, POSE, (), POSE))[1].captured)
+    assert captured == [None, *[5.0] * 10, 6.0, 6.0]

@@ -92,6 +92,7 @@ def bare_loop(scenario, rig):
 
 
 def unprivileged(command):
-    """Root gets real-time priority from a capability, and anyone else from a limit."""
+    """Root gets real-time priority from a capability, and anyone else from a limit or RealtimeKit."""
     drop = ["setpriv", "--bounding-set=-sys_nice,-ipc_lock"] if os.geteuid() == 0 else []
-    return ["prlimit", "--rtprio=0", "--memlock=0", *drop, *command]
+    without_realtimekit = ["env", "DBUS_SYSTEM_BUS_ADDRESS=disabled:"]
+    return [*without_realtimekit, "prlimit", "--rtprio=0", "--memlock=0", *drop, *command]

@@ -103,7 +103,7 @@ def _list(dataset: Dataset, files: list[Path], quick: bool) -> bool:
     for file in files:
         with layout.reading(file):
             stat = file.stat()
-        key = (
+        key: object = (
             file,
             stat.st_ino,
             stat.st_mtime_ns,
