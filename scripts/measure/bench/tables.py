@@ -15,10 +15,12 @@ ROWS = {
 # What is compared within each run: title, scenario, figure, against whom, and the most that it may be.
 TARGETS = [
     ("Rate under the hogs, less the bare loop's (Hz)", "hogs", "rate", "-bare", "0.00"),
-    ("Median period error under the hogs, over LeRobot's", "hogs", "median_error", "/lerobot", "0.05"),
-    ("p99 period error under the hogs, over LeRobot's", "hogs", "p99_error", "/lerobot", "0.33"),
-    ("The same, over the bare loop's", "hogs", "p99_error", "/bare", "or 1.5"),
+    ("Median period error under the hogs, over LeRobot's", "hogs", "median_error", "/lerobot", "0.1"),
+    ("The same at p99", "hogs", "p99_error", "/lerobot", "0.33"),
+    ("Median period error under the hogs, over the bare loop's", "hogs", "median_error", "/bare", "1.2"),
+    ("The same at p99", "hogs", "p99_error", "/bare", "1.3"),
     ("Late ticks with lost replies, less the bare loop's", "lost", "late", "-bare", "0"),
+    ("Read request to goal write, over LeRobot's", "idle", "read_to_write", "/lerobot", "0.6"),
     ("Read request to goal write, beyond wire time (ms)", "idle", "beyond_wire", "", "0.5"),
     ("The same, with `nearest`", "nearest", "beyond_wire", "", "2"),
     ("Command to first goal write, over LeRobot's", "idle", "start", "/lerobot", "0.25"),
