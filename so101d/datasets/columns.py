@@ -62,8 +62,8 @@ class Columns:
             for key in self._features.keys() - COUNTERS.keys():
                 columns[key] = own[source.keys[key]].combine_chunks()
                 if key in source.picks or (source.conversion and key in source.positions):
-                    width = source.features[source.keys[key]]["shape"][0]
-                    values = numbers_of(columns[key].cast(pa.list_(pa.float64(), width)))
+                    keys = (source.keys[key], *source.joined.get(key, ()))
+                    values = np.hstack([_lists(own[it], source.features[it]["shape"][0]) for it in keys])
                     if source.conversion and (places := list(source.positions.get(key, ()))):
                         values[:, places] = source.conversion(part.entry.index, values[:, places])
                     values = values[:, source.picks.get(key, slice(None))]
@@ -91,6 +91,11 @@ class Columns:
             sentences[sentence] = self.tasks.setdefault(sentence, len(self.tasks))
             numbers[np.nan_to_num(theirs, nan=-1) == number] = sentences[sentence]
         return list(sentences), numbers
+
+
+def _lists(column: Any, width: int) -> NDArray[np.float64]:
+    kind = pa.float64() if width == 1 else pa.list_(pa.float64(), width)
+    return numbers_of(_cast(column.combine_chunks(), kind))
 
 
 def _kind(cells: Any, feature: dict[str, Any]) -> Any:

@@ -7,6 +7,9 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
+from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS
+from so101d.core.plausibility import convention_of
+
 Values = NDArray[np.float32]
 # The problem, its remedy, and its kind.
 Sign = tuple[str, str, str]
@@ -15,10 +18,10 @@ _IDLE_S = 5.0
 _BLIND_S = 1.0
 _LONGEST_LAG_S = 0.3
 # In degrees or percent, which are of a size. Real arms sag by up to 3.
-_STILL = 1.0
+STILL = 1.0
 _OFFSET = 5.0
 _MOVED = 10.0
-_JUMP, _LARGEST = 150.0, 400.0
+_JUMP = 150.0
 # In a second. A servo manages about 300.
 _FASTEST = 1000.0
 # In grey levels of a thumbnail.
@@ -26,8 +29,23 @@ _BLACK = 10
 _UNCHANGED = 2
 
 
+def in_rough_degrees(poses: Values) -> Values:
+    """At the size of degrees and percent, so that one threshold tells motion in any units."""
+    if convention_of(poses) == "counts":
+        return poses / np.float32(COUNTS_PER_DEGREE)
+    scaled = poses.copy().reshape(-1, len(JOINTS))
+    angles, gripper = scaled[:, :GRIPPER], scaled[:, GRIPPER]
+    if in_radians := np.abs(angles).max() <= 2 * np.pi:
+        angles *= 180 / np.pi
+    # Whatever the arm is in, its gripper may be in percent, in radians, or from 0 to 1.
+    largest = np.abs(gripper).max()
+    if (in_radians and largest <= 2 * np.pi) or (largest <= 1 and np.ptp(gripper) >= 0.5):
+        gripper *= 180 / np.pi
+    return scaled.reshape(poses.shape)
+
+
 def motion_findings(states: Values, actions: Values, names: list[str], fps: float) -> Iterator[Sign]:
-    start, end = max(_steady_runs(actions, _STILL), key=lambda run: run[1] - run[0])
+    start, end = max(_steady_runs(actions, STILL), key=lambda run: run[1] - run[0])
     if end - start >= _IDLE_S * fps:
         yield (
             f"the arm is idle from {start / fps:.1f} s to {end / fps:.1f} s",
@@ -36,9 +54,9 @@ def motion_findings(states: Values, actions: Values, names: list[str], fps: floa
         )
     for column, values in (("state", states), ("action", actions)):
         steps = np.abs(np.diff(values, axis=0))
-        # Raw counts have a finding of their own, and a gripper may be told just open or closed.
+        # A gripper may be told just open or closed.
         steps[:, [("gripper" in name) for name in names]] = 0
-        if steps.size and steps.max() > max(_JUMP, _FASTEST / fps) and np.abs(values).max() <= _LARGEST:
+        if steps.size and steps.max() > max(_JUMP, _FASTEST / fps):
             row, joint = np.unravel_index(steps.argmax(), steps.shape)
             yield (
                 f"the {column} of {names[joint]} jumps by {steps.max():.0f} in row {row + 1}",

@@ -78,15 +78,19 @@ def with_usual_names(source: Source) -> Features:
         if key in features and set(usual) <= set(names) and feature.shape == [len(names)]:
             source.positions[key] = tuple(map(names.index, usual))
     for key, vector in ((STATE, joints.state), (ACTION, joints.action)):
-        names = dataset.info.features[vector.key].listed_names()
-        others = [at for at in range(vector.width) if at not in vector.places]
-        if vector.key not in features:
-            raise layout.FileError(source.entries[0].data, f"lacks the column `{vector.key}`")
-        source.positions.pop(vector.key, None)
-        key = vector.key if key in features else key
-        features = _renamed(source, features, vector.key, key)
-        features[key] = features[key] | {"dtype": "float32", "names": usual + [names[at] for at in others]}
-        source.picks[key], source.positions[key] = [*vector.places, *others], vector.places
+        for own in vector.widths:
+            if own not in features:
+                raise layout.FileError(source.entries[0].data, f"lacks the column `{own}`")
+            source.positions.pop(own, None)
+        first, *rest = vector.widths
+        for own in rest:
+            del features[own], source.keys[own]
+        key = first if key in features else key
+        features = _renamed(source, features, first, key)
+        names = usual + [vector.names[at] for at in vector.others]
+        features[key] = features[key] | {"dtype": "float32", "shape": [len(names)], "names": names}
+        source.joined[key] = rest
+        source.picks[key], source.positions[key] = [*vector.places, *vector.others], vector.places
     return features
 
 

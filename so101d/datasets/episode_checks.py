@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from so101d.core.text import listed
 from so101d.datasets import frames, layout
-from so101d.datasets.content import motion_findings, offset_findings, picture_findings
+from so101d.datasets.content import in_rough_degrees, motion_findings, offset_findings, picture_findings
 from so101d.datasets.defects import RESTORE_OR_DROP, Defect, missing_part, unreadable
 from so101d.datasets.features import Camera
 from so101d.datasets.frames import TOLERANCE_S
@@ -45,6 +45,7 @@ class EpisodeChecker:
         self._next_index: int | None = None
         # The rows' own rate, so that a wrong `fps` is not blamed on every video too.
         self._fps = dataset.fps
+        self._in_our_units = (dataset.root / layout.SIDECAR).exists()
         self._joints = None
         with suppress(FileError):
             self._joints = dataset.joints
@@ -102,20 +103,15 @@ class EpisodeChecker:
                 if error.cause == "values" or not misfits:
                     raise
                 return
-            self._states = states
             self.tally.motion.append(Episode(entry.index, states, actions))
-            names = [f"{joint}.pos" for joint in self._joints.rig.joints]
-            yield from (
-                Defect("warning", entry.index, *it)
-                for it in motion_findings(states, actions, names, self._fps)
-            )
+            if not self._in_our_units:
+                states, actions = in_rough_degrees(states), in_rough_degrees(actions)
+            self._states, names = states, [f"{joint}.pos" for joint in self._joints.rig.joints]
+            signs = list(motion_findings(states, actions, names, self._fps))
             # If only one of them has names, nothing says that the other is in the same order.
-            features = (self._info.features[each.key] for each in (self._joints.state, self._joints.action))
-            if len({bool(each.names) for each in features}) == 1:
-                yield from (
-                    Defect("warning", entry.index, *it)
-                    for it in offset_findings(states, actions, names, self._fps)
-                )
+            if bool(self._joints.state.names) == bool(self._joints.action.names):
+                signs += offset_findings(states, actions, names, self._fps)
+            yield from (Defect("warning", entry.index, *it) for it in signs)
         self.tally.episodes += 1
 
     def _columns(self, entry: Entry, rows: Any) -> Iterator[Defect]:

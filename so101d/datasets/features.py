@@ -1,10 +1,11 @@
 """What a dataset's features mean: where each joint's value is, and which features are cameras."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from so101d.core.joints import JOINTS
+from so101d.core.joints import GRIPPER, JOINTS
 from so101d.core.rig import ONE_ARM, TWO_ARMS, Rig
 from so101d.core.text import listed, printable
 from so101d.datasets.layout import Feature, Info
@@ -17,17 +18,31 @@ _JOINT_NAMES = {name: at for at, name in enumerate(JOINTS)} | _ALIASES
 _POSITION = {"pos", "position", "positions", "qpos"}
 _SUFFIXES = _POSITION | {"joint", "angle", "deg", "rad", "left", "right"}
 _OTHER_QUANTITY = re.compile(r"q?vel|speed|load|current|torque|effort|force|temp|volt|accel|delta|eef?$")
-_NUMBERED = re.compile(r"(motor|joint|servo|j|q|state|action)?_?(\d{1,2})(_secondary)?(?:_pos|_position)?")
+_NUMBERED = re.compile(r"(?:motor|joint|servo|j|q|state|action)?_?(\d{1,2})(?:_pos|_position)?")
+# phosphobot calls the second arm `secondary`.
+_SIDES = {"left": 0, "right": 1, "secondary": 1}
+# Values without names may as well be the gripper's pose, unless the key says otherwise.
+_HOLDS_JOINTS = re.compile(r"(^|\.)(state|actions?|qpos)$|joint")
+_HOLDS_AN_ARM = re.compile(rf"{_HOLDS_JOINTS.pattern}|[._](arm|left|right)$")
 _CAMERA_PREFIX = re.compile(r"^observations?\.(images?\.)?(?=.)")
 
 
 @dataclass(frozen=True)
 class Vector:
-    """A column of `width` values a row. `places` says where each joint of the rig is among them."""
+    """The values of one or more features, side by side. `places` says where each joint of the rig is."""
 
-    key: str
-    width: int
+    widths: dict[str, int]
+    names: list[str]
     places: tuple[int, ...]
+
+    @property
+    def others(self) -> list[int]:
+        """The places of the values that are no joint's position."""
+        return [at for at in range(sum(self.widths.values())) if at not in self.places]
+
+    def source(self, joint: int) -> tuple[str, int]:
+        """The feature that holds this joint, and its place there."""
+        return [(key, at) for key, width in self.widths.items() for at in range(width)][self.places[joint]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +53,10 @@ class Joints:
     state: Vector
     action: Vector
     origin: Origin
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (*self.state.widths, *self.action.widths)
 
 
 @dataclass(frozen=True)
@@ -59,14 +78,10 @@ def find_joints(info: Info) -> Joints:
         _vector(info, ACTION, {"action", "actions"}),
     )
     if len(state.places) != len(action.places):
-        raise ValueError(
-            f"`{printable(state.key)}` holds {len(state.places)} joints, "
-            f"and `{printable(action.key)}` holds {len(action.places)}"
-        )
-    names = [
-        "_".join(_words(name)) for it in (state, action) for name in info.features[it.key].listed_names()
-    ]
-    origin: Origin = "lerobot" if any(map(_joint_in, names)) else "unnamed"
+        raise ValueError(f"its state holds {len(state.places)} joints, and its action {len(action.places)}")
+    names = ["_".join(_words(name)) for name in state.names + action.names]
+    named = any(joint != GRIPPER for joint, _ in filter(None, map(_joint_in, names)))
+    origin: Origin = "lerobot" if named else "unnamed"
     if any(name.startswith("main_") for name in names):
         origin = "old"
     elif {"motor_1", "motor_6"} <= set(names) and "motor_0" not in names:
@@ -75,7 +90,7 @@ def find_joints(info: Info) -> Joints:
 
 
 def _vector(info: Info, usual: str, words: set[str]) -> Vector:
-    """From the usual feature, or else from the only one of its family that holds the joints."""
+    """From the usual feature, the only one of its family that holds the joints, or several that do."""
     family = [
         key
         for key, feature in info.features.items()
@@ -85,19 +100,45 @@ def _vector(info: Info, usual: str, words: set[str]) -> Vector:
     ]
     found, objections = {}, {}
     for key in family:
+        feature = info.features[key]
         try:
-            # Six values without names may as well be the gripper's pose, unless the key says otherwise.
-            trusted = key == usual or bool(re.search(r"(^|\.)(state|actions?|qpos)$|joint", key))
-            found[key] = Vector(key, info.features[key].shape[0], _places(info.features[key], trusted))
+            places = _places(feature, trusted=bool(_HOLDS_JOINTS.search(key)))
+            found[key] = Vector({key: feature.shape[0]}, feature.listed_names(), places)
         except ValueError as objection:
             objections[key] = f"`{printable(key)}` {objection}"
     if usual in found:
         return found[usual]
     if len(found) == 1:
         return next(iter(found.values()))
+    with suppress(ValueError):
+        if split := _split({key: _names_among_others(key, info.features[key]) for key in family}):
+            return split
     if found:
         raise ValueError(f"it has no usable `{usual}`, and {listed(found)} could each be meant")
     raise ValueError(objections.get(usual) or next(iter(objections.values()), f"it has no feature `{usual}`"))
+
+
+def _split(features: dict[str, list[str]]) -> Vector | None:
+    """From the names of each feature's values, as when the gripper or each arm has a feature of its own."""
+    names = [name for each in features.values() for name in each]
+    if not (places := _by_name(names) or _by_number(names)):
+        return None
+    owners = [key for key, each in features.items() for _ in each]
+    used = {owners[place] for place in places}
+    kept = [at for at, key in enumerate(owners) if key in used]
+    widths = {key: len(each) for key, each in features.items() if key in used}
+    return Vector(widths, [names[at] for at in kept], tuple(map(kept.index, places)))
+
+
+def _names_among_others(key: str, feature: Feature) -> list[str]:
+    """With what the key says of its values. Empty if nothing says what they are."""
+    names = feature.listed_names()
+    if feature.shape == [1] and _joint_in(key):
+        return [key]
+    if feature.shape in ([GRIPPER], [len(JOINTS)]) and len(names) <= 1 and _HOLDS_AN_ARM.search(key):
+        names = [f"joint_{at + 1}" for at in range(feature.shape[0])]
+    whose = "".join(f"{word}_" for word in _words(key) if word in (*TWO_ARMS.arms, "leader"))
+    return [whose + name for name in names] if feature.shape == [len(names)] else []
 
 
 def _places(feature: Feature, trusted: bool) -> tuple[int, ...]:
@@ -154,14 +195,25 @@ def _by_name(names: list[str]) -> tuple[int, ...] | None:
 
 
 def _by_number(names: list[str]) -> tuple[int, ...] | None:
-    """Servos are numbered from the base. phosphobot marks a second arm as `secondary`."""
-    matches = [(_NUMBERED.fullmatch("_".join(_words(name))), place) for place, name in enumerate(names)]
-    numbers = sorted((int(it[2]) + len(JOINTS) * bool(it[3]), place) for it, place in matches if it)
-    if Rig.of_width(len(numbers)) and all(
-        number - numbers[0][0] == at for at, (number, _) in enumerate(numbers)
-    ):
-        return tuple(place for _, place in numbers)
-    return None
+    """Servos are numbered from the base. The gripper may have its name in place of a number."""
+    places: list[int] = []
+    for side in (0, 1):
+        numbered, grippers = [], []
+        for place, words in enumerate(map(_words, names)):
+            if max((_SIDES.get(word, 0) for word in words), default=0) != side:
+                continue
+            if match := _NUMBERED.fullmatch("_".join(word for word in words if word not in _SIDES)):
+                numbered.append((int(match[1]), place))
+            elif (joint := _joint_in(names[place])) and joint[0] == GRIPPER:
+                grippers.append(place)
+        numbered.sort()
+        in_a_row = all(number - numbered[0][0] == at for at, (number, _) in enumerate(numbered))
+        if not in_a_row or len(grippers) != (len(numbered) == GRIPPER):
+            return None
+        places += [place for _, place in numbered] + grippers
+        if len(places) % len(JOINTS):
+            return None
+    return tuple(places) if Rig.of_width(len(places)) else None
 
 
 def find_cameras(info: Info) -> dict[str, Camera]:

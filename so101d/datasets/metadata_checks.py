@@ -244,18 +244,17 @@ class MetadataChecker:
         if not tally.motion:
             return
         joints = self._dataset.joints
-        columns = {
-            joints.state: [it.states for it in tally.motion],
-            joints.action: [it.actions for it in tally.motion],
-        }
-        for vector, parts in columns.items():
-            if vector.key not in found:
-                continue
-            values = np.concatenate(parts)
-            tolerance = _STATS_TOLERANCE * np.ptp(values, axis=0) + 1e-3
-            own = {"min": values.min(axis=0), "max": values.max(axis=0), "mean": values.mean(0, np.float64)}
-            for name, true in own.items():
-                stated = np.ravel(found[vector.key][name])[list(vector.places)]
-                for at in np.flatnonzero(np.abs(stated - true) > tolerance):
-                    joint = joints.rig.joints[at]
-                    yield f"the {name} of {joint} in `{vector.key}` is {true[at]:.4g}, not {stated[at]:.4g}"
+        for vector, parts in (
+            (joints.state, [it.states for it in tally.motion]),
+            (joints.action, [it.actions for it in tally.motion]),
+        ):
+            for at, values in enumerate(np.concatenate(parts).T):
+                key, place = vector.source(at)
+                if key not in found or np.size(found[key]["mean"]) != vector.widths[key]:
+                    continue
+                own = {"min": values.min(), "max": values.max(), "mean": values.mean(dtype=np.float64)}
+                for name, true in own.items():
+                    stated = np.ravel(found[key][name])[place]
+                    if abs(stated - true) > _STATS_TOLERANCE * np.ptp(values) + 1e-3:
+                        joint = joints.rig.joints[at]
+                        yield f"the {name} of {joint} in `{key}` is {true:.4g}, not {stated:.4g}"

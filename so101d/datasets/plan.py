@@ -30,14 +30,16 @@ COUNTERS: Features = {
 class Source:
     """A dataset, and how it fills the features of the result. Each dict is by the result's keys.
 
-    `keys` gives the dataset's own key, and `picks` the places of the values to take from it, in order.
-    `positions` says where, before that, the joints are that `conversion` applies to.
+    `keys` gives the dataset's own key, and `joined` any others whose values follow it. `picks` gives the
+    places of the values to take, in order. `positions` says where, before that, the joints are that
+    `conversion` applies to.
     """
 
     dataset: Dataset
     entries: list[Entry]
     features: Features
     keys: dict[str, str]
+    joined: dict[str, list[str]] = field(default_factory=dict)
     picks: dict[str, list[int]] = field(default_factory=dict)
     positions: dict[str, tuple[int, ...]] = field(default_factory=dict)
     conversion: Conversion | None = None

@@ -180,7 +180,7 @@ class Dataset:
     @cached_property
     def _light_columns(self) -> tuple[str, ...]:
         with suppress(FileError):
-            return ("task_index", self.joints.state.key, self.joints.action.key)
+            return ("task_index", *self.joints.keys)
         return ("task_index",)
 
     def episode(self, index: int) -> Episode:
@@ -276,9 +276,8 @@ class Dataset:
             remain = counted(len(self.entries), "episode")
             yield f"Episodes that are gone: {as_text(absent)}. The dataset still has {remain}."
         for vector in (self.joints.state, self.joints.action):
-            names = self.info.features[vector.key].listed_names()
-            if others := [name for at, name in enumerate(names[: vector.width]) if at not in vector.places]:
-                yield f"Not used from `{printable(vector.key)}`: {listed(others)}."
+            if others := [vector.names[at] for at in vector.others]:
+                yield f"Not used from `{listed(vector.widths)}`: {listed(others)}."
         if self.joints.origin == "unnamed":
             yield "The values have no joint names, so they are taken in order, from the base to the gripper."
 
@@ -350,19 +349,31 @@ class _LongFile:
         return self._whole.rows_of(episode)
 
 
-def _values(entry: Entry, rows: Any, vector: Vector, rig: Rig) -> Values:
-    key = printable(vector.key)
-    if vector.key not in rows.column_names:
+def stored_values(entry: Entry, rows: Any, vector: Vector) -> Values:
+    """A column for each of its places, whatever the values are."""
+    columns = [_column(entry, rows, key, width) for key, width in vector.widths.items()]
+    return np.ascontiguousarray(np.hstack(columns)[:, vector.places], np.float32)
+
+
+def _column(entry: Entry, rows: Any, feature: str, width: int) -> Any:
+    key = printable(feature)
+    if feature not in rows.column_names:
         raise FileError(entry.data, f"lacks the column `{key}`", COPY_AGAIN, "columns")
+    cells = rows[feature].combine_chunks()
+    if width == 1 and not hasattr(cells, "value_lengths"):
+        cells = pa.FixedSizeListArray.from_arrays(cells, 1)
     try:
-        cells = rows[vector.key].combine_chunks().cast(pa.list_(pa.float32()), safe=False)
+        cells = cells.cast(pa.list_(pa.float32()), safe=False)
     except pa.ArrowException:
         raise FileError(entry.data, f"has no lists of numbers in `{key}`", COPY_AGAIN, "width") from None
-    if (wrong := np.flatnonzero(cells.value_lengths().to_numpy(zero_copy_only=False) != vector.width)).size:
-        problem = f"does not hold {vector.width} joints in row {wrong[0]} of `{key}`, as {INFO} says it does"
+    if (wrong := np.flatnonzero(cells.value_lengths().to_numpy(zero_copy_only=False) != width)).size:
+        problem = f"does not hold {width} joints in row {wrong[0]} of `{key}`, as {INFO} says it does"
         raise FileError(entry.data, problem, COPY_AGAIN, "width")
-    flat = cells.flatten().to_numpy(zero_copy_only=False)
-    values = np.ascontiguousarray(flat.reshape(-1, vector.width)[:, vector.places], np.float32)
+    return cells.flatten().to_numpy(zero_copy_only=False).reshape(-1, width)
+
+
+def _values(entry: Entry, rows: Any, vector: Vector, rig: Rig) -> Values:
+    values = stored_values(entry, rows, vector)
     wild = ~(np.abs(values) <= _LARGEST_ANGLE)
     if wild.any() and convention_of(np.nan_to_num(values)) == "counts":
         wild = ~(np.abs(values) <= 2 * TURN)
@@ -371,7 +382,7 @@ def _values(entry: Entry, rows: Any, vector: Vector, rig: Rig) -> Values:
         value = "NaN" if np.isnan(values[row, joint]) else f"{values[row, joint]:.5g}"
         problem = (
             f"is damaged: the values of episode {entry.index} lie far outside any arm's range, as "
-            f"{rig.joints[joint]} is {value} in row {row} of `{key}`"
+            f"{rig.joints[joint]} is {value} in row {row} of `{printable(vector.source(joint)[0])}`"
         )
         remedy = "Restore the file, or leave the episode out with `so101d dataset drop` or `fit --episodes`."
         raise FileError(entry.data, problem, remedy, "values")

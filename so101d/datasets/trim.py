@@ -1,6 +1,5 @@
 """Cutting the start and the end off episodes."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,12 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from so101d.core.errors import InputError
+from so101d.datasets.content import STILL, in_rough_degrees
 from so101d.datasets.editing import selected
 from so101d.datasets.plan import Part, Plan, source_of
 from so101d.datasets.reader import Dataset
 
-# In degrees or percent. A leader that is held still stays within it.
-_STILL = 1.0
 MARGIN_S = 0.2
 _SPAN = re.compile(r"\s*(-?[\d.]{1,12})?\s*:\s*(-?[\d.]{1,12})?\s*", re.ASCII)
 Span = tuple[float | None, float | None]
@@ -58,11 +56,9 @@ def trim_plan(
 def _moving(part: Part, margin: int) -> range:
     """From the last row at the first pose to the first row at the last pose, of the goals and the arm."""
     dataset = part.source.dataset
-    table = part.table((dataset.joints.state.key, dataset.joints.action.key))
-    poses = np.hstack(dataset.motion(part.entry, table))
-    in_radians = not dataset.stored_units and np.abs(poses).max() <= 2 * math.pi
-    still = math.radians(_STILL) if in_radians else _STILL
-    after, before = (np.flatnonzero(np.abs(poses - poses[end]).max(axis=1) > still) for end in (0, -1))
+    both = dataset.motion(part.entry, part.table(dataset.joints.keys))
+    poses = np.hstack([each if dataset.stored_units else in_rough_degrees(each) for each in both])
+    after, before = (np.flatnonzero(np.abs(poses - poses[end]).max(axis=1) > STILL) for end in (0, -1))
     if not (len(after) and len(before)):
         return range(0)
     first, last = sorted((int(after[0]) - 1, int(before[-1]) + 1))

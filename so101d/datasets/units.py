@@ -22,6 +22,7 @@ from so101d.files.calibration_file import load_calibration
 Scale = Literal["degrees", "percent", "radians", "old_degrees", "counts"]
 Floats = NDArray[np.float64]
 _SAMPLED_EPISODES = 20
+_MOST_RADIANS = 2 * math.pi
 _LIFT, _ELBOW = JOINTS.index("shoulder_lift"), JOINTS.index("elbow_flex")
 _Six = Annotated[list[int], msgspec.Meta(min_length=6, max_length=6)]
 
@@ -65,7 +66,8 @@ def known_scale(dataset: Dataset, given: Scale | None) -> Scale | None:
             f"The values of {root} look like {CONVENTIONS[convention]}, not {given}. Leave out --units, "
             "which says what they are in now. --to says what to convert them to."
         )
-    if given == "radians" and (largest := max(np.abs(_angles(it)).max() for it in episodes)) > 2 * math.pi:
+    largest = max(np.abs(_angles(it.states)).max() for it in episodes)
+    if given == "radians" and largest > _MOST_RADIANS:
         raise InputError(f"{root} holds the value {largest:.1f}, so it is not in radians. Check --units.")
     if given == "percent":
         dataset.units(given, episodes)
@@ -82,13 +84,13 @@ def apparent_units(dataset: Dataset) -> Units:
     return "degrees" if beyond_percent(episodes) else "percent"
 
 
-def _angles(episode: Episode) -> NDArray[np.float32]:
-    return episode.states.reshape(-1, len(JOINTS))[:, :GRIPPER]
+def _angles(poses: NDArray[Any]) -> NDArray[Any]:
+    return poses.reshape(-1, len(JOINTS))[:, :GRIPPER]
 
 
 def _on_count_grid(episodes: list[Episode]) -> bool:
     """Measured degrees are whole encoder counts from a middle that may lie between two. Percent is not."""
-    halves = np.concatenate([_angles(each) for each in episodes]) * 2 * COUNTS_PER_DEGREE
+    halves = np.concatenate([_angles(each.states) for each in episodes]) * 2 * COUNTS_PER_DEGREE
     return len(np.unique(halves)) > 20 and bool(np.abs(halves - halves.round()).max() < 0.01)
 
 
@@ -133,7 +135,12 @@ class UnitConversion:
 
     def __call__(self, episode: int, values: Floats) -> Floats:
         needed = {"percent", "counts"} & {self._old, self._new}
-        arms: list[Any] = self._given or (self._recorded(episode) if needed else [None] * len(self._arms))
+        arms: list[Any] = self._calibrations(episode) if needed else self._given or [None] * len(self._arms)
+        if self._old == "radians" and (largest := np.abs(_angles(values)).max()) > _MOST_RADIANS:
+            raise InputError(
+                f"Episode {episode} of {self._dataset.root} holds the value {largest:.1f}, so not all of it "
+                "is in radians. Leave it out with --episodes."
+            )
         sixes = zip(np.split(values, len(arms), axis=1), arms, strict=True)
         return np.hstack(
             [self._from_degrees(self._to_degrees(it, arm, at), arm) for at, (it, arm) in enumerate(sixes)]
@@ -170,8 +177,8 @@ class UnitConversion:
             )
         return files
 
-    def _recorded(self, episode: int) -> list[Any]:
-        """Each episode has its own, since an arm may be calibrated again between two."""
+    def _calibrations(self, episode: int) -> list[Any]:
+        """The episode's own come first: in a merge, the given ones are for the dataset that has none."""
         notes = self._dataset.notes(episode)
         try:
             stored = (notes and notes.calibration) or {}
@@ -181,6 +188,8 @@ class UnitConversion:
                 return found
         except (KeyError, msgspec.ValidationError):
             pass
+        if self._given:
+            return self._given
         twice = ", twice: left, then right" if len(self._arms) > 1 else ""
         raise InputError(
             f"{self._deed} needs the joints' ranges, and episode {episode} does not have them. Give the "

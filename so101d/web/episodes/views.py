@@ -6,14 +6,13 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from so101d.core.errors import InputError
 from so101d.datasets import layout, sidecar
 from so101d.datasets.features import ACTION, STATE, Camera, Vector
 from so101d.datasets.journal import journals
 from so101d.datasets.layout import Entry
-from so101d.datasets.reader import Dataset
+from so101d.datasets.reader import Dataset, stored_values
 from so101d.datasets.trim import MARGIN_S, trim_plan
 
 # docs/guides/episodes.md states these limits.
@@ -97,13 +96,12 @@ def _plots(dataset: Dataset, entry: Entry, step: int) -> list[dict[str, Any]]:
     """Values that no arm could play are plotted too, since the user wants to see what is wrong."""
     plots: dict[str, dict[str, Any]] = {}
     vectors = list(_vectors(dataset))
-    rows = dataset.rows(entry.index, tuple(vector.key for _, vector, _ in vectors))
+    rows = dataset.rows(entry.index, tuple(key for _, vector, _ in vectors for key in vector.widths))
     for kind, vector, names in vectors:
         with layout.reading(entry.data):
-            cells = rows[vector.key].combine_chunks().cast(pa.list_(pa.float64()), safe=False).flatten()
-            values = cells.to_numpy(zero_copy_only=False).reshape(len(rows), vector.width)[::step]
-        for name, place in zip(names, vector.places, strict=True):
-            plots.setdefault(name, {"name": _plain(name)})[kind] = values[:, place].round(3).tolist()
+            values = stored_values(entry, rows, vector)[::step].astype(np.float64)
+        for name, column in zip(names, values.T, strict=True):
+            plots.setdefault(name, {"name": _plain(name)})[kind] = column.round(3).tolist()
     return list(plots.values())
 
 
@@ -117,7 +115,7 @@ def _vectors(dataset: Dataset) -> Iterator[tuple[str, Vector, tuple[str, ...]]]:
                 places, names = range(min(feature.shape[0], _MAX_PLOTS)), feature.listed_names()
                 named = len(names) == feature.shape[0]
                 shown = tuple(names[at] if named else f"value {at}" for at in places)
-                yield kind, Vector(key, feature.shape[0], tuple(places)), shown
+                yield kind, Vector({key: feature.shape[0]}, names, tuple(places)), shown
     else:
         yield "state", joints.state, joints.rig.joints
         yield "action", joints.action, joints.rig.joints
