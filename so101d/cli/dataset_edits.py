@@ -113,8 +113,12 @@ def own(dataset: str) -> Path:
 
 
 def _report(folder: Path, plan: "Plan") -> None:
+    from so101d.datasets.editing import left_behind
+
     for source in plan.sources:
         name = printable(source.dataset.root)
+        for line in () if source.dataset.root.resolve() == folder.resolve() else left_behind(source.dataset):
+            print(line)
         if source.conversion:
             print(f"Converted {name} to {plan.units or 'radians'}.")
         if source.encoded:

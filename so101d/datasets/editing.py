@@ -8,8 +8,10 @@ from pathlib import Path
 import av
 
 from so101d.core.errors import Error, InputError
+from so101d.core.text import counted, printable
 from so101d.datasets import layout
 from so101d.datasets.commit import finish_commits, sync_tree
+from so101d.datasets.journal import journals
 from so101d.datasets.layout import Entry
 from so101d.datasets.plan import Plan
 from so101d.datasets.ranges import as_text, chosen
@@ -53,6 +55,16 @@ def create(out: Path, roots: Sequence[Path], make_plan: Callable[[], Plan]) -> P
         write(plan, draft, in_place=False)
         sync_tree(draft)
     return plan
+
+
+def left_behind(dataset: Dataset) -> Iterator[str]:
+    """What a copy lacks, though the user did not leave it out."""
+    root = printable(dataset.root)
+    if gone := [entry.index for entry in dataset.listing if not os.path.lexists(entry.data)]:
+        yield f"{root} has no rows for these episodes, so they are left out: {as_text(gone)}."
+    if unsaved := len(journals(dataset.root)):
+        recover = f"`so101d dataset recover {layout.quoted(dataset.root)}`"
+        yield f"Left out {counted(unsaved, 'unsaved episode')} of {root}. Save them with {recover}."
 
 
 def check_new(out: Path) -> None:

@@ -137,10 +137,11 @@ class EpisodeChecker:
                 yield Defect("error", entry.index, problem, _CORRECT, f"type {key}")
 
     def _counters(self, entry: Entry, rows: Any) -> Iterator[Defect]:
-        names = ("frame_index", "index", "timestamp")
+        names = ("episode_index", "frame_index", "index", "timestamp")
         found = {name: _numbers(rows[name]) for name in names if name in rows.column_names}
         steps = np.arange(entry.length)
         expected = {"frame_index": steps, "index": self._listed_rows + self.tally.extra_rows + steps}
+        expected["episode_index"] = np.full(entry.length, entry.index)
         if "index" in found:
             first = found["index"][0]
             # One gap moves every later episode, which is not their fault.
@@ -165,6 +166,9 @@ class EpisodeChecker:
                 )
                 anew = f"Restore {entry.data}, or number the rows anew with `so101d dataset convert`."
                 yield Defect("error", entry.index, problem, anew, f"gap {column}")
+                # A file that had another number had another `index` too.
+                if column == "episode_index":
+                    return
 
     def _tasks(self, entry: Entry, rows: Any) -> Iterator[Defect]:
         if not (tasks := self._dataset.known_tasks) or "task_index" not in rows.column_names:

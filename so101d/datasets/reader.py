@@ -175,7 +175,12 @@ class Dataset:
         if columns not in self._files or self._files[columns].path != entry.data:
             self._files.pop(columns, None)
             self._files[columns] = _LongFile.of(entry.data, columns) or _DataFile(entry.data, columns)
-        return self._files[columns].rows_of(entry.index)
+        rows = self._files[columns].rows_of(entry.index)
+        # Whoever closes a gap by renaming the files of format v2 leaves the old number in the rows.
+        renamed = not len(rows) and self.info.codebase_version != "v3.0"
+        if renamed and len(numbers := layout.episodes_in(entry.data)) == 1:
+            return self._files[columns].rows_of(*numbers)
+        return rows
 
     @cached_property
     def _light_columns(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Datasets to and from the Hugging Face Hub."""
 
+import re
 import shutil
 from collections import Counter
 from contextlib import suppress
@@ -21,7 +22,7 @@ from so101d.files import hub
 from so101d.files.progress import progress
 
 _CARD = "README.md"
-_MARK = "<!-- so101d writes this card again at each push. Delete this line to keep your own changes. -->"
+_MARK = b"<!-- so101d writes this card again at each push. Delete this line to keep your own changes. -->"
 _PARTS = ["meta/*", "data/*", "videos/*", "images/*"]
 _MAX_TASKS = 50
 
@@ -39,7 +40,7 @@ def push(root: Path, repo: str, public: bool, licence: str | None) -> str:
         raise InputError(f"A dataset goes to the main branch of a repository. Give just {name.repo}.")
     with locked(root):
         _require_whole(dataset)
-        card, ours = _card(dataset, name.repo, licence)
+        own = _own_card(root, licence)
         if is_offline_mode():
             raise InputError("HF_HUB_OFFLINE is set, so nothing can be uploaded. Unset it.")
         if not get_token():
@@ -51,9 +52,17 @@ def push(root: Path, repo: str, public: bool, licence: str | None) -> str:
             found = api.dataset_info(name.repo)
             if not (found.private or public):
                 raise InputError(f"{name.repo} exists, and is public. Add --public, or give another ID.")
-            if ours and any(file.rfilename == _CARD for file in found.siblings or ()):
-                theirs = Path(str(api.hf_hub_download(name.repo, _CARD, repo_type="dataset")))
-                card = card if _MARK.encode() in theirs.read_bytes() else b""
+            earlier = b""
+            if any(file.rfilename == _CARD for file in found.siblings or ()):
+                earlier = Path(str(api.hf_hub_download(name.repo, _CARD, repo_type="dataset"))).read_bytes()
+            kept = not own and earlier and _MARK not in earlier
+            if kept and licence:
+                raise InputError(
+                    f"{name.repo} has a card of its own. State the licence there, not with --license."
+                )
+            card = own
+            if not (kept or own.startswith(b"---")):
+                card = _header(licence or _licence_in(earlier)) + (own or _card(dataset, name.repo))
             # LeRobot reads every file under data/, so those of an earlier upload must go.
             api.upload_folder(
                 **where,
@@ -95,24 +104,30 @@ def _require_whole(dataset: Dataset) -> None:
                 )
 
 
-def _card(dataset: Dataset, repo: str, licence: str | None) -> tuple[bytes, bool]:
-    """The user's own README.md, or else one of ours. Says which."""
+def _own_card(root: Path, licence: str | None) -> bytes:
+    """The user's README.md. Empty if there is none, or it is one of ours."""
+    own = layout.read_bytes(root / _CARD).removeprefix(b"\xef\xbb\xbf") if (root / _CARD).exists() else b""
+    if _MARK in own:
+        return b""
+    if licence and own.startswith(b"---"):
+        raise InputError(f"{root / _CARD} is your own card. State the licence there, not with --license.")
+    return own
+
+
+def _licence_in(card: bytes) -> str | None:
+    found = re.search(rb"^license: *([\w.-]+)\s*$", card, re.MULTILINE)
+    return found[1].decode() if found else None
+
+
+def _header(licence: str | None) -> bytes:
     configs = [{"config_name": "default", "data_files": "data/*/*.parquet"}]
     data = DatasetCardData(
         license=licence, tags=["LeRobot", "so101d"], task_categories=["robotics"], configs=configs
     )
-    header = f"---\n{data.to_yaml()}\n---\n\n"
-    own = (
-        layout.read_bytes(dataset.root / _CARD).removeprefix(b"\xef\xbb\xbf")
-        if (dataset.root / _CARD).exists()
-        else b""
-    )
-    if own and _MARK.encode() not in own:
-        if licence and own.startswith(b"---"):
-            raise InputError(
-                f"{dataset.root / _CARD} is your own card. State the licence there, not with --license."
-            )
-        return own if own.startswith(b"---") else header.encode() + own, False
+    return f"---\n{data.to_yaml()}\n---\n\n".encode()
+
+
+def _card(dataset: Dataset, repo: str) -> bytes:
     rows = sum(entry.length for entry in dataset.entries)
     sizes = ((name, "x".join(map(str, camera.size or ()))) for name, camera in dataset.cameras.items())
     tasks = Counter(task for entry in dataset.entries for task in entry.tasks)
@@ -127,10 +142,10 @@ def _card(dataset: Dataset, repo: str, licence: str | None) -> tuple[bytes, bool
     # Indented, the users' text is never taken for Markdown or HTML.
     table = "\n".join(f"    {printable(line)}" for line in facts)
     text = (
-        f"{header}{_MARK}\n\n# {repo.partition('/')[2]}\n\nA dataset in LeRobot's format.\n\n{table}\n\n"
+        f"\n\n# {repo.partition('/')[2]}\n\nA dataset in LeRobot's format.\n\n{table}\n\n"
         f'Load it with `LeRobotDataset("{repo}")`, or get it with `so101d dataset pull {repo}`.\n'
     )
-    return text.encode(), True
+    return _MARK + text.encode()
 
 
 def download(name: hub.HubName) -> Path:

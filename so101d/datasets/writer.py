@@ -1,5 +1,6 @@
 """Writes a `Plan` as a LeRobot v3.0 dataset, one episode at a time."""
 
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -58,8 +59,8 @@ def write(plan: Plan, draft: Path, in_place: bool) -> None:
         for key, feature in plan.features.items()
         if feature["dtype"] == "video"
     }
-    notes = [stored[part.source].extras.get(part.entry.index, {}) for part in plan.parts]
-    extras = {name: pa.array([each.get(name) for each in notes]).type for name in sorted(set().union(*notes))}
+    notes = [dict(stored[part.source].extras.get(part.entry.index, {})) for part in plan.parts]
+    extras = {name: _make_storable(notes, name) for name in sorted(set().union(*notes))}
     first_row = 0
     with ExitStack() as open_files:
         files = _Files(draft, columns.schema, extras, open_files)
@@ -87,6 +88,18 @@ def write(plan: Plan, draft: Path, in_place: bool) -> None:
     layout.write_json(draft / STATS, files.pooled)
     write_tasks(draft, list(columns.tasks))
     _write_documents(plan, draft, len(columns.tasks), bool(cameras))
+
+
+def _make_storable(notes: list[dict[str, Any]], name: str) -> Any:
+    """Gives the column's type. Values that no one type of Parquet holds become JSON text."""
+    with suppress(pa.ArrowException, OverflowError):
+        cells = pa.array([each.get(name) for each in notes])
+        pq.write_table(pa.table({name: cells}), pa.BufferOutputStream())
+        return cells.type
+    for each in notes:
+        if each.get(name) is not None:
+            each[name] = json.dumps(each[name], default=str)
+    return pa.string()
 
 
 def _write_documents(plan: Plan, draft: Path, tasks: int, has_video: bool) -> None:

@@ -24,6 +24,7 @@ from so101d.datasets.journal import JournalWriter, Slot, next_journal
 from so101d.datasets.labels import label
 from so101d.datasets.reader import Dataset
 from so101d.files.calibration_file import load_calibration
+from tests.datasets.layouts import NAMES, edit_text, motion, write_v21
 from tests.datasets.samples import (
     contents,
     crashes,
@@ -33,6 +34,7 @@ from tests.datasets.samples import (
     row_of,
     setup_of,
     writable_copy,
+    write_journal,
 )
 
 A, B, C = list(range(9)), list(range(20, 27)), list(range(40, 48))
@@ -148,6 +150,42 @@ def test_idle_ends_go_and_a_still_episode_stays(tmp_path):
     before = files(root)
     assert "nothing to cut" in run("trim", root)
     assert files(root) == before
+
+
+@pytest.mark.parametrize(
+    ("arm", "gripper", "zero"),
+    [(1, 1, 0), (math.pi / 180, 1, 0), (math.pi / 180, 0.02, 0), (1, 0.01, 0), (11.4, 11.4, 2048)],
+)
+def test_motion_is_told_from_rest_in_any_units(tmp_path, arm, gripper, zero):
+    """The arm moves slowly for 6 s, and then only the gripper does."""
+    steps = np.arange(260)[:, None]
+    angles, jaw = -40 + (steps - 20).clip(0, 180) // 10 * 2, (steps - 220).clip(0, 10) * 10
+    poses = np.float32(np.hstack([angles * [arm] * np.ones(5), jaw * gripper]) + zero)
+    columns = dict.fromkeys(("action", "observation.state"), (NAMES, lambda _: poses))
+    root = write_v21(tmp_path / "set", columns, episodes=1, rows=len(poses))
+    run("trim", root, "--margin", 0, "--out", tmp_path / "new")
+    assert np.array_equal(actions(tmp_path / "new"), poses[29:231])
+    assert [each.problem for each in check(root) if "look like" not in each.problem] == []
+
+
+def test_an_episode_in_degrees_is_not_converted_as_radians(tmp_path):
+    def values(episode):
+        return motion(episode) if episode == 1 else np.radians(motion(episode))
+
+    root = write_v21(tmp_path / "set", dict.fromkeys(("action", "observation.state"), (NAMES, values)), 21)
+    with pytest.raises(InputError, match=r"Episode 1 .* not all of it is in radians"):
+        run("convert", root, "--gripper", "-1:1", "--out", tmp_path / "new")
+
+
+def test_a_copy_keeps_notes_of_any_type_and_says_what_it_leaves_out(tmp_path):
+    root = write_v21(tmp_path / "set")
+    for note in ('"ok": true, "more": {}', '"ok": "nearly"'):
+        edit_text(root / "meta/episodes.jsonl", '"length": 20}', f'"length": 20, {note}}}')
+    (root / "data/chunk-000/episode_000002.parquet").unlink()
+    write_journal(root, [1], cameras={})
+    said = run("convert", root, "--out", new := tmp_path / "new")
+    assert "left out: 2." in said and "1 unsaved episode" in said
+    assert pq.read_table(new / "meta/episodes")["ok"].to_pylist() == ["true", '"nearly"']
 
 
 def test_a_trimmed_trial_keeps_the_chance_of_all_its_choices(tmp_path):
@@ -277,7 +315,8 @@ def test_each_episode_is_converted_with_its_own_calibration(shared, tmp_path):
         root = record_rows(
             tmp_path / "set", [row_of(0, state=pose, action=pose, requested=pose)], calibration=arm
         )
-    run("convert", root, "--to", "degrees", "--out", new := tmp_path / "new")
+    other = shared / "calibration/real/c_follower.json"
+    run("convert", root, "--to", "degrees", "--calibration", other, "--out", new := tmp_path / "new")
     wanted = np.array([arm.to_values(counts, "degrees") for arm in arms])
     assert actions(new) == pytest.approx(wanted, abs=1e-3)
     assert pq.read_table(sidecar.rows_file(new, 1))["requested"][0].as_py() == pytest.approx(

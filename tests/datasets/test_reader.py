@@ -9,11 +9,14 @@ from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS
 from so101d.core.rig import TWO_ARMS
 from so101d.datasets.check import check
+from so101d.datasets.convert import CameraChanges, convert_plan
+from so101d.datasets.editing import edit
 from so101d.datasets.features import find_cameras
 from so101d.datasets.frames import pictures
 from so101d.datasets.layout import Feature, Info
 from so101d.datasets.reader import Dataset
 from so101d.datasets.summary import as_lines, summarize
+from so101d.datasets.units import Facts
 from so101d.kinds.fit_inputs import dataset_footage
 from so101d.policies.replay import EpisodeReplay
 from tests.datasets.layouts import NAMES, edit_cell, edit_info, edit_text, motion, write_v21
@@ -60,6 +63,9 @@ def stored_as(root, names, places, width=6, keys=("action", "observation.state")
         (PAIR[6:] + PAIR[:6], SWAPPED),
         ({"right": NAMES, "left": NAMES}, SWAPPED),
         (None, range(12)),
+        (["gripper", *(f"joint_{at}" for at in range(1, 6))], [5, *range(5)]),
+        ([f"{side}_motor_{at}" for side in ("right", "left") for at in range(1, 7)], SWAPPED),
+        ([f"motor_{at}{side}" for side in ("_secondary", "") for at in range(1, 7)], SWAPPED),
     ],
 )
 def test_values_are_found_by_name_and_every_command_agrees(tmp_path, names, places):
@@ -72,6 +78,41 @@ def test_values_are_found_by_name_and_every_command_agrees(tmp_path, names, plac
     assert np.array_equal(EpisodeReplay(root, 1, "percent").demonstrated, episode.actions)
     assert summarize(root)["arms"] == width // 6
     assert list(check(root)) == []
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {".gripper": (None, [5]), "": (NAMES[4::-1], [4, 3, 2, 1, 0])},
+        {".arm": (None, range(5)), ".gripper": (["position"], [5]), ".velocity": (NAMES, [0] * 6)},
+        {f".{name}": (None, [at]) for at, name in enumerate(NAMES)},
+        {".right": (NAMES, range(6, 12)), ".left": (NAMES, range(6))},
+        {".left_arm": (None, range(5)), ".left_gripper": (None, [5]), ".right": (None, range(6, 12))},
+    ],
+)
+def test_joints_that_are_split_over_features_are_read_and_joined(tmp_path, parts):
+    width = len({at for _, places in parts.values() for at in places})
+    columns = {
+        family + key: (names, lambda episode, places=places: motion(episode, width)[:, places])
+        for family in ("action", "observation.state")
+        for key, (names, places) in parts.items()
+    }
+    old, new = write_v21(tmp_path / "old", columns), tmp_path / "new"
+    edit(old, new, lambda dataset: convert_plan(dataset, (), None, None, Facts(), CameraChanges()))
+    for root in (old, new):
+        episode = Dataset(root).episode(1)
+        assert np.array_equal(episode.states, motion(1, width)) and list(check(root)) == []
+    assert Dataset(new).rows(1)["action"].to_pylist() == motion(1, width).tolist()
+
+
+def test_a_gap_that_was_closed_by_renaming_a_file(tmp_path):
+    root = write_v21(tmp_path, episodes=4)
+    (root / "data/chunk-000/episode_000003.parquet").replace(root / "data/chunk-000/episode_000001.parquet")
+    edit_text(root / "meta/episodes.jsonl", '{"episode_index": 3, "tasks": ["pick"], "length": 20}', "")
+    edit_info(root, total_episodes=3, total_frames=60)
+    assert np.array_equal(Dataset(root).episode(1).actions, motion(3))
+    (error,) = (each for each in check(root) if each.severity == "error")
+    assert "`episode_index`" in error.problem and "convert" in error.remedy
 
 
 @pytest.mark.parametrize("keys", [("actions", "state"), ("action.joints", "observation.joint_positions")])
@@ -90,6 +131,7 @@ def test_other_feature_keys(tmp_path, keys):
         (PAIR[:11], 11, "holds left_"),
         (NAMES[:5], 6, "5 `names` for 6 values"),
         (None, 7, "7 values without `names`"),
+        ([*(f"joint_{at}" for at in range(1, 7)), "gripper"], 7, "holds joint_1"),
     ],
 )
 def test_what_is_no_so101_is_never_guessed_at_but_is_listed_and_checked(tmp_path, names, width, cause):
@@ -110,7 +152,8 @@ def test_other_conventions_are_named_and_never_played(shared, name, words):
         with pytest.raises(InputError, match=f"{words}.*dataset convert"):
             EpisodeReplay(root, 0, units)
     assert words in info_text(root)
-    assert [words in each.problem for each in check(root)] == [True]
+    # phosphobot's drawn pictures do stand still for seconds.
+    assert [words in each.problem for each in check(root) if "is frozen" not in each.problem] == [True]
 
 
 def test_loads_in_the_state_are_left_out(shared):

@@ -21,9 +21,9 @@ def files(top):
 def test_push_and_pull(hub, cli, tmp_path):
     root = record(tmp_path / "set", [7], A, B, task="<b>pick</b>\n# up")
     (root / "notes.txt").write_text("mine")
-    assert "private" in cli("dataset", "push", root, "me/pick").stdout
+    assert "private" in cli("dataset", "push", root, "me/pick", "--license", "mit").stdout
     drop(root, [0])
-    assert cli("dataset", "push", root, "me/pick", "--license", "mit").returncode == 0
+    assert cli("dataset", "push", root, "me/pick").returncode == 0
     tagged = dict(hub.repos[KEY].files("v3.0"))
     card = tagged.pop("README.md").decode()
     assert hub.repos[KEY].private and tagged | {"notes.txt": b"mine"} == files(root)
