@@ -61,11 +61,6 @@ def opened(dataset: Dataset, entry: Entry, camera: Camera) -> Iterator[Any]:
             dataset.open_videos[camera.key] = (file, container)
 
 
-def decode_clip(clip: Clip, length: int, fps: float) -> Iterator[av.VideoFrame]:
-    with _decoding(clip.file), av.open(str(clip.file.absolute()), format="mp4") as container:
-        yield from decode(container, clip, length, fps)
-
-
 def decode(
     container: Any, clip: Clip, length: int, fps: float, rows: range | None = None
 ) -> Iterator[av.VideoFrame]:

@@ -9,13 +9,8 @@ from so101d.core.errors import InputError
 _PART = re.compile(r"\s*(?:(\d{1,9})\s*(?:-\s*(\d{1,9}))?|(\d{0,9})\s*:\s*(\d{0,9}))\s*", re.ASCII)
 
 
-def numbers_in(text: str, count: int, option: str) -> set[int]:
-    """`0,2:5` and `0,2-4` are both 0, 2, 3 and 4."""
-    return chosen([text], range(count), option)
-
-
 def chosen(texts: Sequence[str], present: Collection[int], option: str = "--episodes") -> set[int]:
-    """Those of `present` that are named. A range may span a gap in them."""
+    """Those of `present` that are named: `0,2:5` and `0,2-4` are both 0, 2, 3 and 4. A range may span a gap."""
     count, numbers = max(present, default=-1) + 1, set()
     for part in dict.fromkeys(",".join(texts).split(",")):
         span = _span(part, count)

@@ -8,7 +8,7 @@ from so101d.datasets.check import check
 from so101d.datasets.drop import drop
 from so101d.datasets.labels import label, read_outcomes
 from so101d.datasets.layout import stored_units
-from so101d.datasets.ranges import as_text, numbers_in
+from so101d.datasets.ranges import as_text, chosen
 from so101d.datasets.sidecar import notes_file
 from so101d.datasets.transaction import locked
 from tests.datasets.samples import crashes, record, writable_copy
@@ -31,8 +31,8 @@ def files(root):
     ("text", "plain"), [("0,2:5", "0,2-4"), (" 4 , 2 - 3,00", "0,2-4"), (":", "0-6"), ("5:,:1,5", "0,5-6")]
 )
 def test_numbers_and_ranges(text, plain):
-    assert numbers_in("0,2:5", 7, "--success") == {0, 2, 3, 4}
-    assert as_text(numbers_in(text, 7, "--success")) == plain == as_text(numbers_in(plain, 7, "--success"))
+    assert chosen(["0,2:5"], range(7)) == {0, 2, 3, 4}
+    assert as_text(chosen([text], range(7))) == plain == as_text(chosen([plain], range(7)))
 
 
 @pytest.mark.parametrize(
