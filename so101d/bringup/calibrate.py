@@ -42,7 +42,7 @@ def calibrate_by_hand(config: Path, arm: ConfiguredArm, only: str | None) -> Cal
             both = f"both the {arm.name} and the {name}" if name.side else "both arms"
             raise InputError(f"{config} names {arm.file} for {both}. Give each `calibration` its own file.")
     if only and not arm.own:
-        raise InputError(f"--joint amends {arm.file}, which is missing or refused. Calibrate the whole arm.")
+        raise InputError(f"--joint changes {arm.file}, which is missing or invalid. Calibrate the whole arm.")
     joints = [JOINTS.index(only)] if only else list(range(len(JOINTS)))
     with Dialogue() as dialogue:
         dialogue.require_terminal("Calibrating")

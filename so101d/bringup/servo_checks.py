@@ -74,7 +74,7 @@ def _absences(seen: Survey, ids: tuple[int, ...]) -> Iterator[str]:
         )
     strangers = [each for each in seen.servos if each.memory and (each.baud != BAUD or each.id not in ids)]
     for each in strangers:
-        where = f"at {each.baud} baud instead of {BAUD}" if each.baud != BAUD else "and is no joint's ID"
+        where = f"at {each.baud} baud instead of {BAUD}" if each.baud != BAUD else "but no joint has that ID"
         yield f"ID {each.id} answers {where}. Connect it alone, and run `so101d setup-motors --joint JOINT`."
     if not seen.servos:
         yield (

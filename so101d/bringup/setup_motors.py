@@ -24,7 +24,7 @@ def number_servos(port: str, ids: tuple[int, ...], only: str | None) -> list[str
             except AbortedError:
                 raise AbortedError(
                     f"Stopped before {joint}. The servos keep the IDs they were given. To resume, run this "
-                    "again: it passes over those that are connected, and `s` skips the others."
+                    "again: it skips the servos that are connected, and `s` skips any other."
                 ) from None
     return [joint for joint in JOINTS if joint in numbering.done]
 

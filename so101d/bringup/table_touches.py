@@ -18,8 +18,8 @@ from so101d.servos.identity import check_identity
 TOUCHES = (
     "about 15 cm in front of the base, with the hand pointing straight down",
     "about 25 cm away and to the left, with the hand pointing straight down",
-    "about 25 cm away and to the right, with the hand slanted by half",
-    "about 35 cm away and to the left, with the hand slanted by half",
+    "about 25 cm away and to the right, with the hand at about 45 degrees",
+    "about 35 cm away and to the left, with the hand at about 45 degrees",
     "as far as the arm reaches, to the right",
     "about 30 cm in front, with the hand as flat as it goes while only the tip touches",
 )

@@ -100,7 +100,8 @@ def doctor(config: OptionalConfig = None, as_json: JsonOption = False) -> None:
 @app.command()
 def setup_motors(
     port: Annotated[
-        str | None, typer.Option("--port", metavar="PORT", help="Default: the arm's, or the only one.")
+        str | None,
+        typer.Option("--port", metavar="PORT", help="The serial port. Default: the arm's, or the only one."),
     ] = None,
     config: OptionalConfig = None,
     arm: ArmOption = "follower",

@@ -22,8 +22,15 @@ COMMANDS = {name: each for name, each in commands.COMMANDS.items() if name not i
 Word: Any = Literal[(*COMMANDS, *ALIASES)]
 DaemonOption = Annotated[
     Path | None,
-    typer.Option("--config", "-c", metavar="CONFIG", help="The daemon's configuration, if several run."),
+    typer.Option("--config", "-c", metavar="CONFIG", help="The configuration, if several daemons run."),
 ]
+_HELP = {
+    "task": "A sentence that describes the task.",
+    "speed": "The fraction of full speed, from 0.05 to 1.",
+    "dry_run": "Run without moving the arm.",
+    "paused": "Only load it, and hold until `resume` or `record`.",
+    "episode": "The episode, from 0.",
+}
 
 
 def _argument(command: str) -> str | None:
@@ -32,13 +39,14 @@ def _argument(command: str) -> str | None:
 
 def _options() -> dict[str, Any]:
     """Every keyword of every command."""
-    options = {}
+    options, shared = {}, FLAGS | {"seed": SeedOption}
     for parameter in (each for some in COMMANDS.values() for each in some.values()):
-        if parameter.kind == parameter.KEYWORD_ONLY:
+        if parameter.kind == parameter.KEYWORD_ONLY and parameter.name not in shared:
             users = ", ".join(command for command, some in COMMANDS.items() if parameter.name in some)
-            option = typer.Option(f"--{parameter.name.replace('_', '-')}", help=f"For {users}.")
+            about = f"For {users}. {_HELP[parameter.name]}"
+            option = typer.Option(f"--{parameter.name.replace('_', '-')}", help=about)
             options[parameter.name] = Annotated[parameter.annotation | None, option]
-    return options | FLAGS | {"seed": SeedOption}
+    return options | shared
 
 
 def _help() -> str:
@@ -52,8 +60,10 @@ def _help() -> str:
 
 
 def ctl(
-    word: Annotated[Word, typer.Argument(metavar="COMMAND", case_sensitive=False)],
-    target: Annotated[str | None, typer.Argument(metavar="[SPEC|DATASET]")] = None,
+    word: Annotated[Word, typer.Argument(metavar="COMMAND", case_sensitive=False, help="See above.")],
+    target: Annotated[
+        str | None, typer.Argument(metavar="[SPEC|DATASET]", help="What the command acts on.")
+    ] = None,
     config: DaemonOption = None,
     **flags: Any,
 ) -> None:
@@ -80,7 +90,7 @@ app.command(help=_help())(with_flags(ctl, _options()))
 def status(
     config: DaemonOption = None,
     as_json: JsonOption = False,
-    watch: Annotated[bool, typer.Option("--watch", help="Keep it up to date, until Ctrl-C.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep updating it until Ctrl-C.")] = False,
 ) -> None:
     """Show a running daemon's mode, timing, cameras and servos.
 

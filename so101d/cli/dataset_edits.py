@@ -30,7 +30,9 @@ def _option(metavar: str | None, description: str, *names: str, **more: Any) -> 
 
 
 def _episodes(description: str) -> Any:
-    return _option("EPISODES", f"{description} 0,2-4 and 0,2:5 are 0, 2, 3 and 4.", "--episode", "--episodes")
+    return _option(
+        "EPISODES", f"{description} Example: 0,2-4 (the same as 0,2:5).", "--episode", "--episodes"
+    )
 
 
 def _new_folder(text: str) -> Path:
@@ -53,19 +55,22 @@ OptionalOut = Annotated[
     _option("NEW", "Write a new dataset, and leave this one as it is.", "--out", parser=_new_folder),
 ]
 CodecOption = Annotated[
-    Literal["h264", "av1"] | None, _option(None, "Encode the video that has another codec.")
+    Literal["h264", "av1"] | None, _option(None, "Re-encode any video that has another codec.")
 ]
 Calibrations = Annotated[
     list[Path] | None,
     _option("FILE", "The follower's calibration. For two arms: left, then right.", "--calibration"),
 ]
 OldCalibrations = Annotated[
-    list[Path] | None, _option("FILE", "For old degrees: its calibration at that time.", "--old-calibration")
+    list[Path] | None,
+    _option("FILE", "For old degrees: the calibration used for recording.", "--old-calibration"),
 ]
 Approximate = Annotated[
-    bool, typer.Option("--approximate", help="For old degrees: do without the calibrations.")
+    bool, typer.Option("--approximate", help="For old degrees: convert without calibrations.")
 ]
-Gripper = Annotated[str | None, _option("CLOSED:OPEN", "For radians: the gripper's two ends.", "--gripper")]
+Gripper = Annotated[
+    str | None, _option("CLOSED:OPEN", "For radians: its angles when closed and open.", "--gripper")
+]
 
 
 def _facts(
@@ -128,9 +133,11 @@ def _report(folder: Path, plan: "Plan") -> None:
 
 @app.command()
 def drop(
-    dataset: Edited, episodes: Annotated[list[str], _episodes("Those to remove.")], out: OptionalOut = None
+    dataset: Edited,
+    episodes: Annotated[list[str], _episodes("The episodes to delete.")],
+    out: OptionalOut = None,
 ) -> None:
-    """Remove episodes for good, and renumber the later ones.
+    """Delete episodes permanently, and renumber the later ones.
 
     Example: so101d dataset drop data/pick --episodes 3,7-9
     """
@@ -145,18 +152,16 @@ def drop(
 @app.command()
 def trim(
     dataset: Edited,
-    episodes: Annotated[
-        list[str] | None, _episodes("Those to trim. The others stay whole. Default: all.")
-    ] = None,
+    episodes: Annotated[list[str] | None, _episodes("The episodes to trim. Default: all.")] = None,
     seconds: Annotated[
         str | None,
-        _option("FROM:TO", "Keep this stretch. 2: cuts 2 s off the start, and :-1 cuts 1 s off the end."),
+        _option("FROM:TO", "Keep this time range. `2:` cuts the first 2 s, and `:-1` cuts the last second."),
     ] = None,
-    rows: Annotated[str | None, _option("FROM:TO", "Keep these rows. Row TO is the first to go.")] = None,
+    rows: Annotated[str | None, _option("FROM:TO", "Keep these rows. Row TO is not included.")] = None,
     margin: Annotated[float | None, _option("S", "The idle time to keep at each end. Default: 0.2.")] = None,
     out: OptionalOut = None,
 ) -> None:
-    """Cut the idle start and end off episodes, or keep a given stretch.
+    """Cut the idle start and end off episodes, or keep a given range.
 
     Example: so101d dataset trim data/pick --out data/pick_trimmed
     """
@@ -195,7 +200,7 @@ def trim(
 def retask(
     dataset: Edited,
     task: TaskOption,
-    episodes: Annotated[list[str] | None, _episodes("Those to change. Default: all.")] = None,
+    episodes: Annotated[list[str] | None, _episodes("The episodes to change. Default: all.")] = None,
     old: Annotated[str | None, _option("TEXT", "Change only this sentence.", "--from")] = None,
     out: OptionalOut = None,
 ) -> None:
@@ -219,22 +224,22 @@ def merge(
     ],
     out: Out,
     episodes: Annotated[
-        list[str] | None, _episodes("Those to take, once for each dataset. : is all.")
+        list[str] | None, _episodes("The episodes to take, once per dataset. `:` means all.")
     ] = None,
     units: Annotated[
         list[str] | None,
         _option(
             "UNITS",
-            "The units of those that do not state them: once for all, or once for each.",
+            "The units of datasets that state none. Give it once, or once per dataset.",
             parser=_scale,
         ),
     ] = None,
     to: Annotated[
-        Units | None, _option(None, "The units of the result. Default: those of the first.")
+        Units | None, _option(None, "The units of the result. Default: the first dataset's.")
     ] = None,
     codec: CodecOption = None,
     common: Annotated[
-        bool, typer.Option("--common", help="Leave out the cameras and values that some lack.")
+        bool, typer.Option("--common", help="Leave out cameras and values that not all datasets have.")
     ] = False,
     calibrations: Calibrations = None,
     old_calibrations: OldCalibrations = None,
@@ -264,16 +269,16 @@ def merge(
 def convert(
     dataset: Edited,
     out: Out,
-    episodes: Annotated[list[str] | None, _episodes("Those to take. Default: all.")] = None,
+    episodes: Annotated[list[str] | None, _episodes("The episodes to take. Default: all.")] = None,
     to: Annotated[
         Literal["degrees", "percent", "radians"] | None,
-        _option(None, "The units wanted. Default: percent stays, and all else becomes degrees."),
+        _option(None, "The new units. Default: degrees, but a dataset in percent stays in percent."),
     ] = None,
     units: Annotated[
         str | None,
         _option(
             "UNITS",
-            f"What it is in now, if it does not say: {', '.join(_SCALES)}.",
+            f"Its present units, if it states none: {', '.join(_SCALES)}.",
             "--units",
             "--from",
             parser=_scale,
@@ -351,7 +356,7 @@ def push(
     licence: Annotated[
         str | None, _option("ID", "For the dataset card, such as apache-2.0.", "--license")
     ] = None,
-    episodes: Annotated[list[str] | None, _episodes("Those to upload. Default: all.")] = None,
+    episodes: Annotated[list[str] | None, _episodes("The episodes to upload. Default: all.")] = None,
 ) -> None:
     """Upload a dataset to the Hugging Face Hub, with a card and the tag that LeRobot needs.
 
@@ -374,14 +379,12 @@ def push(
 def pull(
     repo: Annotated[
         str,
-        typer.Argument(
-            metavar="OWNER/NAME", help="Its ID on the Hub. Add @REVISION for another than the newest."
-        ),
+        typer.Argument(metavar="OWNER/NAME", help="Its ID on the Hub. Add @REVISION for an older version."),
     ],
     out: Annotated[
         Path | None, _option("NEW", "The folder for it. Default: NAME.", "--out", parser=_new_folder)
     ] = None,
-    episodes: Annotated[list[str] | None, _episodes("Those to keep. Default: all.")] = None,
+    episodes: Annotated[list[str] | None, _episodes("The episodes to keep. Default: all.")] = None,
 ) -> None:
     """Download a dataset from the Hugging Face Hub into a folder of your own.
 

@@ -20,11 +20,13 @@ def view(
         str,
         typer.Option(
             metavar="HOST:PORT",
-            help="Where to listen. A bare port means loopback. Default: a free port.",
+            help="Where to listen. With only a port, only this computer can connect. Default: a free port.",
             show_default=False,
         ),
     ] = "0",
-    read_only: Annotated[bool, typer.Option("--read-only", help="Allow no label, trim or drop.")] = False,
+    read_only: Annotated[
+        bool, typer.Option("--read-only", help="Do not allow changes to the dataset.")
+    ] = False,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
 ) -> None:
     """Watch, label, trim and drop episodes in a web browser. It needs no arm.

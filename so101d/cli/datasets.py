@@ -9,7 +9,7 @@ from so101d.cli import dataset_edits, dataset_reports, dataset_view
 from so101d.cli.options import OwnDatasetArgument, dataset_to_read
 
 app = typer.Typer(
-    help="Look after recordings.\n\nExample: so101d dataset info data/pick", no_args_is_help=True
+    help="Inspect, edit and share datasets.\n\nExample: so101d dataset info data/pick", no_args_is_help=True
 )
 app.add_typer(dataset_reports.app)
 app.add_typer(dataset_view.app)
@@ -33,7 +33,7 @@ def label(
         list[str] | None, _episodes_option("Episodes that succeeded: 0,2-4 is 0, 2, 3 and 4.")
     ] = None,
     failure: Annotated[list[str] | None, _episodes_option("Episodes that failed.")] = None,
-    clear: Annotated[list[str] | None, _episodes_option("Episodes to leave without an outcome.")] = None,
+    clear: Annotated[list[str] | None, _episodes_option("Episodes whose outcome is removed.")] = None,
 ) -> None:
     """Set or correct the outcomes of episodes, in anyone's dataset, and list them.
 

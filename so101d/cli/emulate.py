@@ -47,16 +47,19 @@ def emulate(
     ] = None,
     profile: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="Behave as `selftest` measured. For a pair: left, then right."),
+        typer.Option(
+            metavar="FILE",
+            help="Behave like the arm in this `selftest` result. For a pair: left, then right.",
+        ),
     ] = None,
     new: Annotated[
-        bool, typer.Option("--new", help="Servos from the box, and a hand, to rehearse the bring-up.")
+        bool, typer.Option("--new", help="Start with new servos, to practise the first setup.")
     ] = False,
     followers: ArmsOption = 1,
 ) -> None:
     """Emulate a follower, a leader and two cameras, for any program to connect to.
 
-    What it prints is a ready configuration.
+    It prints a configuration that is ready to use.
 
     Example: so101d emulate --dir rig
     """
@@ -70,7 +73,7 @@ def emulate(
     if kit and profile:
         raise InputError("--kit and --profile both say which arm to emulate. Give one of them.")
     if new and physics:
-        raise InputError("The hand of --new cannot move the arm of --physics. Give one of them.")
+        raise InputError("--new and --physics cannot be used together. Give one of them.")
     pair = followers == 2
     if pair and physics:
         raise InputError("The scene of --physics cannot hold a pair. Leave out --physics or --arms 2.")
@@ -117,7 +120,7 @@ def _for_each_side(files: list[Path] | None, option: str, sides: int) -> list[Pa
 def demo(duration: DurationOption = 20, http: HttpOption = None, physics: _PhysicsOption = False) -> None:
     """Fit a policy to scripted demonstrations, and run it on an emulated arm with two cameras.
 
-    It prints the address of its dashboard, which is on a free loopback port unless --http names one.
+    It prints the address of its dashboard, which is on a free local port unless --http names one.
 
     Example: so101d demo --duration 10
     """

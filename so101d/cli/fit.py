@@ -34,35 +34,46 @@ def fit(
     kind: Annotated[str, _option("The kind of policy. See below.", "--kind", metavar="KIND")],
     out: Annotated[Path, _option("The file to write.", metavar="PATH")],
     units: UnitsOption = None,
-    episodes: Annotated[str, _option("Use only these: 0,2:5 is 0, 2, 3 and 4.", metavar="EPISODES")] = ":",
+    episodes: Annotated[
+        str, _option("Use only these episodes. Example: 0,2-4 (the same as 0,2:5).", metavar="EPISODES")
+    ] = ":",
     takeovers: Annotated[
         list[Path] | None,
         _option(
-            "Add what the operator drove in these. Repeat for more.", metavar="TRIALS", parser=dataset_to_read
+            "Also learn from the take-overs in these trials. Repeat for more.",
+            metavar="TRIALS",
+            parser=dataset_to_read,
         ),
     ] = None,
     cameras: Annotated[
-        list[str] | None, _option("Use only these, as in up,wrist. Default: all but depth.", metavar="NAMES")
+        list[str] | None,
+        _option("Use only these cameras, as in up,wrist. Default: all but depth.", metavar="NAMES"),
     ] = None,
     keep_failures: Annotated[
         bool, _option("Also use episodes marked as failures.", "--keep-failures")
     ] = False,
     ignore_tasks: Annotated[
-        bool, _option("Take all episodes as one task, whatever their sentences.", "--ignore-tasks")
+        bool, _option("Treat all episodes as one task, whatever their sentences.", "--ignore-tasks")
     ] = False,
-    horizon: Annotated[int | None, _option("Rows in a chunk.", metavar="TICKS")] = None,
-    history: Annotated[int | None, _option("How far to look back, or 0.", metavar="TICKS")] = None,
+    horizon: Annotated[int | None, _option("The length of an action chunk.", metavar="TICKS")] = None,
+    history: Annotated[
+        int | None, _option("How many past ticks the policy sees, or 0.", metavar="TICKS")
+    ] = None,
     action_space: Annotated[
         Literal["absolute", "delta"] | None, _option("Learn poses, or offsets from the present pose.")
     ] = None,
     keep_idle: Annotated[bool | None, _option("Keep the rows in which nothing moves.", "--keep-idle")] = None,
-    scaled: Annotated[bool | None, _option("Divide each joint by its spread.", "--scaled")] = None,
-    neighbours: Annotated[int | None, _option("How many to use.", "--neighbours", "-k", metavar="K")] = None,
+    scaled: Annotated[bool | None, _option("Normalise each joint's values.", "--scaled")] = None,
+    neighbours: Annotated[
+        int | None, _option("How many neighbours to use.", "--neighbours", "-k", metavar="K")
+    ] = None,
     select: Annotated[
         Literal["greedy", "epsilon-greedy", "softmax"] | None, _option("How to choose among the neighbours.")
     ] = None,
     epsilon: Annotated[float | None, _option("The chance of a random choice.", metavar="E")] = None,
-    temperature: Annotated[float | None, _option("For softmax, as a distance.", metavar="T")] = None,
+    temperature: Annotated[
+        float | None, _option("The softmax temperature, as a distance.", metavar="T")
+    ] = None,
     seed: Annotated[int | None, _option("The seed of the training.", metavar="N")] = None,
     option: Annotated[
         list[str] | None, _option("Any other option of the kind. Repeat for more.", metavar="NAME=VALUE")
@@ -87,7 +98,7 @@ def fit(
             f"midway. Use --kind {able}, or record whole demonstrations of the cases that fail."
         )
     if cameras and not kinds.kind_named(name).needs_footage:
-        raise InputError(f"--kind {name} looks at no camera. Leave out --cameras.")
+        raise InputError(f"--kind {name} uses no camera. Leave out --cameras.")
     check_replaceable(out)
     source = Dataset(dataset, show_progress=True)
     given = {each: context.params[each] for each in SHARED_OPTIONS}
@@ -120,7 +131,9 @@ def evaluate(
     split: Annotated[
         Literal["episodes", "frames"], _option("`frames` holds out shuffled rows, to show how that leaks.")
     ] = "episodes",
-    sweep: Annotated[bool, _option("Add error against the number of demonstrations.", "--sweep")] = False,
+    sweep: Annotated[
+        bool, _option("Also show how the error depends on the number of demonstrations.", "--sweep")
+    ] = False,
     plot: Annotated[Path | None, _option("The sweep's plot. Default: sweep.png.", metavar="FILE")] = None,
     units: UnitsOption = None,
     as_json: JsonOption = False,

@@ -43,7 +43,7 @@ def improve(
     ] = False,
     task: Annotated[str, typer.Option(metavar="TEXT", help="Which task, if the policy knows several.")] = "",
 ) -> None:
-    """Make a better policy from the outcomes of demonstrations or trials. The old one is left alone.
+    """Make a better policy from the outcomes of demonstrations or trials. The old one is not changed.
 
     Example: so101d improve brick demos --out brick2
     """

@@ -17,7 +17,7 @@ def positive(value: float | None) -> float | None:
 
 def _speed(value: float) -> float:
     if not 0.05 <= value <= 1:
-        raise typer.BadParameter("give a share of full speed, from 0.05 to 1")
+        raise typer.BadParameter("give a fraction of full speed, from 0.05 to 1")
     return value
 
 
@@ -60,7 +60,9 @@ DurationOption = Annotated[
 HttpOption = Annotated[
     str | None,
     typer.Option(
-        "--http", metavar="HOST:PORT", help="Serve the dashboard and metrics. A bare port means loopback."
+        "--http",
+        metavar="HOST:PORT",
+        help="Serve the dashboard and metrics. With only a port, only this computer can connect.",
     ),
 ]
 JogOption = Annotated[
@@ -71,13 +73,15 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JS
 QuietOption = Annotated[bool, typer.Option("--quiet", help="Play no sounds while recording.")]
 SeedOption = Annotated[
     int | None,
-    typer.Option(metavar="N", min=0, max=2**63 - 1, help="For a stochastic policy. Default: a new one."),
+    typer.Option(
+        metavar="N", min=0, max=2**63 - 1, help="The random seed of a stochastic policy. Default: a new one."
+    ),
 ]
 SpeedOption = Annotated[
-    float, typer.Option(metavar="X", callback=_speed, help="The share of full speed, from 0.05 to 1.")
+    float, typer.Option(metavar="X", callback=_speed, help="The fraction of full speed, from 0.05 to 1.")
 ]
 TaskOption = Annotated[
-    str, typer.Option(metavar="TEXT", callback=_sentence, help="The sentence that says what is to be done.")
+    str, typer.Option(metavar="TEXT", callback=_sentence, help="A sentence that describes the task.")
 ]
 WithOption = Annotated[
     Literal["leader", "keyboard", "gamepad"],

@@ -31,11 +31,12 @@ def _bounded(option: typer.CallbackParam, value: float | None) -> float | None:
         import msgspec
 
         from so101d.core.requests import RecordingOrder
+        from so101d.core.validation import in_words
 
         try:
             msgspec.convert({"dataset": "-", "task": "", option.name: value}, RecordingOrder)
         except msgspec.ValidationError as error:
-            raise typer.BadParameter(str(error).replace("`", "").partition(" - at ")[0].lower()) from None
+            raise typer.BadParameter(in_words(error).replace(f"`{option.name}`", "it")) from None
     return value
 
 
@@ -49,7 +50,10 @@ FLAGS = {
     "reset_seconds": _number(float, "S", "The time to reset the scene, or to redo. Default: 10."),
     "codec": Annotated[
         Literal["h264", "av1"] | None,
-        typer.Option(case_sensitive=False, help="Default: the dataset's, or h264. LeRobot records av1."),
+        typer.Option(
+            case_sensitive=False,
+            help="The video codec. Default: the dataset's, or h264. LeRobot records av1.",
+        ),
     ],
     "units": UnitsOption,
 }

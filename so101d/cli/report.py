@@ -22,7 +22,7 @@ def report(
     ] = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
     max_overruns: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Exit with status 1 if there are more.")
+        int | None, typer.Option(metavar="N", min=0, help="Exit with status 1 if there are more overruns.")
     ] = None,
     replay: Annotated[
         bool,

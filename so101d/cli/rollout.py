@@ -70,7 +70,7 @@ def rollout(
         typer.Option("--no-cameras", help="Record no pictures. It is quicker, and enough for `improve`."),
     ] = False,
     video: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Film the trials into a new .mp4.")
+        Path | None, typer.Option(metavar="FILE", help="Save a video of the trials as a new .mp4.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -36,13 +36,12 @@ def run(
     task: TaskOption = "",
     duration: DurationOption = None,
     speed: SpeedOption = 1.0,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Do everything but write to the servos.")
-    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Run without writing to the servos.")] = False,
     seed: SeedOption = None,
     http: HttpOption = None,
     record: Annotated[
-        Path | None, typer.Option(metavar="DATASET", parser=dataset_to_write, help="Record its trials here.")
+        Path | None,
+        typer.Option(metavar="DATASET", parser=dataset_to_write, help="Record the trials in this dataset."),
     ] = None,
     device: WithOption = "leader",
     jog: JogOption = None,
@@ -113,12 +112,12 @@ def replay(
 def serve(
     config: ConfigOption,
     http: HttpOption = None,
-    log_json: Annotated[bool, typer.Option("--log-json", help="Log one JSON object a line.")] = False,
+    log_json: Annotated[bool, typer.Option("--log-json", help="Log one JSON object per line.")] = False,
     device: WithOption = "leader",
     jog: JogOption = None,
     quiet: QuietOption = False,
 ) -> None:
-    """Own the arm, and wait for `so101d ctl`. Starting it moves nothing.
+    """Connect to the arm, and wait for commands from `so101d ctl`. Nothing moves at the start.
 
     Example: so101d serve -c so101d.yaml --http 8101
     """

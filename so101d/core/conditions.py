@@ -90,7 +90,7 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
         "The real arm is holding under torque. A dry run only pretends to move it, and cannot park it, even "
         "if a servo is hot. To park it, start `so101d serve` and run `so101d ctl park`.",
     ),
-    Condition.NO_TICKS: (Severity.DISENGAGE, "The control process has stopped ticking, so nothing is known."),
+    Condition.NO_TICKS: (Severity.DISENGAGE, "The control loop has stopped, so the arm's state is unknown."),
     Condition.SUSPENDED: (
         Severity.DISENGAGE,
         "The computer, or the daemon, was suspended for {detail}. The arm holds until you resume.",
@@ -102,7 +102,7 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
     Condition.AT_BOUNDARY: (Severity.WARN, "The workspace guard keeps the arm {detail}."),
     Condition.STRAINED: (
         Severity.WARN,
-        "{joints} reports an overload and has cut its own output. Ease what it is pressing on.",
+        "{joints} reports an overload and has cut its own output. Reduce the force on it.",
     ),
     Condition.WARM: (Severity.WARN, "{joints} is warm ({detail}). Lighten the load, or take a break."),
     Condition.LEADER_UNWELL: (
@@ -115,7 +115,7 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
     ),
     Condition.ACROSS_SEAM: (
         Severity.REFUSE,
-        "{joints} lies across the encoder's seam from its range, and would turn the long way round. "
+        "{joints} is past the point where its encoder wraps around, and would turn the long way round. "
         "Move it by hand towards the middle of its travel.",
     ),
     Condition.FOLLOWER_LOST: (Severity.DISENGAGE, "No contact with the follower. {detail}"),
@@ -155,8 +155,8 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
     ),
     Condition.UNCHECKED: (
         Severity.FAULT,
-        "Replies from {joints} stopped just after torque came on. Against an unseen turn, torque there was "
-        "told to go off. Check the cables and the supply. If anything moved, switch the power off and on.",
+        "Replies from {joints} stopped just after torque came on. As a precaution, so101d tried to switch "
+        "that torque off. Check the cables and the supply. If anything moved, switch the power off and on.",
     ),
     Condition.PARK_BLOCKED: (Severity.FAULT, "The way to the rest pose is blocked at {joints}. Clear it."),
     Condition.REST_OUT_OF_RANGE: (

@@ -106,7 +106,7 @@ class ControlSocket(Host):
             kind = _OPTIONS.get(request.command)
             request = replace(request, options=msgspec.convert(request.options, kind))
         except (ValueError, RecursionError) as error:
-            reply(InputError(in_words(error)))
+            reply(InputError(f"{in_words(error, 'The command')}."))
             return
         if request.command == "status":
             self._answer(caller, Answer({"pid": self._listing.owner.pid, **self._daemon.status()}))

@@ -97,7 +97,9 @@ class Worker(Generic[Incoming]):
         self.replace(now)
         if status is None:
             return "hangs"
-        return f"exited with status {status}" if status >= 0 else f"died of {signal.strsignal(-status)}"
+        if status >= 0:
+            return f"exited with status {status}"
+        return f"was ended by signal {-status} ({signal.strsignal(-status)})"
 
     def replace(self, now: float) -> None:
         kill(self.process)

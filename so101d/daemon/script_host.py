@@ -61,7 +61,7 @@ class ScriptHost(Host):
             call.withdrawn = True
             daemon.report(Withdrawn(asked))
             if self._moving and self._moving[0] is call:
-                self._fail(Error("Its caller has gone."))
+                self._fail(Error("The script that asked for the move has disconnected."))
 
         return withdraw
 

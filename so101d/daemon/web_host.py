@@ -61,7 +61,7 @@ def _resolve(address: str) -> tuple[str, socket.AddressFamily, Any]:
     found = _ADDRESS.fullmatch(address.strip().lower().removeprefix("http://").removesuffix("/"))
     if not found or int(found[3]) > 65535:
         raise InputError(
-            f"{address!r:.80} is no address for the dashboard. Give PORT or HOST:PORT, as in 8101."
+            f"{address!r:.80} is not an address for the dashboard. Give PORT or HOST:PORT, as in 8101."
         )
     host = found[1] or found[2] or "127.0.0.1"
     try:

@@ -164,7 +164,7 @@ class EpisodeChecker:
                 problem = (
                     f"gap in `{column}`: row {at} holds {values[at]:.8g}, not {expected[column][at]:.8g}"
                 )
-                anew = f"Restore {entry.data}, or number the rows anew with `so101d dataset convert`."
+                anew = f"Restore {entry.data}, or renumber the rows with `so101d dataset convert`."
                 yield Defect("error", entry.index, problem, anew, f"gap {column}")
                 # A file that had another number had another `index` too.
                 if column == "episode_index":
@@ -251,7 +251,13 @@ class EpisodeChecker:
             yield unreadable(each, entry.index) if each.cause == "lfs" else own
         for problem in (notes and notes.problems) or ():
             kind = "".join(letter for letter in problem if not letter.isdigit())
-            yield Defect("warning", entry.index, problem, "Watch the episode, and drop it if it shows.", kind)
+            yield Defect(
+                "warning",
+                entry.index,
+                problem,
+                "Watch the episode, and drop it if you can see the problem.",
+                kind,
+            )
 
 
 def _numbers(column: Any) -> np.ndarray:

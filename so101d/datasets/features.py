@@ -149,7 +149,7 @@ def _places(feature: Feature, trusted: bool) -> tuple[int, ...]:
     if len(names) <= 1:
         if trusted and Rig.of_width(width):
             return tuple(range(width))
-        raise ValueError(f"holds {width} values without `names`, so the joints cannot be told")
+        raise ValueError(f"holds {width} values without `names`, so the joints cannot be identified")
     if len(names) != width:
         raise ValueError(f"has {len(names)} `names` for {width} values")
     if places := _by_name(names) or _by_number(names):

@@ -19,6 +19,7 @@ from msgspec import Meta
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.text import printable
+from so101d.core.validation import in_words
 from so101d.datasets.journal import WORK_FOLDER, journals
 
 INFO = "meta/info.json"
@@ -224,7 +225,7 @@ def reading(file: Path) -> Iterator[None]:
     except (OSError, ValueError, TypeError, ArithmeticError, RecursionError, pa.ArrowException) as error:
         if is_lfs_pointer(file):
             raise FileError(file, "is only a Git LFS pointer, without its content", LFS_PULL, "lfs") from None
-        raise FileError(file, f"is truncated or damaged ({str(error).strip()[:300]})") from None
+        raise FileError(file, f"is truncated or damaged ({in_words(error).strip()[:300]})") from None
 
 
 def is_lfs_pointer(file: Path) -> bool:
@@ -257,7 +258,7 @@ def read_lines(file: Path, kind: type[_Document]) -> Iterator[_Document]:
                 if line.strip():
                     yield msgspec.convert(json.loads(line), kind)
             except ValueError as error:
-                raise ValueError(f"line {number}: {error}") from None
+                raise ValueError(f"line {number}: {in_words(error)}") from None
 
 
 def read_table(file: Path, columns: Collection[str] | Callable[[str], bool] | None = None) -> Any:
@@ -380,7 +381,7 @@ def _cell(row: dict[str, Any], column: str, kind: Any) -> Any:
         # Not strict, since pandas turns a column of integers into floats.
         return msgspec.convert(row[column], kind, strict=False)
     except msgspec.ValidationError as error:
-        raise ValueError(f"`{column}`: {error}") from None
+        raise ValueError(in_words(error, within=column)) from None
 
 
 def tasks_path(root: Path, info: Info) -> Path:

@@ -138,9 +138,7 @@ class MetadataChecker:
         if at is None and not unlisted:
             remedy = f'If no episode is lost, set "total_episodes" to {len(indices)}. Otherwise: {_RESTORE}'
             return Defect("error", None, problem, remedy)
-        remedy = (
-            f"so101d uses the listed episodes. LeRobot needs a copy that is numbered anew: {self._rewrite}."
-        )
+        remedy = f"so101d uses the listed episodes. LeRobot needs a renumbered copy: {self._rewrite}."
         return Defect("error", None, problem, remedy)
 
     def _surplus_rows(self) -> Iterator[Defect]:
@@ -192,10 +190,10 @@ class MetadataChecker:
             return
         if self._v3 and list(tasks) != list(range(len(tasks))):
             problem = f"{file} is not in the order of `task_index`, so LeRobot gives rows the wrong task"
-            yield Defect("error", None, problem, f"Write it anew with {self._rewrite}.")
+            yield Defect("error", None, problem, f"Rewrite it with {self._rewrite}.")
         elif self._v3 and b"pandas" not in (layout.read_table(file).schema.metadata or {}):
             problem = f"{file} lacks its pandas index, so LeRobot gives a number in place of each task"
-            yield Defect("error", None, problem, f"Write it anew with {self._rewrite}.")
+            yield Defect("error", None, problem, f"Rewrite it with {self._rewrite}.")
         if self._info.total_tasks not in (None, len(tasks)):
             problem = (
                 f"info.json counts {counted(self._info.total_tasks or 0, 'task')}, and {file} {len(tasks)}"
@@ -206,7 +204,7 @@ class MetadataChecker:
         """They are compared with the `tally`, if that covers every row."""
         root, version = self._root, self._info.codebase_version
         file = root / (stats.EPISODES_V21 if version == "v2.1" else STATS)
-        remedy = f"Restore it, or compute the statistics anew with {self._rewrite}."
+        remedy = f"Restore it, or recompute the statistics with {self._rewrite}."
         try:
             if version == "v2.1":
                 by_episode = stats.read_v21(file)

@@ -10,7 +10,7 @@ _PART = re.compile(r"\s*(?:(\d{1,9})\s*(?:-\s*(\d{1,9}))?|(\d{0,9})\s*:\s*(\d{0,
 
 
 def chosen(texts: Sequence[str], present: Collection[int], option: str = "--episodes") -> set[int]:
-    """Those of `present` that are named: `0,2:5` and `0,2-4` are both 0, 2, 3 and 4. A range may span a gap."""
+    """Those of `present` that are named. `0,2:5` and `0,2-4` are 0, 2, 3 and 4. A range may span a gap."""
     count, numbers = max(present, default=-1) + 1, set()
     for part in dict.fromkeys(",".join(texts).split(",")):
         span = _span(part, count)

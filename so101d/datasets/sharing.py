@@ -29,7 +29,7 @@ _MAX_TASKS = 50
 
 def repository(text: str) -> hub.HubName:
     if not (name := hub.parse(text if "://" in text else f"hf://{text.strip()}")):
-        raise InputError(f"`{printable(text)}` is no Hub ID. Give one as OWNER/NAME.")
+        raise InputError(f"`{printable(text)}` is not a Hub ID. Give one as OWNER/NAME.")
     return name._replace(typed=text)
 
 
@@ -151,7 +151,7 @@ def _card(dataset: Dataset, repo: str) -> bytes:
 def download(name: hub.HubName) -> Path:
     root = hub.download(name, "dataset") / name.inner
     if not (root / layout.INFO).exists():
-        raise InputError(f"{name.repo} is no LeRobot dataset: it has no {layout.INFO}. Check the ID.")
+        raise InputError(f"{name.repo} is not a LeRobot dataset: it has no {layout.INFO}. Check the ID.")
     return root
 
 

@@ -70,7 +70,7 @@ def _numbers(field: str, values: Any) -> NDArray[np.float64]:
     if not (array.size and np.isfinite(array).all()):
         raise ValueError(f"`{field}` is empty, NaN or infinite")
     if field.endswith("/count") and not (array.size == 1 and 0 < array.item() <= 10**12):
-        raise ValueError(f"`{field}` is no count of rows")
+        raise ValueError(f"`{field}` is not a count of rows")
     return array
 
 
@@ -122,7 +122,7 @@ def _pooled(parts: list[Stats]) -> Stats:
     }
     counts = stacked["count"].ravel()
     if not (np.isfinite(counts) & (counts > 0)).all():
-        raise ValueError("a `count` in its statistics is no count of rows")
+        raise ValueError("a `count` in its statistics is not a count of rows")
     stats = {name: np.average(values, axis=0, weights=counts) for name, values in stacked.items()}
     spread = stacked["std"] ** 2 + (stacked["mean"] - stats["mean"]) ** 2
     stats["std"] = np.sqrt(np.average(spread, axis=0, weights=counts))

@@ -173,7 +173,7 @@ class UnitConversion:
         if len(files) not in (0, len(self._arms)):
             wanted = "once" if len(self._arms) == 1 else "twice, left then right"
             raise InputError(
-                f"{self._dataset.root} is of {self._dataset.joints.rig.in_words}. Give {option} {wanted}."
+                f"{self._dataset.root} is for {self._dataset.joints.rig.in_words}. Give {option} {wanted}."
             )
         return files
 

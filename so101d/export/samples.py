@@ -49,7 +49,7 @@ def dataset_samples(root: Path, spec: Spec, sources: Mapping[str, str]) -> tuple
     dataset = Dataset(root)
     rig = dataset.joints.rig
     if rig != spec.rig:
-        raise InputError(f"{root} is of {rig.in_words}, unlike the model. Give --int8 the training dataset.")
+        raise InputError(f"{root} is for {rig.in_words}, unlike the model. Give --int8 the training dataset.")
     if len(dataset.entries) < 2:
         raise InputError(
             f"{root} has too few episodes for --int8. Give at least two: one to calibrate on, and one to "

@@ -12,6 +12,7 @@ from so101d.core.calibration import Calibration, JointCalibration
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, Role
 from so101d.core.rig import TWO_ARMS
+from so101d.core.validation import in_words
 from so101d.files.disk import folded, read_small, write_atomically
 from so101d.files.hub import lerobot_home
 
@@ -42,7 +43,7 @@ def load_calibration(path: Path) -> Calibration:
             "or recalibrate the arm."
         )
     if not isinstance(document, dict):
-        raise InputError(f"{path} is no calibration: it must map joint names to their ranges. {_REMEDY}")
+        raise InputError(f"{path} is not a calibration: it must map joint names to their ranges. {_REMEDY}")
     for key, foreign_format in _FOREIGN_FORMATS.items():
         if key in document:
             raise InputError(f"{path} is in {foreign_format}. {_REMEDY}")
@@ -67,8 +68,8 @@ def _joint(path: Path, name: str, entry: Any) -> JointCalibration:
     try:
         return msgspec.convert(entry, JointCalibration, strict=False)
     except msgspec.ValidationError as error:
-        cause = str(error).replace("$.", "")
-        raise InputError(f"{path}: {name}: {cause}. Fix the entry, or recalibrate the arm.") from None
+        cause = in_words(error, within=name)
+        raise InputError(f"{path}: {cause}. Fix the entry, or recalibrate the arm.") from None
 
 
 def save_calibration(path: Path, calibration: Calibration) -> None:

@@ -19,6 +19,7 @@ from so101d.core.errors import Error, InputError
 from so101d.core.joints import COUNTS_PER_DEGREE, JOINTS, Pose
 from so101d.core.launch import ArmConfig, Config
 from so101d.core.settings import CameraSettings, Settings, key_of
+from so101d.core.validation import in_words
 from so101d.files.calibration_file import MAX_DEPTH, load_calibration
 from so101d.files.disk import MAX_EDITED_BYTES, back_up, folded, read_small, write_atomically
 
@@ -27,6 +28,12 @@ SNAPSHOTS = "snapshots"
 _MAX_CAMERAS = 16
 _MAX_EXPANDED = 2 * MAX_EDITED_BYTES
 _QUOTE_URLS = "Put a URL in quotes, after a colon and a space"
+# By what PyYAML says.
+_HINTS = {
+    "'?'": _QUOTE_URLS,
+    r"'\t'": "Indent with spaces, not with tabs",
+    "mapping values are not allowed": "Check the indentation, and that a plain space follows each colon",
+}
 
 
 class _NestingError(Exception):
@@ -83,7 +90,7 @@ class _Loader(yaml.SafeLoader):
             return super().construct_object(node, deep)
         except (KeyError, AttributeError, TypeError):
             raise yaml.MarkedYAMLError(
-                problem="this is not what its tag says", problem_mark=node.start_mark
+                problem="this value does not match its YAML tag", problem_mark=node.start_mark
             ) from None
 
     def construct_decimal(self, node: yaml.ScalarNode) -> int | str:
@@ -122,7 +129,7 @@ def parse_settings(content: bytes, path: Path) -> Settings:
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML. Fix it:\n{_without_excerpts(error)}") from None
     except ValueError as error:
-        cause = without_secrets(str(error)).replace("$.", "")
+        cause = without_secrets(in_words(error, "the file"))
         raise InputError(
             f"{path}: {cause}. docs/reference/configuration.md lists the keys and their bounds."
         ) from None
@@ -135,7 +142,7 @@ def _without_excerpts(error: yaml.YAMLError) -> str:
         return str(error)
     places = ((error.context, error.context_mark), (error.problem, error.problem_mark))
     lines = [f"  line {at.line + 1}, column {at.column + 1}: {text}" for text, at in places if text and at]
-    return "\n".join([*lines, *[f"{_QUOTE_URLS}."] * ("'?'" in str(error.problem))])
+    return "\n".join(lines + [f"{hint}." for sign, hint in _HINTS.items() if sign in str(error.problem)])
 
 
 def _tidy(value: Any, kind: inspect.Type, where: str) -> Any:
@@ -179,8 +186,7 @@ def _named(value: Any, kind: inspect.Type, where: str) -> Any:
             msgspec.convert(value, kind.cls, strict=False) if isinstance(kind, inspect.StructType) else value
         )
     except msgspec.ValidationError as error:
-        cause, _, key = str(error).partition(" - at `$")
-        raise ValueError(f"{cause} - at `{where}{key or '`'}") from None
+        raise ValueError(in_words(error, within=where)) from None
 
 
 def camera_source(text: str, absolute: Callable[[str], str]) -> str | int:
@@ -236,7 +242,7 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
 
 def _check(settings: Settings) -> None:
     if len(settings.cameras) > _MAX_CAMERAS:
-        raise ValueError(f"`cameras` holds more than {_MAX_CAMERAS}")
+        raise ValueError(f"`cameras` has more than {_MAX_CAMERAS} cameras")
     devices = set()
     for name, camera in settings.cameras.items():
         if not CAMERA_NAME.fullmatch(name):
@@ -254,7 +260,7 @@ def _check(settings: Settings) -> None:
     slowest = settings.rate_hz / COUNTS_PER_DEGREE
     for key in ("speed_deg_s", "engage_deg_s"):
         if getattr(settings.limits, key) < slowest:
-            raise ValueError(f"`limits.{key}` must be over {slowest:.1f}, one encoder count a tick")
+            raise ValueError(f"`limits.{key}` must be over {slowest:.1f}, one encoder count per tick")
 
 
 def _rest_pose(path: Path, settings: Settings, arm: str, calibration: Calibration) -> Pose | None:
@@ -291,7 +297,7 @@ def save_rest_pose(path: Path, values: Sequence[float], arm: str = "") -> None:
         write_atomically(path.resolve(), edited)
     except (Error, UnicodeDecodeError, KeyError) as error:
         cause = error if isinstance(error, Error) else f"{path} is not plain YAML in UTF-8."
-        raise Error(f"{cause}\nAll else is saved. Put this under `{key}` yourself:\n  {entry}") from None
+        raise Error(f"{cause}\nThe rest is saved. Put this under `{key}` yourself:\n  {entry}") from None
 
 
 def _edited(text: str, section: str, entry: str) -> str:

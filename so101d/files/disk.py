@@ -20,7 +20,7 @@ def read_small(path: Path, kind: str) -> bytes:
         raise InputError(f"Cannot read the {kind} {path}: {error.strerror}. Check the path.") from None
     if len(content) > MAX_EDITED_BYTES:
         raise InputError(
-            f"{path} is over {MAX_EDITED_BYTES // 1024} KiB, so it is no {kind}. Check the path."
+            f"{path} is over {MAX_EDITED_BYTES // 1024} KiB, so it is not a {kind}. Check the path."
         )
     return content
 

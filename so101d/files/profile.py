@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from so101d.core.calibration import Calibration, JointCalibration
 from so101d.core.errors import InputError
 from so101d.core.joints import JOINTS, TURN, Role
+from so101d.core.validation import in_words
 from so101d.files.disk import back_up, folded, read_small, write_atomically
 
 FORMAT, VERSION = "so101d-selftest", 1
@@ -86,7 +87,7 @@ def make_way(path: Path) -> Path | None:
     if not os.path.lexists(path):
         return None
     if not path.is_file() or ((content := read_small(path, "profile")) and FORMAT.encode() not in content):
-        raise InputError(f"{path} exists, and is no profile. Give --out another name.")
+        raise InputError(f"{path} exists, and is not a self-test result. Give --out another name.")
     return back_up(path) if content else None
 
 
@@ -100,7 +101,7 @@ def load_profile(path: Path) -> Profile:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}. {_REMEDY}") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f"{path} is no profile: its `format` is not {FORMAT}. {_REMEDY}")
+        raise InputError(f"{path} is not a self-test result: its `format` is not {FORMAT}. {_REMEDY}")
     if document.get("version") not in (VERSION, str(VERSION)):
         raise InputError(
             f"{path} has version {document.get('version')!r:.20}, and this release reads version {VERSION}. "
@@ -110,7 +111,7 @@ def load_profile(path: Path) -> Profile:
         profile = msgspec.convert(document, Profile, strict=False)
         _check(profile)
     except ValueError as error:
-        raise InputError(f"{path} is damaged: {str(error).replace('$.', '')}. {_REMEDY}") from None
+        raise InputError(f"{path} is damaged: {in_words(error)}. {_REMEDY}") from None
     if "follower" not in profile.arms:
         raise InputError(
             f"{path} describes no follower: that test ended too early. Run `so101d selftest` again."

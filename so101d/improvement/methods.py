@@ -209,7 +209,7 @@ def report(improver: Improver, method: str, improved: Improved) -> Iterator[str]
         fate = "left out" if method == BASELINE and improver.policy.needs_footage else "kept"
         yield f"Demonstrations that are not in {evidence.home}, and are {fate}: {absent}."
     if method not in LEARNERS and improver.policy.merits.any():
-        yield "This method starts afresh: what the old policy had learned from `improve` is not kept."
+        yield "This method starts over: what the old policy had learned from `improve` is not kept."
     if evidence.failures_left_out:
         yield "`fit` had already left out some failures. With --keep-failures it keeps them."
     if evidence.unlabelled:
@@ -219,7 +219,7 @@ def report(improver: Improver, method: str, improved: Improved) -> Iterator[str]
     if improved.estimate:
         yield str(improved.estimate)
     elif method == BASELINE:
-        yield "No estimate of its success: it was fitted anew, so no trial has tried its candidates."
+        yield "No estimate of its success: it was fitted again, so no trial has tried its candidates."
     else:
         yield "No estimate of its success: that needs a dataset of the old policy's trials."
 

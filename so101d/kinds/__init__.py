@@ -14,6 +14,7 @@ from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.rig import ONE_ARM, TWO_ARMS, Rig
 from so101d.core.text import printable, sentence_key
+from so101d.core.validation import in_words
 from so101d.kinds.base import (
     NO_FOOTAGE,
     Episodes,
@@ -67,7 +68,7 @@ def recipe_for(kind: str, fps: float, /, **options: Any) -> Recipe:
             wanted = Recipe.__annotations__[option] if option in SHARED_OPTIONS else type(values[option])
             values[option] = msgspec.convert(value, wanted, strict=False)
         except msgspec.ValidationError as error:
-            raise InputError(f"{flag} is out of range. {error}.") from None
+            raise InputError(f"{in_words(error, flag, wanted)}.") from None
     own = {option: values.pop(option) for option in list(values) if option not in SHARED_OPTIONS}
     return Recipe(kind, **values, own=own or msgspec.UNSET)
 

@@ -165,8 +165,8 @@ def as_demonstrations(
         if key not in tasks:
             known = listed(f'"{own[0].task}"' for own in tasks.values())
             raise InputError(
-                f'{each.place} is of the task "{printable(motion.task)}", and the demonstrations are '
-                f"of {known}. Make them agree with `so101d dataset retask`, or add --ignore-tasks."
+                f'{each.place} has the task "{printable(motion.task)}", and the demonstrations have '
+                f"{known}. Make them agree with `so101d dataset retask`, or add --ignore-tasks."
             )
         motion = motion if each.finishes else _continued(motion, tasks[key], fps, reaches[key])
         demonstrations.append(Episode(number, motion.states, motion.actions, tasks[key][0].task))

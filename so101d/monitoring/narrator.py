@@ -162,7 +162,7 @@ class Narrator:
             self._moved = (tick.time, pose)
         elif tick.time - self._moved[0] > _NOWHERE_SECONDS:
             log.warning(
-                "No progress: the policy has been going nowhere for %.0f s. It may be stuck on a still part "
+                "No progress: the policy has stayed in one place for %.0f s. It may be stuck on a still part "
                 "of its demonstrations.",
                 _NOWHERE_SECONDS,
             )

@@ -21,6 +21,7 @@ from so101d.core.plausibility import doubt_about_pose
 from so101d.core.policy import UNSTATED_JOINTS, Action, Decline, Floats, Observation, Policy, Retrieved, Spec
 from so101d.core.poses import MAX_ROWS, has_names, rows_of
 from so101d.core.rig import ONE_ARM, TWO_ARMS, Rig, split
+from so101d.core.validation import in_words
 
 MAX_HISTORY = 1000
 # Half of what a camera's ring holds.
@@ -83,7 +84,8 @@ def checked_spec(given: object) -> Spec:
         spec = Spec(**msgspec.structs.asdict(msgspec.convert(plain, _CheckedSpec)))
     except (TypeError, ValueError, BadAnswerError) as error:
         fields = ", ".join(field.name for field in dataclasses.fields(Spec))
-        raise InputError(f"The policy's `spec` is wrong: {error}. Its fields are {fields}.") from None
+        cause = in_words(error, kind=_CheckedSpec)
+        raise InputError(f"The policy's `spec` is wrong: {cause}. Its fields are {fields}.") from None
     if tuple(name.removesuffix(".pos") for name in spec.joints) not in (ONE_ARM.joints, TWO_ARMS.joints):
         raise InputError(
             f"The policy is for the joints {', '.join(spec.joints)}; this arm has {', '.join(JOINTS)}, "
@@ -172,7 +174,7 @@ def _filled(poses: object, spec: Spec, rig: Rig, origin: Floats) -> tuple[Floats
     try:
         rows = np.array(rows_of(poses, rig.joints), dtype=np.float64)
     except InputError as error:
-        raise BadAnswerError(f"it answered a dict that is no pose. {str(error).rstrip('.')}") from None
+        raise BadAnswerError(f"it answered a dict that is not a pose. {str(error).rstrip('.')}") from None
     missing = np.isnan(rows)
     staying = origin * (spec.action_space == "absolute")
     return np.where(missing, staying, rows), tuple(np.flatnonzero(missing.all(axis=0)).tolist())
@@ -190,7 +192,7 @@ def _real_numbers(given: object, depth: int = 0) -> Floats:
         return np.array([_real_numbers(each, depth + 1) for each in given])
     array = np.asanyarray(given)
     if np.ma.is_masked(array):
-        raise BadAnswerError("it answered masked values, which are no more a target than NaN")
+        raise BadAnswerError("it answered masked values, which cannot be used as targets")
     if array.dtype == object and array.ndim:
         return _real_numbers(array.tolist(), depth + 1)
     # A boolean among numbers is a way to write 0 or 1.

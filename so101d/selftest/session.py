@@ -202,7 +202,7 @@ def _announcement(rules: Rules, moves: list[Move]) -> str:
     speed = rules.engage_speed / COUNTS_PER_DEGREE
     return "\n".join(
         [
-            f"\nThe follower will stiffen. Then one joint at a time moves by up to {TRAVEL_DEGREES}°, at "
+            f"\nThe torque will come on. Then one joint at a time moves by up to {TRAVEL_DEGREES}°, at "
             f"{speed:.0f}°/s:",
             *(f"  {number}. {move.sight(rules)}" for number, move in enumerate(moves, 1)),
             f"They move back in the opposite order. The arm parks {home}, and goes limp.",

@@ -139,9 +139,9 @@ def _sag(arm: ArmProfile) -> _Results:
     poses["Stretched"] = _worst(arm, lambda row: row.reach_sag_counts)
     for pose, worst in poses.items():
         if worst:
-            said = f"{pose}, the arm stands up to {worst[1]} short of its goal."
+            said = f"{pose}, the arm stops up to {worst[1]} short of its goal."
             if worst[0] > (usual := _USUAL_SAG_DEGREES[pose]) * COUNTS_PER_DEGREE:
-                remedy = "That is much: keep loads light and near the base, and check the supply's voltage."
+                remedy = "That is a lot. Keep loads light and near the base, and check the supply's voltage."
                 yield "warning", f"{said} {remedy}"
             else:
                 yield "ok", f"{said} Up to {usual}° is usual."

@@ -36,7 +36,7 @@ def inject(rig: Rig, line: str) -> None:
         else:
             _arm_fault({"follower": station.follower, "leader": station.leader}[target], words)
     except (KeyError, ValueError):
-        raise InputError(f"{line.strip()!r:.80} is no fault. Write one of:\n{usage(rig)}") from None
+        raise InputError(f"{line.strip()!r:.80} is not a fault line. Write one of:\n{usage(rig)}") from None
 
 
 def _side_of(rig: Rig, line: str) -> tuple[str, str]:

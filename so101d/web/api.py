@@ -212,7 +212,7 @@ def _decoded(body: bytes, kind: type[_Body]) -> _Body:
     try:
         return msgspec.json.decode(body.strip() or b"{}", type=kind)
     except (ValueError, RecursionError) as error:
-        raise InputError(in_words(error)) from None
+        raise InputError(f"{in_words(error, 'The body', kind)}.") from None
 
 
 async def _body(request: Request) -> bytes:

@@ -14,6 +14,7 @@ from so101d.core.errors import InputError
 from so101d.core.requests import Request
 from so101d.core.settings import WebSettings
 from so101d.core.text import listed
+from so101d.core.validation import in_words
 from so101d.ipc.commands import COMMANDS, Commands
 
 _DATASET_NAME = re.compile(r"\w[\w.-]{0,59}")
@@ -79,7 +80,7 @@ def _fields(command: str, body: bytes) -> dict[str, Any]:
     try:
         document = msgspec.json.decode(body.strip() or b"{}", type=dict[str, Any])
     except (ValueError, RecursionError) as error:
-        raise InputError(f"The body is not a JSON object: {error}.") from None
+        raise InputError(f"The body is not a JSON object: {in_words(error)}.") from None
     # A policy goes by its name in the configuration.
     keys = {"name" if key == "spec" else key: each for key, each in COMMANDS[command].items()}
     for key in document.keys() - keys.keys():

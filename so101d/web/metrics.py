@@ -40,7 +40,7 @@ class Metrics:
         self._tick = self._histogram("tick", "From the start of a slot to the end of its tick.", ticks)
         self._stage = self._histogram("stage", "Time in each stage of a tick.", _SHORT, "stage")
         self._policy = self._histogram("policy", "Time that the policy took to answer.", _LONG)
-        self._frame = self._histogram("frame_age", "Age of a frame when a tick named it.", _LONG, "camera")
+        self._frame = self._histogram("frame_age", "Age of a frame when a tick used it.", _LONG, "camera")
 
     def add(self, tick: Tick) -> None:
         if tick.state.mode == Mode.DISCONNECTED:

@@ -139,7 +139,7 @@ def test_servos_with_the_wrong_id_or_baud_rate_are_found(bench, findings):
     text = findings()
     assert re.search("error: Every reply from ID 1 is corrupt.*duplicate IDs", text)
     assert "error: ID 4 answers at 115200 baud" in text
-    assert "error: ID 200 answers and is no joint's ID" in text
+    assert "error: ID 200 answers but no joint has that ID" in text
     assert "No servo has the ID of shoulder_lift, gripper" in text
 
 

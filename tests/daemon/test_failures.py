@@ -205,7 +205,7 @@ def test_a_camera_stops_only_a_policy_that_needs_it_and_comes_back(camera_bench)
     assert client.status()["mode"] == "hold"
     client.resume()
     run.child("cameras").kill()
-    run.expect("its process died of Killed")
+    run.expect("its process was ended by signal 9")
     wait_until(lambda: max(age("up"), age("side")) < 200)
 
 

@@ -54,7 +54,7 @@ def test_a_policy_in_a_module_gets_the_task_and_the_configurations_units(bench):
         ("re.match('(a+)+b', 'a' * 99)", "has not answered in 1 s"),
         ("os._exit(3)", "exited with status 3"),
         ("raise SystemExit", "exited with status 0"),
-        ("ctypes.string_at(0)", "died of Segmentation fault"),
+        ("ctypes.string_at(0)", "was ended by signal 11"),
         ("raise KeyboardInterrupt", "KeyboardInterrupt at mine.py:6"),
         ("1 / 0", "ZeroDivisionError at mine.py:6"),
         ("return [float('nan')] * 6", "NaN or infinity"),

@@ -31,7 +31,7 @@ def test_held_out_episodes_are_others_and_each_frame_is_its_row(root, sources):
 
 
 def test_a_dataset_for_another_rig_is_refused(root):
-    with pytest.raises(Error, match="is of one arm"):
+    with pytest.raises(Error, match="is for one arm"):
         dataset_samples(root, Spec(units="percent", joints=TWO_ARMS.joints), {"up": "up"})
     with pytest.raises(Error, match=r"needs the camera wrist.*camera\.NAME="):
         dataset_samples(root, SPEC, {"wrist": "wrist"})

@@ -175,3 +175,16 @@ def test_a_file_that_cannot_be_edited_safely_is_left_alone(tmp_path, content):
     with pytest.raises(Error, match=r"yourself:\n  rest_pose: \[1.0, 1.0"):
         save_rest_pose(path, [1] * 6)
     assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("follower:\n\tport: a\n", "not with tabs"),
+        ("follower:\n  port:\N{NO-BREAK SPACE}a\n  calibration: b\n", "a plain space follows each colon"),
+    ],
+)
+def test_the_usual_slips_in_yaml_get_a_remedy(tmp_path, text, hint):
+    (tmp_path / "so101d.yaml").write_text(text)
+    with pytest.raises(InputError, match=hint):
+        load_config(tmp_path / "so101d.yaml")

@@ -96,8 +96,8 @@ def test_a_labelled_copy_is_used_in_either_order(home, tmp_path):
 
 def test_it_says_when_earlier_learning_is_not_kept(home, tmp_path):
     write_fitted(tmp_path / "new", Improver(home / "soft", [home / "trials"]).improve("sarsa").fitted)
-    assert "starts afresh" in told(tmp_path / "new", [home / "demos"], BASELINE)
-    assert "starts afresh" not in told(tmp_path / "new", [home / "trials"], "q-learning")
+    assert "starts over" in told(tmp_path / "new", [home / "demos"], BASELINE)
+    assert "starts over" not in told(tmp_path / "new", [home / "trials"], "q-learning")
 
 
 def test_a_trial_that_the_policy_declined_counts_against_it(home, tmp_path):

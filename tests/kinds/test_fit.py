@@ -54,8 +54,8 @@ def test_only_a_fitted_policy_is_overwritten(cli, lines, tmp_path):
         ("mean", {"action_space": "delta"}, "takes no --action-space"),
         ("nearest", {"epsilon": 0.2}, "--epsilon needs .*--select epsilon-greedy"),
         ("nearest", {"select": "greedy", "temperature": 1.0}, "--temperature needs .*--select softmax"),
-        ("nearest", {"select": "softmax", "temperature": float("nan")}, "--temperature is out of range"),
-        ("nearest", {"horizon": 0}, "--horizon is out of range"),
+        ("nearest", {"select": "softmax", "temperature": float("nan")}, "--temperature must be"),
+        ("nearest", {"horizon": 0}, "--horizon must be at least 1"),
     ],
 )
 def test_an_option_that_is_useless_or_out_of_range_is_refused(kind, options, message):

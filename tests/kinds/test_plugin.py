@@ -108,7 +108,7 @@ def test_a_kind_can_ask_for_the_cameras(install, cli, shared, tmp_path):
     ("flags", "message"),
     [
         (["--kind", "eco"], "no --kind eco. Install its package, or use: echo, hold,"),
-        (["--kind", "echo", "--option", "max-depth=deep"], "--option max_depth is out of range"),
+        (["--kind", "echo", "--option", "max-depth=deep"], "--option max_depth must be a whole number"),
         (["--kind", "echo", "--option", "deep"], "Give NAME=VALUE"),
         (["--kind", "echo", "--option", "kind=mlp"], "takes no --option kind"),
         (["--kind", "echo", "--horizon", "3"], "takes no --horizon"),
@@ -129,7 +129,7 @@ def test_a_wrong_kind_or_option_is_refused(install, cli, lines, flags, message):
         ("def load(data): return 3", "must return a callable"),
         ("load.spec = {'action_space': 'delta'}", "with no `spec`"),
         ("OPTIONS = {'sizes': [1]}", "so101-echo failed"),
-        ("OPTIONS = {'horizon': 0}", "--horizon is out of range"),
+        ("OPTIONS = {'horizon': 0}", "--horizon must be at least 1"),
         ("import so101d\ndef fit(*_): raise so101d.Error('Record more.')", "^Record more.$"),
     ],
 )

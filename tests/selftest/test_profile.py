@@ -30,7 +30,7 @@ def test_it_survives_an_editor(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"so101d-selftest"', '"other"', "is no profile"),
+        ('"so101d-selftest"', '"other"', "is not a self-test result"),
         ('"version": 1', '"version": 2', "has version 2"),
         ('"volts": 5.0', '"volts": NaN', "damaged.*volts"),
         ('"volts": 5.0', '"volts": -1', "damaged.*volts"),
@@ -52,7 +52,7 @@ def test_only_an_earlier_profile_is_replaced_and_it_is_kept(tmp_path):
     (out := tmp_path / "out").write_bytes(V1.read_bytes())
     assert make_way(out).read_bytes() == V1.read_bytes()
     out.write_text("follower: {}")
-    with pytest.raises(InputError, match="is no profile"):
+    with pytest.raises(InputError, match="is not a self-test result"):
         make_way(out)
 
 

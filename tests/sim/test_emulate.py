@@ -17,7 +17,7 @@ def test_what_it_prints_is_a_configuration_and_faults_go_in_by_a_pipe(bench):
     teleop = bench.start("teleop", "-c", "printed.yaml", config=False)
     teleop.expect("Mode: active")
     (bench.folder / "own/faults").write_text("nonsense\nFollower cut 3\n")
-    emulator.expect("'nonsense' is no fault")
+    emulator.expect("'nonsense' is not a fault")
     teleop.expect("IDs 4-6 silent: check the cable after elbow_flex")
     assert emulator.stop() == 0
     assert not (bench.folder / "own/follower").exists()

@@ -108,12 +108,12 @@ def _standing(s: Supervision) -> Iterator[str]:
         present = {each.condition for each in s.arm.findings}
         gone = isinstance(s.stop.cause, Condition) and s.stop.cause not in present
         yield (
-            f"It was stopped by this, which is over now: {s.stop.message.partition('. ')[0].rstrip('.')}."
+            f"The cause of the stop is over now: {s.stop.message.partition('. ')[0].rstrip('.')}."
             if gone
             else s.stop.message
         )
     elif s.job.policy and s.job.policy.choice.dry_run and not s.dry_run:
-        yield f"Dry run: {s.job.policy.choice} is asked, and not obeyed."
+        yield f"Dry run: {s.job.policy.choice} runs, but does not move the arm."
 
 
 def _lacks_target(s: Supervision) -> bool:

@@ -47,7 +47,9 @@ class Orders:
             verb = verb_of(order)
             void_until = max(s.stopped_at, s.faulted_at) if verb in ENERGISING else s.stopped_at
             if verb != Verb.HOLD and request.asked_at <= void_until:
-                raise Error("The arm was stopped after this command was given, so it is void. Send it again.")
+                raise Error(
+                    "The arm was stopped after this command was given, so it was cancelled. Send it again."
+                )
             order = replace(order, part=part_for(s, order.id, request.options))
             plan(s, order)
         except Error as error:

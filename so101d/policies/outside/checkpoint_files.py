@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from so101d.core.errors import InputError
 from so101d.core.policy import Floats, Spec
 from so101d.core.rig import ONE_ARM, Rig
+from so101d.core.validation import in_words
 from so101d.datasets.layout import read_info, stored_units
 from so101d.policies.answers import ActionSteps, EnsembleCoefficient
 from so101d.policies.outside.images import CameraMap, Size
@@ -172,7 +173,9 @@ def _read_json(path: Path, kind: type[T]) -> T:
 
 
 def _damaged(path: Path, error: Exception) -> InputError:
-    return InputError(f"Cannot use {path}: {error}. Give a whole LeRobot checkpoint, or copy it again.")
+    return InputError(
+        f"Cannot use {path}: {in_words(error)}. Give a whole LeRobot checkpoint, or copy it again."
+    )
 
 
 def _check_model(folder: Path, config: _Config) -> Rig:

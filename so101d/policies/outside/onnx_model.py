@@ -48,7 +48,7 @@ class OnnxPolicy(Traits):
             raise InputError(f"{path} {error}. Upgrade so101d, or export it again with this one.") from None
         except (ValueError, RecursionError) as error:
             raise InputError(
-                f"{path} is no policy for this arm: {error}. "
+                f"{path} is not a policy for this arm: {error}. "
                 "docs/guides/outside-models.md says how to export one."
             ) from None
         if options.device != CPU:

@@ -93,7 +93,7 @@ class Message:
         try:
             return _array(self._entries[key])
         except ValueError as error:
-            raise ProtocolError(f"has a `{key}` that is no array of numbers ({error})") from None
+            raise ProtocolError(f"has a `{key}` that is not an array of numbers ({error})") from None
 
 
 def _decode(data: bytes | Raw, kind: Any) -> Any:

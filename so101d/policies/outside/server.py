@@ -63,7 +63,9 @@ def open_server(policy: Policy, host: str, port: int) -> Server:
     except (OSError, TypeError) as error:
         raise Error(f"Cannot listen on {host}:{port}: {error}. Choose another --host or --port.") from None
     if not is_loopback(host) and not api_key():
-        log.warning("Whoever reaches this port can use the policy. Set %s to ask a key.", API_KEY_VARIABLE)
+        log.warning(
+            "Anyone who can reach this port can use the policy. Set %s to require a key.", API_KEY_VARIABLE
+        )
     return serve(
         service.talk,
         sock=listener,

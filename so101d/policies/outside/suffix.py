@@ -9,6 +9,7 @@ from msgspec import Meta
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.policy import Spec
+from so101d.core.validation import in_words
 from so101d.policies.answers import ActionSteps, EnsembleCoefficient
 
 Threads = Annotated[int, Meta(ge=1, le=256)]
@@ -61,7 +62,7 @@ def parse_options(suffix: str, kind: type[AnyOptions]) -> AnyOptions:
         return msgspec.convert({**values, "cameras": cameras}, kind, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(
-            f"A policy option is wrong: {str(error).replace('$.', '')}. See docs/guides/outside-models.md."
+            f"A policy option is wrong: {in_words(error, kind=kind)}. See docs/guides/outside-models.md."
         ) from None
 
 

@@ -113,13 +113,13 @@ class ServerLink:
         if isinstance(error, TimeoutError):
             return "did not answer in time. Check it, or raise the option timeout_s or start_timeout_s."
         if isinstance(error, InvalidStatus) and error.response.status_code in (401, 403):
-            return f"refused us (HTTP {error.response.status_code}). Put its key in {API_KEY_VARIABLE}."
+            return f"denied access (HTTP {error.response.status_code}). Put its key in {API_KEY_VARIABLE}."
         if isinstance(error, ConnectionClosed):
             if error.sent and error.sent.code == CloseCode.MESSAGE_TOO_BIG and not error.rcvd_then_sent:
                 return f"sent over {self._max_reply_mib} MiB. If that is right, raise max_reply_mib."
             return f"closed the connection ({self.safe(str(error))}). Check its log."
         if isinstance(error, ConnectionResetError) and self.name.startswith("wss:"):
-            return "hung up before it answered. If it has no TLS, write ws:// for wss://."
+            return "disconnected before it answered. If it has no TLS, write ws:// for wss://."
         reason = "connection refused" if isinstance(error, ConnectionRefusedError) else self.safe(str(error))
         return f"cannot be reached: {reason}. Check that it runs, and the address."
 

@@ -37,7 +37,7 @@ class WorkerLink:
             done = asyncio.wrap_future(submitted)
             while not (await asyncio.wait([done], timeout=_WATCH_SECONDS))[0]:
                 if await gone() and submitted.cancel():
-                    raise HTTPException(408, "The client has gone.")
+                    raise HTTPException(408, "The client has disconnected.")
             return await done
         finally:
             self._waiting -= 1

@@ -261,13 +261,13 @@ def test_a_suspension_in_a_reset_holds():
 @pytest.mark.parametrize("noticed", [True, False])
 def test_redo_after_the_recorder_has_died_says_so(noticed):
     daemon = after("teleop", "record")
-    death = m.RecorderLost("The recorder's process died of Killed", died=True)
+    death = m.RecorderLost("The recorder's process was ended by signal 9", died=True)
     if noticed:
         daemon.report(death)
     asked = daemon.ask("redo")
     assert noticed or asked not in daemon.replies
     daemon.report(death)
-    assert "died of Killed" in str(daemon.replies[asked])
+    assert "was ended by signal 9" in str(daemon.replies[asked])
     assert daemon.mode in DRIVEN
 
 
@@ -307,7 +307,7 @@ def test_the_cause_of_a_stop_outlives_the_trouble():
     daemon.run(1)
     daemon.do("hold")
     assert (daemon.status.stopped_by.cause, daemon.status.driver) == ("leader_lost", None)
-    assert "which is over now: No contact with the leader." in daemon.status.activity
+    assert "is over now: No contact with the leader." in daemon.status.activity
 
 
 def test_after_losing_torque_a_policy_resumes_from_its_start_pose():

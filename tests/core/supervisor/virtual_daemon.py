@@ -153,7 +153,7 @@ class VirtualDaemon:
 
     def kill_control(self):
         self.deliver()
-        self.report(m.ControlLost("The control process died of Killed"))
+        self.report(m.ControlLost("The control process was ended by signal 9"))
         self.controller = Controller([rules_for()], self.feeds, [disconnect(self.controller.state)])
         self.commands = []
 

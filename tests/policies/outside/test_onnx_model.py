@@ -135,8 +135,8 @@ def test_a_missing_device_is_an_error(model, monkeypatch, device, provider):
     ("text", "message"),
     [
         ('{"format": 2, "resize": "new"}', "has format 2.*Upgrade"),
-        ('{"format": 1, "resize": "new"}', "no policy.*resize"),
-        ("[" * 5000, "no policy"),
+        ('{"format": 1, "resize": "new"}', "not a policy.*resize"),
+        ("[" * 5000, "not a policy"),
     ],
     ids=["newer", "damaged", "nested"],
 )
