@@ -1,40 +1,43 @@
-"""The service for a long time, with faults: python soak.py PICK_PLACE_TAPE [MINUTES]
+"""Runs the service for a long time, with faults.
 
-`nearest` drives an emulated arm with two cameras, and the dashboard is open in Chromium. A fault comes every
-30 s and lasts for 5, and the script then resumes the arm as an operator would.
+`nearest`, fitted to scripted demonstrations, drives one or two emulated arms with two cameras, and the
+dashboard is open in Chromium. Each round has one fault, which lasts for a sixth of the round. The script then
+resumes the arm as an operator would. In a pair, the faults go to the left and the right arm in turn.
 """
 
+import argparse
 import re
-import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from contextlib import ExitStack, suppress
-from itertools import cycle
 from pathlib import Path
 
+import numpy as np
 import psutil
 from playwright.sync_api import sync_playwright
 from timing import bare_loop
 
-from so101d import Client
+from so101d import Client, Error
+from so101d.datasets.episodes import Episode
+from so101d.kinds import fit_to_file
+from so101d.sim.demonstrations import RATE_HZ, scripted_episodes
 from tests.rig import Program
-from tests.web.test_page import FLAGS
+from tests.web.browsing import launch_chromium
 
+# Each fault, and what ends it. {arm} is empty, or the side of a pair.
 FAULTS = [
-    ("follower lose 0.05\nfollower corrupt 0.05\nfollower late 0.02", "follower mend"),
+    ("{arm}follower lose 0.05\n{arm}follower corrupt 0.05\n{arm}follower late 0.02", "{arm}follower mend"),
     ("up unplug", "up plug"),
-    ("follower unplug", "follower plug"),
+    ("{arm}follower unplug", "{arm}follower plug"),
     ("kill policies", ""),
-    ("shoulder_pan block", "shoulder_pan free"),
+    ("{arm}shoulder_pan block", "{arm}shoulder_pan free"),
     ("side stall", "side plug"),
-    ("follower cut 3", "follower mend"),
-    ("gripper trip", ""),
-    ("leader unplug", "leader plug"),
+    ("{arm}follower cut 3", "{arm}follower mend"),
+    ("{arm}gripper trip", ""),
+    ("{arm}leader unplug", "{arm}leader plug"),
     ("kill cameras", ""),
 ]
-ROUND_SECONDS, FAULT_SECONDS = 30, 5
 
 
 def report(minutes, daemon, client):
@@ -65,36 +68,59 @@ def start(stack, folder, *arguments):
     return program
 
 
-def main(dataset, minutes, folder, stack):
-    fit = ["fit", dataset, "--kind", "nearest", "--units", "percent", "--out", folder / "tape"]
-    subprocess.run([sys.executable, "-m", "so101d", *fit], check=True)
-    start(stack, folder, "emulate", "--dir", "rig").expect("Emulating")
+def demonstrations(arms):
+    """Both arms of a pair make the same motion."""
+    return [
+        Episode(each.index, np.tile(each.states, arms), np.tile(each.actions, arms))
+        for each in scripted_episodes(20)
+    ]
+
+
+def play(options, folder, daemon, client):
+    """Gives the number of faults, and how many of them met a policy that was driving."""
+    seconds, began, driving = options.round_seconds, time.monotonic(), 0
+    rounds = max(round(options.minutes * 60 / seconds), 1)
+    for number in range(rounds):
+        lap, place = divmod(number, len(FAULTS))
+        arm = ("left_", "right_")[(lap + place // 2) % 2] if options.arms == 2 else ""
+        fault, cure = (line.format(arm=arm) for line in FAULTS[place])
+        time.sleep(seconds / 3)
+        if number == 0:
+            report(seconds / 3 / 60, daemon, client)
+        if (status := client.status())["driver"] == "policy":
+            driving += 1
+        else:
+            print(f"not driving before {fault!r}: {status['activity']}", flush=True)
+        inject(fault, folder, daemon)
+        time.sleep(seconds / 6)
+        inject(cure, folder, daemon)
+        time.sleep(2)
+        try:
+            client.resume()
+        except Error as error:
+            print(f"no resume after {fault!r}: {error}", flush=True)
+        time.sleep(max(began + (number + 1) * seconds - time.monotonic(), 0))
+        if place == len(FAULTS) - 1 or number == rounds - 1:
+            report((time.monotonic() - began) / 60, daemon, client)
+    return rounds, driving
+
+
+def soak(options, folder, stack):
+    fit_to_file(folder / "nearest", demonstrations(options.arms), "degrees", RATE_HZ)
+    emulator = start(stack, folder, "emulate", "--dir", "rig", "--arms", options.arms)
+    emulator.expect("Emulating")
     config = folder / "rig/so101d.yaml"
     config.write_text(config.read_text() + "tick_log: {folder: ticks}\n")
     daemon, client = start(stack, folder, "serve", "-c", config, "--http", 0), Client(config)
-    browser = stack.enter_context(sync_playwright()).chromium.launch(
-        executable_path=shutil.which("chromium"), args=FLAGS
-    )
-    page = browser.new_page()
+    page, page_errors = launch_chromium(stack.enter_context(sync_playwright())).new_page(), []
+    page.on("pageerror", lambda error: page_errors.append(str(error)))
     page.goto(daemon.expect(r"http://\S+")[0])
-    client.policy(folder / "tape")
+    client.policy(folder / "nearest")
     with bare_loop() as bare:
-        began = time.monotonic()
-        for number, (fault, cure) in zip(
-            range(round(minutes * 60 / ROUND_SECONDS)), cycle(FAULTS), strict=False
-        ):
-            time.sleep(10)
-            if number == 0:
-                report(10 / 60, daemon, client)
-            inject(fault, folder, daemon)
-            time.sleep(FAULT_SECONDS)
-            inject(cure, folder, daemon)
-            time.sleep(2)
-            client.resume()
-            time.sleep(max(began + (number + 1) * ROUND_SECONDS - time.monotonic(), 0))
-            if number % len(FAULTS) == len(FAULTS) - 1:
-                report((time.monotonic() - began) / 60, daemon, client)
-    print(f"bare loop: {bare}; the page shows: {page.inner_text('header').split()}")
+        faults, driving = play(options, folder, daemon, client)
+    assert "Write one of" not in emulator.log, emulator.log
+    print(f"{faults} faults, {driving} of them while the policy was driving; bare loop: {bare}")
+    print(f"the page shows: {' '.join(page.inner_text('header').split())}; its script errors: {page_errors}")
     print(
         f"exit status {daemon.stop()}\n{daemon.out}",
         *re.findall(r".*(?:overrun|declines).*", daemon.log),
@@ -104,5 +130,10 @@ def main(dataset, minutes, folder, stack):
     print(f"tick log: {logged / 1e6:.1f} MB")
 
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--arms", type=int, choices=(1, 2), default=1)
+parser.add_argument("--minutes", type=float, default=30)
+parser.add_argument("--round-seconds", type=float, default=30)
+arguments = parser.parse_args()
 with tempfile.TemporaryDirectory() as name, ExitStack() as cleanup:
-    main(Path(sys.argv[1]).absolute(), float(sys.argv[2]) if sys.argv[2:] else 30, Path(name), cleanup)
+    soak(arguments, Path(name), cleanup)
