@@ -178,7 +178,7 @@ def test_a_bad_command_is_explained_and_the_service_goes_on(bench, served, cli):
         (["policy"], 2, "needs a SPEC"),
         (["replay", "data"], 2, "needs --episode"),
         (["hold", "--task", "x"], 2, "does not take --task"),
-        (["policy", "hold", "--task", "x" * 2000], 2, "length <= 1000"),
+        (["policy", "hold", "--task", "x" * 2000], 2, "`task` must have at most 1000 characters"),
         (["handback"], 1, "No policy is running"),
     ]:
         result = cli("ctl", *words, "-c", bench.config)

@@ -82,7 +82,9 @@ DAMAGE = {
     "`driver` holds int64": lambda root: pq.write_table(
         pa.table({"time_s": [0.0] * 4, "driver": [0] * 4}), root / f"{NOTES}.parquet"
     ),
-    "$.outcome": lambda root: edit_json(root / f"{NOTES}.json", lambda notes: notes.update(outcome=3)),
+    "`outcome` must be": lambda root: edit_json(
+        root / f"{NOTES}.json", lambda notes: notes.update(outcome=3)
+    ),
     'Set its "units"': lambda root: (root / layout.SIDECAR).write_text("{}"),
 }
 
@@ -94,7 +96,12 @@ def test_one_cause_gives_one_finding(root, words):
 
 
 def test_it_goes_on_after_a_finding(root):
-    causes = [f"{UP}/ is missing", "stats.json is truncated", "wrist_flex is 5131 in row 2", "$.outcome"]
+    causes = [
+        f"{UP}/ is missing",
+        "stats.json is truncated",
+        "wrist_flex is 5131 in row 2",
+        "`outcome` must be",
+    ]
     for words in causes:
         DAMAGE[words](root)
     found = list(map(str, check(root)))

@@ -85,8 +85,8 @@ def test_how_it_was_saved_does_not_matter(file, resave):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("790", "NaN", "shoulder_pan: .*range_min"),
-        ("790", "790.5", "shoulder_pan: .*range_min"),
+        ("790", "NaN", "`shoulder_pan.range_min` must be a whole number"),
+        ("790", "790.5", "`shoulder_pan.range_min` must be a whole number"),
         ("gripper", "jaw", "(?s)gripper: missing.*jaw: not a joint"),
         ("gripper", "wrist_roll", "`wrist_roll` appears twice"),
         ("}", "", "not valid JSON"),

@@ -187,4 +187,4 @@ def test_a_file_that_cannot_be_edited_safely_is_left_alone(tmp_path, content):
 def test_the_usual_slips_in_yaml_get_a_remedy(tmp_path, text, hint):
     (tmp_path / "so101d.yaml").write_text(text)
     with pytest.raises(InputError, match=hint):
-        load_config(tmp_path / "so101d.yaml")
+        load_settings(tmp_path / "so101d.yaml")

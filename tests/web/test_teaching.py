@@ -56,7 +56,7 @@ def test_only_our_kinds_and_files_in_the_folders_are_reached(site, shown):
         assert site.command("policy", name=name)[0] == 403
     assert post(site, "fit", dataset="data/../data/shown", kind="nearest")[0] == 403
     assert post(site, "fit", dataset="data/shown", kind="mine.py")[0] == 400
-    assert post(site, "fit", dataset="data/shown") == (400, {"error": "The command needs `kind`."})
+    assert post(site, "fit", dataset="data/shown") == (400, {"error": "The body needs `kind`."})
 
 
 def test_jog_buttons_never_start_the_arm_and_late_ones_move_nothing(site):

@@ -65,7 +65,7 @@ def test_a_command_that_arrives_after_a_later_stop_is_void(command):
     asked_at, running = daemon.now, list(daemon.running)
     daemon.do("hold")
     daemon.run(2.5)
-    assert "void" in str(daemon.replies[daemon.ask(command, asked_at=asked_at)])
+    assert "was cancelled" in str(daemon.replies[daemon.ask(command, asked_at=asked_at)])
     assert daemon.stays_still() and daemon.running == running and daemon.mode == Mode.HOLD
 
 

@@ -46,7 +46,7 @@ class Commanding(RuleBasedStateMachine):
         if refusal := daemon.replies.get(asked):
             assert replace(daemon.s, last_id=before.last_id) == before
             assert daemon.effects == [m.Reply(asked, refusal)]
-            assert not accepted or "void" in str(refusal)
+            assert not accepted or "was cancelled" in str(refusal)
         if command == "hold":
             assert all(daemon.replies[each] for each in waiting if each in self.asked)
             self.hold = asked, daemon.now
