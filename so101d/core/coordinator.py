@@ -21,8 +21,8 @@ Item = TypeVar("Item")
 
 # The first of these that any arm is in is the mode of the pair.
 _PRECEDENCE = (Mode.PARKING, Mode.DISCONNECTED, Mode.FAULT, Mode.ENGAGING, Mode.ACTIVE, Mode.HOLD, Mode.IDLE)
-# Any other limit may keep a joint from its target for good, as an object in the gripper does.
-_SLOWING = limiter.LEAD | limiter.RANGE | limiter.SPEED
+# Any other is a boundary of the workspace.
+_JOINT_LIMITS = limiter.LEAD | limiter.RANGE | limiter.SPEED | limiter.EASED
 
 
 def step(rules: Sequence[Rules], before: States, inputs: Inputs) -> tuple[States, Output]:
@@ -164,7 +164,7 @@ def _move_together(
     neighbours = [*map(guard.heading, rules, states)][::-1] if rules[0].workspace else [None, None]
     moves = list(map(motion.advance, rules, states, inputs, ends, neighbours))
     if together and states[0].mode != Mode.ACTIVE:
-        paces = list(map(_pace, rules, states, ends, (output for _, output in moves)))
+        paces = list(map(_pace, rules, states, ends, moves))
         for at in (at for at, pace in enumerate(paces) if pace > min(paces) and ends[at]):
             state, output = motion.advance(
                 rules[at], states[at], inputs[at], ends[at], neighbours[at], min(paces)
@@ -175,16 +175,27 @@ def _move_together(
     return _ramp_together(states, after) if driven else after, outputs
 
 
-def _pace(rules: Rules, before: State, end: Sequence[float] | None, output: Output) -> float:
+def _pace(rules: Rules, before: State, end: Sequence[float] | None, move: tuple[State, Output]) -> float:
     """The share of its way that the arm's slowest joint makes in this tick."""
-    pace = 1.0
-    for joint, place in enumerate(limiter.within_range(rules, end) if end else ()):
-        last, goal = before.goals[joint], output.goals.get(joint)
-        if last is not None and goal is not None and place != goal and not output.limited[joint] & ~_SLOWING:
-            # Half a count for rounding, or a joint with a short way would seem to stand.
-            made = max(abs(place - last) - abs(place - goal), 0) + 0.5
-            pace = min(pace, made / max(abs(place - last), 1))
-    return pace
+    after, output = move
+    # An eased joint may never get there, as with an object in the gripper.
+    ways = [
+        (last, goal, place)
+        for joint, place in enumerate(limiter.within_range(rules, end) if end else ())
+        if (last := before.goals[joint]) is not None and (goal := output.goals.get(joint)) is not None
+        if place != goal and not output.limited[joint] & limiter.EASED
+    ]
+    if any(bits & ~_JOINT_LIMITS for bits in output.limited):
+        # A boundary bends the way, so only the step's length counts. One that stops the arm holds nobody up.
+        made = max((abs(goal - last) for last, goal, _ in ways), default=0)
+        left = max((abs(place - last) for last, _, place in ways), default=0)
+        return made / left if 0 < made < left and not after.steady_for else 1.0
+    # Half a count for rounding, or a joint with a short way would seem to stand.
+    shares = (
+        (max(abs(place - last) - abs(place - goal), 0) + 0.5) / max(abs(place - last), 1)
+        for last, goal, place in ways
+    )
+    return min([1.0, *shares])
 
 
 def _ramp_together(before: States, after: States) -> States:

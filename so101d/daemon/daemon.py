@@ -57,7 +57,7 @@ Replier = Callable[[Error | None], None]
 class Daemon:
     def __init__(self, command: str, config: Config, dry_run: bool = False, log_json: bool = False) -> None:
         self.command, self.config = command, config
-        has_rest_pose = all(arm.rest for arm in config.arms)
+        has_rest_pose = tuple(arm.rest is not None for arm in config.arms)
         self.supervision = m.Supervision(config.has_leader, has_rest_pose, config.settings.rate_hz, dry_run)
         self.figures, self.ranges, self.text_log = Figures(config.rig), Ranges(config), TextLog(log_json)
         self._signals: deque[int] = deque()

@@ -11,8 +11,9 @@ from so101d.core import coordinator
 from so101d.core.conditions import Condition, Finding
 from so101d.core.effort import GRIP_ERROR
 from so101d.core.joints import JOINTS
+from so101d.core.kinematics import joints_for
 from so101d.core.messages import Stages, Tick
-from so101d.core.rules import make_rules
+from so101d.core.rules import make_rules, rules_of
 from so101d.core.settings import FollowerSettings, Settings
 from so101d.core.state import DRIVEN, NO_READINGS, Command, Inputs, Mode, Output, Source, State, Verb
 from so101d.core.supervisor.activity import describe
@@ -23,7 +24,7 @@ from so101d.sim.chain import Chain
 from so101d.sim.script import REST
 from so101d.sim.wire import DirectArm
 from tests.rig import ENGAGE_STEP, STEP
-from tests.virtual import RAISED
+from tests.virtual import RAISED, config_for
 
 SIDES = ("left", "right")
 DRIVE = Command(Verb.DRIVE, Source.LEADER)
@@ -146,6 +147,36 @@ def test_a_joint_that_lags_to_the_lead_limit_slows_the_other_arms_ramp(side):
         assert abs(pair.goals[0][0] - pair.goals[1][0]) <= 3
     assert pair.modes == [Mode.ENGAGING] * 2
     assert pair.goals[1 - side][0] - slow.position == pytest.approx(lead, abs=10)
+
+
+def ramp_near_the_floor(side, height):
+    """One arm ramps down to this height while the other turns in free air. Gives the goals of each tick."""
+    pair = Pair().engaged(counts(*[joints_for((250, 0, 150, 45, 0, 0), REST)] * 2))
+    pair.rules = rules_of(config_for({"floor_mm": 0}, ({"y_mm": 600}, {"y_mm": -600})))
+    pair.tick(Verb.HOLD)
+    low, aside = (joints_for(pose, REST) for pose in ((250, 0, height, 45, 0, 0), (200, 150, 150, 45, 0, 0)))
+    pair.target = counts(*[low, aside][:: 1 - 2 * side])
+    pair.tick(DRIVE)
+    seen = pair.until(lambda: pair.modes == [Mode.ACTIVE] * 2)
+    # A ramp ends within one step of its target.
+    assert pair.goals[1 - side] == pytest.approx(counts(aside), abs=STEP)
+    return seen
+
+
+@either
+def test_a_boundary_that_brakes_one_arm_slows_the_others_ramp(side):
+    seen = ramp_near_the_floor(side, 20)
+    for goals in seen:
+        low, free = (
+            math.dist(goals[at], seen[-1][at]) / math.dist(seen[0][at], seen[-1][at])
+            for at in (side, 1 - side)
+        )
+        assert free == pytest.approx(low, abs=0.05)
+
+
+@either
+def test_an_arm_that_stands_at_a_boundary_does_not_keep_the_other_waiting(side):
+    assert len(ramp_near_the_floor(side, -50)) < 90
 
 
 def test_a_start_pose_is_left_together():
@@ -350,9 +381,10 @@ def test_under_random_commands_and_faults_neither_is_driven_alone_or_too_fast(se
             assert old is None or new is None or abs(new - old) <= STEP
 
 
-def test_a_pair_does_not_park_while_one_arm_knows_no_rest_pose():
+def test_a_pair_parks_only_if_each_arm_has_a_configured_or_a_remembered_rest_pose():
     left, right = Pair().engaged().states
     states = (left, replace(right, limp_pose=None))
     tick = Tick(0, 0, Stages(0, 0, 0, 0, 0), 0, Inputs(), coordinator.joined(states), Output(), (), None)
-    s = Supervision(has_leader=True, has_rest_pose=False, tick=replace(tick, pair=states))
+    s = Supervision(has_leader=True, has_rest_pose=(True, False), tick=replace(tick, pair=states))
     assert "`rest_pose` for both followers" in describe(s).refusals["park"]
+    assert "park" not in describe(replace(s, has_rest_pose=(False, True))).refusals

@@ -13,7 +13,7 @@ from tests.rig import wait_until
 
 def test_a_key_that_is_held_through_a_stop_does_not_resume():
     reader, writer = os.pipe()
-    keys, s = Keys(reader), Supervision(has_leader=True, has_rest_pose=True)
+    keys, s = Keys(reader), Supervision(has_leader=True, has_rest_pose=(True,))
 
     def typed(now):
         os.write(writer, b"c")

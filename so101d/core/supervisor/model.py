@@ -75,7 +75,8 @@ class Stop(Struct, frozen=True):
 
 class Supervision(Struct):
     has_leader: bool
-    has_rest_pose: bool
+    # For each arm, whether the configuration gives one.
+    has_rest_pose: tuple[bool, ...]
     rate_hz: float = 30
     dry_run: bool = False
     # Whom `teleop`, `record` and a take-over follow.

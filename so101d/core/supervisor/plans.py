@@ -22,8 +22,8 @@ def _same(s: Supervision, order: Order) -> Job:
 
 
 def _park(s: Supervision, order: Order) -> Job:
-    holding = [arm for arm in s.arms if arm.mode not in (Mode.IDLE, Mode.DISCONNECTED)]
-    if not (s.has_rest_pose or all(arm.limp_pose for arm in holding)):
+    homeless = [arm for arm, has in zip(s.arms, s.has_rest_pose, strict=False) if not (has or arm.limp_pose)]
+    if any(arm.mode not in (Mode.IDLE, Mode.DISCONNECTED) for arm in homeless):
         keys = "`rest_pose` for both followers" if len(s.arms) > 1 else "`follower.rest_pose`"
         raise Error(f"Torque was on at the start, and no rest pose is known. Set {keys}.")
     return s.job

@@ -191,7 +191,7 @@ def test_the_leader_goes_on_when_the_recorder_dies_in_a_take_over():
 def test_a_job_that_fails_under_a_hold_does_not_park_an_arm_that_was_found_holding():
     daemon = after("teleop", "hold")
     daemon.controller.state = replace(daemon.controller.state, source=None)
-    daemon.s = m.Supervision(has_leader=True, has_rest_pose=True, last_id=daemon.s.last_id)
+    daemon.s = m.Supervision(has_leader=True, has_rest_pose=(True,), last_id=daemon.s.last_id)
     daemon.report(m.Start(OPTIONS["policy"]))
     daemon.ask("hold")
     daemon.run(0.2)

@@ -45,7 +45,7 @@ class VirtualDaemon:
         self.arm = DirectArm(Chain(arms.assemble(arms.FOLLOWER, "follower")))
         self.feeds = {name: Waving() for name in ("leader", *SENDERS, *POLICY_FEEDS)}
         self.controller = Controller([rules_for()], self.feeds, [State()])
-        self.s = m.Supervision(has_leader=True, has_rest_pose=False)
+        self.s = m.Supervision(has_leader=True, has_rest_pose=(False,))
         self.commands, self.ticks, self.acts, self.running = [], [], [], []
         self.replies, self.findings = {}, ()
         self._slots, self._events = count(), count()
