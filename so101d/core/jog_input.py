@@ -16,8 +16,9 @@ _TAP_SECONDS = 1 / 15
 _SLACK, _FORGETTING = 1.8, 0.8
 
 _DEAD_ZONE = 0.15
-# Most pads report only changes, so one whose link has failed looks like a thumb that is perfectly still.
-_UNCHANGED_SECONDS = 1.0
+# Most pads report only changes, so a failed link looks like a control that is held perfectly still.
+# A trigger at its stop always is. It moves only the gripper, and so may count for longer.
+_TRIGGER_SECONDS = 1.0
 
 
 class HeldKey:
@@ -73,7 +74,7 @@ class PadReport(Struct, frozen=True, tag=True):
     since: float = 0.0
 
     def is_frozen(self, now: float) -> bool:
-        patience = EXPIRY_SECONDS if self.has_sensor else _UNCHANGED_SECONDS
+        patience = EXPIRY_SECONDS if self.has_sensor or any(self.speeds()[:OPEN]) else _TRIGGER_SECONDS
         return now - self.time > EXPIRY_SECONDS or now - self.changed_at > patience
 
     def speeds(self) -> Axes:

@@ -24,7 +24,7 @@ log = logging.getLogger("so101d")
 
 _OBSTACLES = {
     "held": "Let go of the controls once, and they will move the arm again.",
-    "expired": "The gamepad has sent nothing new, so the arm waits. Move a stick.",
+    "expired": "The gamepad has sent nothing new, so the arm waits. Move a stick a little.",
     "out of reach": "The tip can go no further that way. Tilt the hand, or move the joints.",
 }
 _KEY_HELP = {

@@ -109,7 +109,12 @@ def test_keys_that_a_network_held_back_do_not_add_up():
     assert key.axes(0.3, PERIOD) == STILL
 
 
-def test_a_pads_input_expires():
-    report = PadReport(10, "pad", push(LEFT), changed_at=10)
-    assert not report.is_frozen(10.2) and report.is_frozen(10.3)
-    assert PadReport(10.3, "pad", push(LEFT), changed_at=10, has_sensor=True).is_frozen(10.3)
+@pytest.mark.parametrize("axis", range(6))
+@pytest.mark.parametrize("has_sensor", [False, True])
+def test_a_pads_input_expires(axis, has_sensor):
+    def is_frozen(now, read_at):
+        return PadReport(read_at, "pad", push(axis), changed_at=10, has_sensor=has_sensor).is_frozen(now)
+
+    assert not is_frozen(10.2, read_at=10) and is_frozen(10.3, read_at=10)
+    assert is_frozen(10.3, read_at=10.3) == (has_sensor or axis != OPEN)
+    assert is_frozen(11.1, read_at=11.1)

@@ -30,8 +30,10 @@ def test_sticks_and_buttons_come_through_the_mapping(pads):
     report = pad.read(2)
     assert report.speeds() == pytest.approx((1, -1, 1, 1, 0, -1), abs=1e-3)
     assert (set(report.pressed), report.since) == ({"y", "dpdown"}, 1)
-    assert pad.read(2.9).pressed == () and not pad.read(2.95).is_frozen(2.95)
-    assert pad.read(3.1).is_frozen(3.1)
+    assert pad.read(2.1).pressed == () and not pad.read(2.2).is_frozen(2.2)
+    assert pad.read(2.3).is_frozen(2.3)
+    virtual.set(rightx=0.101)
+    assert not pad.read(3).is_frozen(3)
     virtual.unplug()
     assert pad.read(4).name is None and pad.read(5).speeds() == STILL
 

@@ -6,6 +6,8 @@ TRIGGERS = ("lefttrigger", "righttrigger")
 
 
 class VirtualPad:
+    _stick, _tremor = None, 0.01
+
     def plug(self):
         sizes = (sdl2.SDL_CONTROLLER_AXIS_MAX, sdl2.SDL_CONTROLLER_BUTTON_MAX, 0)
         self._index = sdl2.SDL_JoystickAttachVirtual(sdl2.SDL_JOYSTICK_TYPE_GAMECONTROLLER, *sizes)
@@ -14,6 +16,12 @@ class VirtualPad:
 
     def unplug(self):
         sdl2.SDL_JoystickDetachVirtual(self._index)
+
+    def tremble(self):
+        """As a thumb does, inside the dead zone."""
+        if self._stick:
+            self._tremor *= -1
+            self.set(rightx=self._tremor)
 
     def set(self, **controls):
         """By SDL's names: sticks from -1 to 1, triggers from 0 to 1, and buttons."""

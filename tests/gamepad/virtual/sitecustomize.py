@@ -17,6 +17,7 @@ if "so101d.gamepad" in sys.orig_argv:
         if line := lines.readline():
             method, controls = json.loads(line)
             getattr(virtual, method)(**controls)
+        virtual.tremble()
         return poll(self, now)
 
     pad.Pad.read = read
