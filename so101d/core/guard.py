@@ -20,7 +20,7 @@ _LAG_SECONDS = 0.1
 # less for a gap of `_FAR_MM`, by half, and less for the softer servos that run on a low voltage.
 _BRAKING, _SOFT_BRAKING, _SOFT_DECIVOLTS, _FAR_MM = 5.0, 3.2, 90, 250.0
 # The arm stops at the standoff, and is moved back when it is nearer than the margin.
-_STANDOFF_MM, _MARGIN_MM, _REACHED_MM = 4.5, 3.0, 9.0
+_STANDOFF_MM, _MARGIN_MM, _REACHED_MM = 5.5, 4.0, 10.0
 _RETREAT_MM_S, _RETREAT_GAIN = 100.0, 1.5
 # An arm that has been slowed to this speed begins to turn along the boundary.
 _TURNING_MM_S = 150.0

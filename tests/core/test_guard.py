@@ -50,9 +50,11 @@ def test_the_hand_stops_over_its_target_and_slides(rate_hz):
     arm = guarded(FLOOR, rate_hz=rate_hz).drive_to(at(200, 0, 60))
     for x, y in ((200, 0), (260, 60), (170, -90)):
         arm.target = arm.counts_of(at(x, y, -10))
-        arm.run(2.5)
-        assert tip(arm) == pytest.approx((x, y, 28), abs=10)
-        assert tip(arm)[2] > 22 and arm.mode == Mode.ACTIVE
+        # Inside the margin, the last slide takes 3 s.
+        arm.run(3.5)
+        # The damping leaves it 7 mm off, and at 100 Hz the last steps are less than half a count.
+        assert tip(arm)[:2] == pytest.approx((x, y), abs=12)
+        assert tip(arm)[2] == pytest.approx(29, abs=2) and arm.mode == Mode.ACTIVE
     arm.target = arm.counts_of(at(170, -90, 60))
     arm.run(1)
     assert tip(arm)[2] == pytest.approx(60, abs=1) and not any(arm.outputs[-1].limited)
