@@ -74,15 +74,18 @@ class Loop:
 
     def _tick(self, planned: int, slot: int) -> Tick:
         woke = time.monotonic()
-        troubles = self._notice_suspension(woke)
+        self._notice_suspension(woke)
+        sensed_at = self._awake_at
         commands = self._commands(slot)
         readings = self._arms.read()
         frames = tuple([ring.newest() for ring in self._rings])
         read = time.monotonic()
+        # Again, since a suspension during the reading would look like stale cameras.
+        troubles = self._notice_suspension(read)
 
         controller, sensed = self._controller, self._arms.inputs(readings, commands, troubles)
         inputs, policy = controller.choose(slot, read, sensed, frames)
-        inputs = self._fresh(inputs)
+        inputs = self._fresh(inputs, sensed_at)
         chosen = time.monotonic()
 
         output = controller.step(slot, inputs)
@@ -152,9 +155,8 @@ class Loop:
                     follower.reconnect()
         return tuple(commands)
 
-    def _fresh(self, inputs: Inputs) -> Inputs:
+    def _fresh(self, inputs: Inputs, sensed_at: float) -> Inputs:
         """During a stall a servo may have tripped and fallen, and its old goal would throw it back."""
-        sensed_at = self._awake_at
         while (now := lived_seconds()) - sensed_at > self._grid.period + _STALL_SECONDS:
             sensed_at, inputs = now, replace(inputs, readings=self._arms.read())
         return inputs

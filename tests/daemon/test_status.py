@@ -1,7 +1,9 @@
 """What the daemon knows is in its status, from real processes."""
 
 import json
+import re
 import signal
+import threading
 import time
 
 import pytest
@@ -115,9 +117,18 @@ def test_a_suspension_is_named_and_holds_the_arm(camera_bench):
     )
     run.expect("Mode: active")
     children = run.children()
-    run.process.send_signal(signal.SIGSTOP)
-    for child in children:
-        child.suspend()
+    control, asleep = run.child("control"), threading.Event()
+
+    def suspend(request):
+        """At the worst moment: the tick has begun, and has yet to look at the cameras."""
+        if not any(request.writes()) and not asleep.is_set():
+            for child in (control, *children):
+                child.suspend()
+            run.process.send_signal(signal.SIGSTOP)
+            asleep.set()
+
+    camera_bench.follower.chain.before_answer = suspend
+    wait_until(asleep.is_set)
     time.sleep(2.5)
     for child in children:
         child.resume()
@@ -126,7 +137,7 @@ def test_a_suspension_is_named_and_holds_the_arm(camera_bench):
     run.expect("was suspended for")
     wait_until(lambda: not conditions(client))
     assert (client.status()["mode"], client.status()["stopped_by"]["cause"]) == ("hold", "suspended")
-    assert not any(word in run.log for word in ("hangs", "stalled", "stale", "no frames", "not answer"))
+    assert not re.search("hangs|stalled|stale|no frames|not answer", run.log), run.log
     assert set(run.children()) == set(children)
 
 
