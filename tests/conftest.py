@@ -1,13 +1,14 @@
+import logging
 import os
 import signal
-import subprocess
-import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from tests.rig import Bench
+from tests.warm import WarmPython
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -25,6 +26,15 @@ def _away_from_home(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
+@pytest.fixture(autouse=True)
+def _log_levels():
+    """Code that is meant for a process of its own changes them, which later tests would see in `caplog`."""
+    levels = {log: log.level for log in (logging.getLogger(), logging.getLogger("so101d"))}
+    yield
+    for log, level in levels.items():
+        log.setLevel(level)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Real recordings, calibration files and bus traffic, kept beside the checkout."""
@@ -33,19 +43,18 @@ def shared():
     return SHARED
 
 
+@pytest.fixture(scope="session")
+def _warm_python():
+    with closing(WarmPython()) as python:
+        yield python
+
+
 @pytest.fixture
-def cli(tmp_path):
+def cli(tmp_path, _warm_python):
     """Runs `so101d` to its end in a scratch folder. No command may end in a traceback."""
 
     def run(*arguments, timeout=120):
-        result = subprocess.run(
-            [sys.executable, "-m", "so101d", *map(str, arguments)],
-            cwd=tmp_path,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-        )
+        result = _warm_python.run(list(map(str, arguments)), tmp_path, timeout)
         assert "Traceback" not in result.stderr, result.stderr
         return result
 

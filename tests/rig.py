@@ -61,15 +61,15 @@ class Tap:
     def writes(self):
         return [write for request in list(self.requests) for write in request.writes()]
 
-    def timed_goals(self):
-        """(time, {servo ID: goal}) for each goal write."""
+    def timed_goals(self, first=0):
+        """(time, {servo ID: goal}) for each goal write, from the request with that number."""
         goal = reg.GOAL_POSITION
         rows = [
             (
                 request.time,
                 {servo: goal.decode(data, at) for servo, at, data in request.writes() if at == goal.address},
             )
-            for request in list(self.requests)
+            for request in self.requests[first:]
         ]
         return [row for row in rows if row[1]]
 
@@ -84,8 +84,8 @@ class Tap:
 
     def wait_for_goals(self, count):
         """Until so many more goal writes have come."""
-        wanted = len(self.goals()) + count
-        wait_until(lambda: len(self.goals()) >= wanted)
+        first = len(self.requests)
+        wait_until(lambda: len(self.timed_goals(first)) >= count)
 
     def positions(self):
         return [round(servo.position) for servo in self.servos]

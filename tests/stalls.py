@@ -7,6 +7,7 @@ and never one of safety: a real host stalls too, and the arm must be safe when i
 
 import gc
 import os
+import socket
 import threading
 import time
 
@@ -51,6 +52,12 @@ class StallWatch:
             if (late := time.monotonic() - due) > TOLERATED_SECONDS:
                 _stalls.append(late)
             due = time.monotonic() + _POLL_SECONDS
+
+
+def pytest_sessionstart(session):
+    """The plug-in for reruns writes twice to its socket for each test, and TCP would delay that by 40 ms."""
+    if connection := getattr(getattr(session.config, "failures_db", None), "sock", None):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def _blaming_stalls():

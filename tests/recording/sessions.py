@@ -47,10 +47,11 @@ def start(bench, *flags, **options):
 
 def wait_for(bench, seconds=0.0, **wanted):
     """Until the recording's status has these values, and its timer has run so long."""
+    client = Client(bench.config)
 
     def status():
         try:
-            found = Client(bench.config).status()["recording"]
+            found = client.status()["recording"]
         except Error:
             return None
         return found and wanted.items() <= found.items() and found["seconds"] >= seconds and found
