@@ -54,13 +54,15 @@ def episode(root, place):
 def test_a_dataset_is_sound_and_gives_every_row(cli, dataset):
     checked = cli("dataset", "check", dataset, "--json")
     assert checked.returncode == 0, checked.stdout
-    # No --units, so they come from the sidecar.
-    assert cli("fit", dataset, "--kind", "mean", "--out", "mean").returncode == 0
-    policy = so101d.load_policy(dataset.parent / "mean")
-    answer = policy(so101d.Observation([0] * 6))
-    actions = [row for place in (0, 1) for row in episode(dataset, place)["rows"]["action"]]
-    assert np.ravel(getattr(answer, "targets", answer)) == pytest.approx(np.mean(actions, axis=0), abs=1e-3)
-    assert policy.spec.units == "degrees"
+    # The second episode is marked as a failure. No --units, so they come from the sidecar.
+    for flags, places in ((["--keep-failures"], (0, 1)), ([], (0,))):
+        fitted = cli("fit", dataset, "--kind", "mean", "--out", "mean", *flags)
+        assert fitted.returncode == 0 and ("--keep-failures" in fitted.stdout) != bool(flags)
+        policy = so101d.load_policy(dataset.parent / "mean")
+        answer = policy(so101d.Observation([0] * 6))
+        mean = np.mean([row for place in places for row in episode(dataset, place)["rows"]["action"]], axis=0)
+        assert np.ravel(getattr(answer, "targets", answer)) == pytest.approx(mean, abs=1e-3)
+        assert policy.spec.units == "degrees"
 
 
 def test_an_episode_that_is_renumbered_keeps_its_rows_frames_and_sidecar(cli, dataset):

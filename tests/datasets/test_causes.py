@@ -180,8 +180,7 @@ def test_a_journal_with_impossible_content_is_named_and_kept(tmp_path, setup, ro
 def test_each_file_is_read_a_fixed_number_of_times(shared, tmp_path, monkeypatch):
     """However many episodes share it."""
     root, opened = writable_copy(shared / "datasets/pick_place_tape", tmp_path / "set"), []
-    monkeypatch.setattr(
-        pq, "ParquetFile", lambda file, real=pq.ParquetFile: opened.append(file) or real(file)
-    )
+    real = pq.ParquetFile
+    monkeypatch.setattr(pq, "ParquetFile", lambda file, **how: opened.append(file) or real(file, **how))
     assert list(check(root)) == [] and len(Dataset(root).episodes()) == 50
     assert max(map(opened.count, opened)) <= 4

@@ -79,9 +79,12 @@ def test_damage_is_found(shared, tmp_path, damage, words):
 
 def test_a_truncated_video_that_episodes_share(shared, tmp_path):
     root = writable_copy(shared / "datasets/numbered_v30", tmp_path / "set")
-    halve(root / "videos/observation.images.up/chunk-000/file-000.mp4")
-    (finding,) = check(root)
-    assert finding.episodes == (0, 1, 2) and "drop" not in finding.remedy
+    video = root / "videos/observation.images.up/chunk-000/file-000.mp4"
+    # Half of the file still holds 62 frames, and the first episode has 40.
+    for damaged in ((1, 2), (0, 1, 2)):
+        halve(video)
+        (finding,) = check(root)
+        assert finding.episodes == damaged and ("drop" in finding.remedy) == (0 not in damaged)
 
 
 @pytest.mark.parametrize("codec", ["h264", "av1"])

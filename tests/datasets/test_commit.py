@@ -127,7 +127,7 @@ def test_the_units_of_a_foreign_dataset_are_told_from_its_values(theirs, tmp_pat
 
 def test_folders_that_cannot_take_a_recording(shared, theirs, tmp_path):
     setup = setup_of(cameras=THEIR_CAMERAS)
-    with pytest.raises(InputError, match="convert_dataset_v21_to_v30"):
+    with pytest.raises(InputError, match="so101d dataset convert"):
         admit(shared / "datasets/numbered_v21", setup, None, None)
     with pytest.raises(InputError, match="holds other files"):
         admit(tmp_path, setup, None, None)
@@ -175,7 +175,7 @@ def test_files_roll_over_to_the_next_chunk(tmp_path):
 def test_a_commit_opens_no_more_files_as_the_dataset_grows(tmp_path, monkeypatch):
     opened, counts = [], []
     real = pq.ParquetFile
-    monkeypatch.setattr(pq, "ParquetFile", lambda file: opened.append(file) or real(file))
+    monkeypatch.setattr(pq, "ParquetFile", lambda file, **how: opened.append(file) or real(file, **how))
     for _ in range(8):
         opened.clear()
         record(tmp_path, [0, 1], cameras={})

@@ -97,9 +97,11 @@ def test_a_gamepad_takes_over_stops_and_is_lost(bench, monkeypatch):
     work(leftx=-1)
     wait_until(lambda: bench.rig.degrees()[0] < -2)
     program.child("gamepad").send_signal(signal.SIGSTOP)
+    # Its replacement would press every button again, and B would stop the parking.
+    file.write_text("")
     assert stands()
     program.expect("gamepad's process hangs")
     wait_until(lambda: client.status()["mode"] == "hold")
-    assert program.stop() == 0
+    assert program.stop() == 0, program.log
     rows = sidecar(bench.folder / "set", 0)
     assert [driver for driver, _ in groupby(row["driver"] for row in rows)] == ["policy", "gamepad"]

@@ -149,7 +149,7 @@ def test_an_on_policy_method_refuses_another_policys_trials(home, tmp_path, meth
         ({"episodes": SHOWN[:3]}, "trials", "q-learning", "other demonstrations"),
         ({"episodes": SHOWN[::2]}, "demos", BASELINE, "Every demonstration failed"),
         ({"episodes": SHOWN[::2]}, "demos", "value-iteration", "Every demonstration failed"),
-        ({"episodes": SHOWN[1::2]}, "demos", BASELINE, "nothing to learn"),
+        ({"episodes": SHOWN[1::2]}, "demos", "value-iteration", "nothing to learn.*--keep-failures"),
     ],
 )
 def test_what_cannot_be_improved_is_refused_with_the_remedy(
@@ -157,6 +157,13 @@ def test_what_cannot_be_improved_is_refused_with_the_remedy(
 ):
     with pytest.raises(InputError, match=message):
         told(written(tmp_path / "policy", **options), [home / dataset], method)
+
+
+def test_the_baseline_needs_failures_but_fit_may_have_left_them_out(home, tmp_path):
+    policy = written(tmp_path / "policy", episodes=SHOWN[1::2])
+    assert "`fit` had already left out some failures" in told(policy, [home / "demos"], BASELINE)
+    with pytest.raises(InputError, match="nothing to learn"):
+        told(policy, [forks.write_demonstrations(tmp_path / "good", order=forks.GOOD)], BASELINE)
 
 
 def test_a_damaged_decision_is_refused(home, tmp_path):

@@ -80,7 +80,8 @@ def test_any_other_file_is_read_as_a_fitted_policy(tmp_path):
 def test_a_missing_extra_says_what_to_install(tmp_path, monkeypatch):
     (tmp_path / "model.onnx").touch()
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    monkeypatch.delitem(sys.modules, "so101d.policies.outside.onnx_model", raising=False)
+    for module in ("onnx_model", "onnx_session"):
+        monkeypatch.delitem(sys.modules, f"so101d.policies.outside.{module}", raising=False)
     with pytest.raises(Error, match=r'pip install "\.\[onnx\]"'):
         load_policy("model.onnx")
 

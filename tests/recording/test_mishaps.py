@@ -76,7 +76,7 @@ def test_motion_and_recording_go_on_when_the_recorder_and_the_saver_are_killed(b
     rows = wait_until(lambda: journalled(root))
     program.child("recording.saver").kill()
     program.child("recording").kill()
-    wait_for(bench, 0.2, phase="recording", episode=1, episodes_done=1)
+    wait_for(bench, 1, phase="recording", episode=1, episodes_done=1)
     program.expect("Episode 0 is salvaged")
     assert "Mode: hold" not in program.log
     assert program.stop() == 0

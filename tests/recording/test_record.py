@@ -166,6 +166,8 @@ def test_a_service_records_again_while_its_encoder_is_behind(bench, root):
         "backlog",
         "verdict",
         "outcome",
+        "successes",
+        "failures",
     }
     saver = program.child("recording.saver")
     assert saver.nice() > program.child("recording").nice() > program.child("control").nice()

@@ -1,19 +1,12 @@
 import errno
 import os
 import threading
-import time
 
 from so101d.datasets.journal import JournalWriter, Slot, journals, read_slots
 from so101d.recording import spool as spooling
 from so101d.recording.spool import Spool
 from tests.datasets.samples import row_of, setup_of
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+from tests.rig import wait_until
 
 
 def test_a_stalled_disk_blocks_nobody_and_holds_bounded_memory(tmp_path, monkeypatch):
@@ -40,7 +33,7 @@ def test_rows_are_synced_though_no_more_come(tmp_path, monkeypatch):
         JournalWriter, "sync", lambda journal: synced.append(len(list(read_slots(journal.path))))
     )
     spool = Spool(tmp_path, print)
-    spool.begin(setup_of())
+    spool.begin(setup_of(cameras={}))
     for number in range(3):
         spool.add(Slot(row_of(number)))
     wait_until(lambda: 3 in synced)
@@ -61,7 +54,7 @@ def test_after_a_full_disk_the_journal_is_a_whole_prefix(tmp_path, monkeypatch):
 
     monkeypatch.setattr(JournalWriter, "append", fill_once)
     spool = Spool(tmp_path, print)
-    spool.begin(setup_of())
+    spool.begin(setup_of(cameras={}))
     for number in range(5):
         spool.add(Slot(row_of(number)))
     wait_until(lambda: spool.closed)

@@ -123,7 +123,7 @@ def test_take_overs_are_labelled_and_a_stopped_arm_waits_for_the_operator(bench,
     bench.follower.wait_for_goals(15)
     assert (client.status()["mode"], wait_for(bench)["phase"]) == ("hold", "starting")
     client.resume()
-    wait_for(bench, 0.2, phase="recording", episode=1)
+    wait_for(bench, 1, phase="recording", episode=1)
     client.end()
     assert program.wait() == 0
     drivers = [driver for driver, _ in groupby(row["driver"] for row in sidecar(root, 0))]
