@@ -71,7 +71,7 @@ def initialise(
                 save_snapshot(config.parent / SNAPSHOTS / f"{camera}.jpg", *seen.picture)
                 save_reference(Path(settings.cameras[camera].reference), thumbnail(*seen.picture))
     steps = [f"calibrate --arm {name}" for name in uncalibrated]
-    return [*steps, "doctor", *["teleop"] * any(name.role == "leader" for name in arms)]
+    return [*steps, "doctor", "selftest", *["teleop"] * any(name.role == "leader" for name in arms)]
 
 
 def _warn(message: str) -> None:

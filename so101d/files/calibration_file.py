@@ -30,6 +30,8 @@ _PREFIXES = ("so", "so101", "so100", "bi_so")
 
 
 def load_calibration(path: Path) -> Calibration:
+    if not os.path.lexists(path):
+        raise InputError(f"There is no calibration file {path}. Check the path, or run `so101d calibrate`.")
     try:
         document = json.loads(read_small(path, "calibration file"), object_pairs_hook=folded)
         too_deep = _is_too_deep(document)

@@ -70,6 +70,7 @@ def test_without_files_the_servos_give_their_calibration_or_need_one(bench, cli)
     assert result.returncode == 0
     assert "so101d calibrate --arm follower -c 'my arm/#1.yaml'" in result.stdout
     assert "--arm leader" not in result.stdout
+    assert 0 < result.stdout.index("so101d selftest -c") < result.stdout.index("so101d teleop -c")
     folder = bench.folder / "my arm/calibration"
     assert load_settings(folder.parent / "#1.yaml").follower.calibration == str(folder / "follower.json")
     assert [path.read_text() for path in folder.iterdir()] == [(bench.rig.folder / "leader.json").read_text()]

@@ -128,6 +128,11 @@ def test_lerobots_folders_are_found_as_it_finds_them(tmp_path, monkeypatch, vari
     assert list(lerobot_files()) == [("leader", new / "a.json"), ("follower", old / "a.json")]
 
 
+def test_a_missing_file_is_made_by_calibrate(tmp_path):
+    with pytest.raises(InputError, match=r"no calibration file .*absent\.json.*so101d calibrate"):
+        load_calibration(tmp_path / "absent.json")
+
+
 @pytest.mark.parametrize("levels", [17, 500, 30_000])
 def test_deep_nesting_is_named(tmp_path, levels):
     (path := tmp_path / "deep.json").write_text('{"gripper":' + "[" * levels + "]" * levels + "}")
