@@ -78,13 +78,15 @@ class FitJob:
                 f"Left out {counted(len(self._failures), 'episode')} marked as a failure: "
                 f"{as_text(self._failures)}. To use failures, add --keep-failures."
             )
-        if unusable := {each.index for each in self._episodes} - used:
+        # A kind with a report of its own gives its reason for each episode there.
+        reports = self._kind.report is not FittedPolicy.report
+        if not reports and (unusable := {each.index for each in self._episodes} - used):
             cause = "that it could not use" if self._kind.needs_footage else "in which nothing moves"
             yield f"Left out {counted(len(unusable), 'episode')} {cause}: {as_text(unusable)}."
         tasks = by_task(self._episodes)
         if fitted.tasks:
             yield "Choose with --task: " + listed((f'"{task}"' for task in fitted.tasks), 50) + "."
-        if self._kind.report is FittedPolicy.report:
+        if not reports:
             return
         if not fitted.tasks:
             yield from kinds.policy_of(fitted).report(self._episodes, self._footage, out)

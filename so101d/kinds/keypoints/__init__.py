@@ -31,7 +31,8 @@ class Keypoints(FittedPolicy):
 
         model = train(draft, episodes, footage, str((draft.recipe.own or {}).get("backbone", BACKBONE)))
         draft = replace(draft, cameras={name: footage.cameras[name] for name in model.cameras})
-        return stored(model, draft.with_arrays({"bounds": action_bounds(episodes)}))
+        used = [(each.index, len(each.states)) for each in episodes if each.index in model.findings.episodes]
+        return stored(model, draft.with_arrays({"bounds": action_bounds(episodes), "episodes": used}))
 
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted)

@@ -36,7 +36,9 @@ class Site:
         self.poses, self.places = poses, place_of(poses)
         self.middle = complex(np.median(self.places.real), np.median(self.places.imag))
         self.spread = float(np.sqrt(np.mean(np.abs(self.places - self.places.mean()) ** 2)))
-        self.fixed = bool(np.quantile(np.abs(self.places - self.middle), 0.75) < 2 * _FIXED_MM)
+        # Three of four places are this near to the middle.
+        self.scatter = float(np.quantile(np.abs(self.places - self.middle), 0.75))
+        self.fixed = self.scatter < 2 * _FIXED_MM
         self.hull = cv2.convexHull(np.column_stack([self.places.real, self.places.imag]).astype(np.float32))
         # Few demonstrations seldom reach the edges of the area that they were drawn from.
         self.margin = _LEAST_MARGIN_MM + 2 * np.abs(self.places - self.places[:, None]).max() / (

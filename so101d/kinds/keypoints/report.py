@@ -18,6 +18,7 @@ from so101d.kinds.keypoints.view import shrunk
 
 # With a larger error than this, the jaws often miss a small object.
 _GOOD_MM = 6
+_MOST_LEFT_OUT = 0.3
 _COLUMNS, _TILE_WIDTH = 4, 400
 _COLOURS = ((0, 255, 0), (255, 0, 255))
 
@@ -38,10 +39,10 @@ def report(
         yield f"Camera {name} is not used: nothing in its pictures predicts the grasp."
     for at, (belief, errors) in enumerate(zip(tracker.beliefs, findings.errors, strict=True)):
         x, y = belief.site.places.real, belief.site.places.imag
+        limit = f" It declines more than {belief.site.margin:.0f} mm outside them." if errors else ""
         yield (
             f"{belief.name.capitalize()}: the demonstrations cover x {x.min():.0f} to {x.max():.0f} mm and "
-            f"y {y.min():.0f} to {y.max():.0f} mm. It declines more than {belief.site.margin:.0f} mm "
-            "outside them."
+            f"y {y.min():.0f} to {y.max():.0f} mm.{limit}"
         )
         medians = {name: float(np.median(list(own.values()))) for name, own in errors.items()}
         for name, own in errors.items():
@@ -50,7 +51,7 @@ def report(
                 f"{medians[name]:.1f} mm (median) and {max(own.values()):.1f} mm at most."
             )
         if not errors:
-            yield "  No camera finds it. It was always in one place, so the hand goes there."
+            yield "  No camera finds it, so the hand always goes to the middle of that area. Do not move it."
         worst = max(worst, min(medians.values(), default=0) * (at % 2 == 0))
     if findings.retried:
         yield f"Episodes with a second try, which is not copied: {', '.join(map(str, findings.retried))}."
@@ -62,6 +63,11 @@ def report(
         yield (
             f"It may often miss: the error is over {_GOOD_MM} mm. Record more demonstrations and grasp in "
             "the same way in each, or move a camera nearer."
+        )
+    elif len(findings.left_out) > _MOST_LEFT_OUT * len(episodes):
+        yield (
+            f"It may often fail: {len(findings.left_out)} of {len(episodes)} episodes disagree with the "
+            "rest. Watch them with `so101d dataset view`, and record them again."
         )
     else:
         yield "It should work on objects that leave the jaws more room than that error."

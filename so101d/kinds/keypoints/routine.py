@@ -1,6 +1,6 @@
 """The task, step by step: look, travel, look again, approach, grasp or release, and check."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 
 import numpy as np
 
@@ -80,8 +80,10 @@ class Routine:
         beliefs = self._tracker.beliefs
         yield from self._await_layout()
         while True:
+            places = []
             for grasp in range(0, len(beliefs), 2):
                 yield from self._move_object(beliefs[grasp], beliefs[grasp + 1 : grasp + 2])
+                places.append(complex(place_of(self._path[-1])))
             released = self._path[-1]
             path = min(self._model.last_paths, key=lambda path: abs(place_of(path[0]) - place_of(released)))
             end = path[-1].copy()
@@ -89,14 +91,17 @@ class Routine:
             yield from self._follow(np.vstack(paths.bent(path, released, end)))
             while len(beliefs) % 2:
                 yield None
-            yield from self._await_layout(complex(place_of(released)))
+            yield from self._await_layout(places)
 
-    def _await_layout(self, released: complex | None = None) -> Steps:
-        """Declines until all that the demonstrations showed at their start is there, and lies still."""
+    def _await_layout(self, released: Sequence[complex] = ()) -> Steps:
+        """Declines until all that the demonstrations showed at their start is there, and lies still.
+
+        After a run, the first object must also lie away from the places at which that run released things.
+        """
         tracker = self._tracker
         first, needed = tracker.beliefs[0], [each for each in tracker.beliefs if each.step.at_start]
         last: Floats | None = None
-        waited = released is not None
+        waited = bool(released)
         while True:
             tracker.forget()
             reason = tracker.covered(self._images, self._model.cameras) or self._look(needed, wrist=False)
@@ -104,9 +109,8 @@ class Routine:
             reason = reason or self._look([each for each in needed if not each.sightings], fixed=False)
             reason = reason or next(filter(None, map(self._obstacle, needed)), None)
             aim = first.aim()
-            if released is not None and (
-                reason or not first.sightings or abs(place_of(aim) - released) < _UNMOVED_MM
-            ):
+            unmoved = any(abs(place_of(aim) - place) < _UNMOVED_MM for place in released)
+            if released and (reason or not first.sightings or unmoved):
                 reason = _DONE
             # Somebody has been putting it right, and may still have a hand on it.
             steady = last is not None and abs(place_of(aim) - place_of(last)) < _SMALL_MM

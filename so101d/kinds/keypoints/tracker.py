@@ -80,8 +80,8 @@ class Belief:
 
     @property
     def known(self) -> bool:
-        """A goal that was always in one place need not be seen."""
-        unseen_will_do = self.site.fixed and not (self.step.landmarks and self.grasp)
+        """A goal that was always in one place need not be seen, nor need what no camera has learned."""
+        unseen_will_do = not self.step.landmarks or (self.site.fixed and not self.grasp)
         return not self.trouble and (bool(self.sightings) or unseen_will_do)
 
     def aim(self) -> Floats:

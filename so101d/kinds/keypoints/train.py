@@ -26,6 +26,8 @@ LEAST, MOST = 3, 20
 # A landmark whose median error is larger than this is of no use, for a grasp and for a release.
 _USELESS_MM = (15, 30)
 _LEAST_SIMILARITY = 0.55
+# People let go anywhere over a bin. Releases that scatter by less than this may all be into one.
+_BIN_MM = 60
 # A demonstration disagrees if its error is larger than this, and than several times the median.
 _DISAGREEING_MM = 15
 # Pictures are taken when the hand is this far from where it is going, as multiples of the hover's distance.
@@ -55,17 +57,14 @@ def train(draft: Fitted, episodes: Episodes, footage: Footage, backbone: str) ->
     cameras: dict[str, Mounted] = {}
     learned: list[dict[str, _Learned]] = [{} for _ in events]
     for name in footage.cameras:
-        frames = [
-            frame
-            for each in progress(shown, f"Watching {name}")
-            for frame in _frames(each, name, footage, network)
-        ]
-        if result := _learn_camera(frames, shown, fps):
+        # One camera's frames take hundreds of megabytes, so they are not kept for the next.
+        films = (_frames(each, name, footage, network) for each in progress(shown, f"Watching {name}"))
+        if result := _learn_camera([frame for film in films for frame in film], shown, fps):
             cameras[name] = result[0]
             for event, own in result[1].items():
                 learned[event][name] = own
     _require_landmarks(learned, shown, list(footage.cameras))
-    disagreeing = _disagreeing(learned)
+    disagreeing = _disagreeing(learned, [each.number for each in shown])
     if len(agreeing := [each for each in shown if each.number not in disagreeing]) >= LEAST:
         shown, left_out = agreeing, left_out | disagreeing
     findings = Findings(
@@ -253,7 +252,8 @@ def _require_landmarks(
 ) -> None:
     for event, own in enumerate(learned):
         site = _site(shown, event)
-        if not own and (event == 0 or not site.fixed):
+        one_place = site.scatter < _BIN_MM if event % 2 else event > 0 and site.fixed
+        if not own and not one_place:
             deed = "releases" if event % 2 else "grasps"
             advice = "Release it at one place, or on a thing that a camera sees." if event % 2 else _ADVICE
             raise InputError(
@@ -263,19 +263,19 @@ def _require_landmarks(
             )
 
 
-def _disagreeing(learned: list[dict[str, _Learned]]) -> dict[int, str]:
-    """Those for which every camera expects the hand somewhere else."""
+def _disagreeing(learned: list[dict[str, _Learned]], numbers: list[int]) -> dict[int, str]:
+    """Those for which every camera expects the hand somewhere else, or sees no object where it grasps."""
     found = {}
     for event, own in enumerate(learned):
         best: dict[int, float] = {}
+        name = event_name(event, len(learned))
         for number, error in (pair for each in own.values() for pair in each.errors.items()):
             best[number] = min(error, best.get(number, np.inf))
         limit = max(_DISAGREEING_MM, 4 * float(np.median(list(best.values())))) if best else 0
         for number in (number for number, error in best.items() if error > limit):
-            found[number] = (
-                f"the hand is {best[number]:.0f} mm from where the others would have it at "
-                f"{event_name(event, len(learned))}"
-            )
+            found[number] = f"the hand is {best[number]:.0f} mm from where the others would have it at {name}"
+        if own and event % 2 == 0:
+            found |= dict.fromkeys(set(numbers) - set(best), f"no camera sees {name} where the hand grasps")
     return found
 
 

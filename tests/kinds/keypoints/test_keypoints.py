@@ -122,7 +122,7 @@ def test_it_moves_two_things_in_a_dataset_in_percent(fit):
 
     tables, scale = [table(*layout) for layout in LAYOUTS[:4]], degrees_per_unit("percent")
     moves = [
-        [(red, blue), (green, Thing(BLUE, 170 - 150j))] for red, blue, green in (t.things for t in tables)
+        [(red, blue), (green, Thing(BLUE, 160 - 70j))] for red, blue, green in (t.things for t in tables)
     ]
     shown = [(s / scale, a / scale, scenes) for s, a, scenes in map(demonstrate, tables, moves)]
     in_percent = kinds.policy_of(fit(*recorded(shown), "percent"))
@@ -134,9 +134,27 @@ def test_it_moves_two_things_in_a_dataset_in_percent(fit):
         )
 
     in_degrees.reset = in_percent.reset
-    (new := table(245 - 60j, 20, 200 + 120j)).run(in_degrees, 40)
+    _, reasons = (new := table(245 - 60j, 20, 200 + 90j)).run(in_degrees, 40)
     red, blue, green = new.things
-    assert abs(red.place - blue.place) < 10 and abs(green.place - (170 - 150j)) < 10
+    assert abs(red.place - blue.place) < 10 and abs(green.place - (160 - 70j)) < 10
+    # Both now lie near to where they may start, but neither has been moved since.
+    assert new.closings == 2 and reasons == ["the task is done. Lay it out again for another run"]
+
+
+def test_it_learns_an_unseen_bin_and_leaves_out_a_grasp_of_another_thing(fit, tmp_path):
+    drops = [200 + 120j + offset for offset in (35, -35, 35j, -35j, 0)]
+    moves = [
+        (Thing(RED, *layout[:2]), Thing(BLUE, drop)) for layout, drop in zip(LAYOUTS, drops, strict=True)
+    ]
+    shown = [demonstrate(Table(move[0]), [move]) for move in moves]
+    other = Thing(GREEN, 200 - 100j)
+    shown.append(demonstrate(Table(Thing(RED, 250), other), [(other, Thing(BLUE, 200 + 120j))]))
+    policy = kinds.policy_of(fitted := fit(*recorded(shown)))
+    text = "\n".join(policy.report(*recorded(shown), tmp_path / "brick"))
+    assert "Do not move it" in text and "no camera sees the object where the hand grasps" in text
+    assert kinds.episodes_used(fitted, recorded(shown)[0]) == {0, 1, 2, 3, 4}
+    Table(brick := laid()[0]).run(policy)
+    assert abs(brick.place - (200 + 120j)) < 15
 
 
 def test_datasets_that_it_cannot_learn_are_refused_with_advice(fit, shown):
