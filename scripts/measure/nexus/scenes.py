@@ -26,6 +26,7 @@ PLACES = {
     "side": ((0.5, -0.33, 0.33), (0.19, 0.03, 0.02), 45),
     "front": ((0.62, 0.1, 0.27), (0.2, 0.03, 0.02), 55),
     "left": ((0.25, 0.52, 0.45), (0.21, 0, 0), 40),
+    "low": ((0.55, -0.33, 0.16), (0.2, 0.02, 0.02), 45),
 }
 
 
@@ -45,6 +46,7 @@ class Scene:
     thing: tuple[str, str, float] = ("Cube", "red", 0.0125)
     goal_colour: str = "blue"
     table: tuple[float, float, float] = (0.72, 0.58, 0.42)
+    checked: bool = False
 
 
 _CUBES, _WRIST = (("Cube", "green"), ("Cube", "orange")), ("side", "wrist")
@@ -75,6 +77,10 @@ MORE_SCENES = {
     "black": Scene(("left",), light=True, thing=("Cube", "black", 0.015), table=(0.8, 0.8, 0.76)),
     "yellow": Scene(("front", "left"), moving_goal=True, thing=("Cube", "yellow", 0.0125)),
     "wrist-only": Scene(("wrist",)),
+    "checked": Scene(
+        ("left",), True, True, thing=("Cube", "blue", 0.0125), goal_colour="green", checked=True
+    ),
+    "low": Scene(("low",), light=True, thing=("Cube", "orange", 0.0125)),
 }
 
 
@@ -88,13 +94,15 @@ def _with_room(xml):
     return xml.replace("<worldbody>", table + cameras)
 
 
-def _grain(colour):
+def _grain(colour, checked):
     rng = np.random.default_rng(0)
     layers = [(12, 160, 0.06), (50, 500, 0.05), (300, 300, 0.02)]
     shade = 1 + sum(
         depth * cv2.resize(rng.normal(size=(rows, columns)), (1024, 1024), interpolation=cv2.INTER_CUBIC)
         for rows, columns, depth in layers
     )
+    if checked:
+        shade *= 0.5 + 0.35 * (np.indices(shade.shape) // 20 % 2).sum(axis=0)
     return np.clip(255 * shade[..., None] * colour, 0, 255).astype(np.uint8)
 
 
@@ -123,7 +131,7 @@ class Room:
     def __init__(self, scene):
         self.scene, self.names, self.env = scene, scene.cameras, _environment(scene)
         self.model, self.data = model, _ = self.env.model, self.env.data
-        grain = _grain(scene.table).ravel()
+        grain = _grain(scene.table, scene.checked).ravel()
         start = model.tex_adr[model.texture("grain").id]
         model.tex_data[start : start + grain.size] = grain
         model.vis.global_.offwidth, model.vis.global_.offheight = WIDTH, HEIGHT
@@ -146,6 +154,7 @@ class Room:
 
     def lay_out(self, seed):
         self._rng = rng = np.random.default_rng(seed)
+        self._last = {}
         rest = REST + rng.uniform(-1, 1, 6) * (4, 1, 1, 3, 8, 1)
         self.env.reset(seed=int(rng.integers(2**31)), options={"init_qpos": self._radians(rest)})
         if not (self.scene.moving_goal or self.scene.stacking):
@@ -178,6 +187,12 @@ class Room:
         mujoco.mju_quatIntegrate(camera.quat, nudge * rng.normal(0, math.radians(1), 3), 1)
 
     def picture(self, name, qpos):
+        """The daemon's trial call and the first real call see the same scene, which is drawn once."""
+        if name not in self._last or not np.array_equal(self._last[name][0], qpos):
+            self._last[name] = qpos, self._draw(name, qpos)
+        return self._last[name][1]
+
+    def _draw(self, name, qpos):
         self._drawn.qpos = qpos
         mujoco.mj_kinematics(self.model, self._drawn)
         mujoco.mj_comPos(self.model, self._drawn)
