@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from operator import sub
 from typing import Literal
 
+from so101d.core.boundaries import named
 from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS, WRIST_ROLL
 from so101d.core.kinematics import UnreachableError, end_effector, joints_after
 from so101d.core.poses import PartialRow
@@ -62,11 +64,14 @@ class Jog:
                 goal if limited[at] or abs(targets.get(at, goal) - goal) > _LEASH else targets.get(at, goal)
                 for at, goal in enumerate(own, first)
             ]
-            for joint, target in self._moved(start, axes).items():
+            aimed = [targets.get(at, goal) for at, goal in enumerate(own, first)]
+            turned = named(limited[first : first + len(JOINTS)]) and math.dist(aimed, own) < _LEASH
+            for joint, target in self._moved(start, axes, aimed if turned else None).items():
                 row[first + joint] = self._targets[first + joint] = target
         return row
 
-    def _moved(self, start: Sequence[float], axes: Axes) -> dict[int, float]:
+    def _moved(self, start: Sequence[float], axes: Axes, aimed: Sequence[float] | None) -> dict[int, float]:
+        """`aimed` is the last target, if a boundary has turned the arm away from it."""
         rules, self.obstacle = self._rules[self.arm], None
         calibration, at_tip = rules.calibration, self.space == "tip"
         speeds = zip(axes, _TIP_SPEEDS if at_tip else _JOINT_SPEEDS, strict=True)
@@ -74,12 +79,20 @@ class Jog:
         values = calibration.to_values(start, "degrees")
         moved = {joint: values[joint] + step for joint, step in enumerate(steps) if step}
         if at_tip and any(steps[:WRIST_ROLL]):
+            if aimed:
+                steps = _on_line(steps, values, calibration.to_values(aimed, "degrees"))
             angles = _towards(rules, values, steps)
             self.obstacle = None if angles else "out of reach"
             moved |= enumerate(angles or values[:WRIST_ROLL])
         if GRIPPER in moved:
             moved[GRIPPER] = min(max(moved[GRIPPER], 0), 100)
         return {joint: calibration.to_count(joint, value, "degrees") for joint, value in moved.items()}
+
+
+def _on_line(steps: Sequence[float], values: Sequence[float], aimed: Sequence[float]) -> list[float]:
+    """An axis without a step keeps its aim, or the boundary's small turns would add up to a drift."""
+    forward, left, up, tilt, *_ = map(sub, end_effector(aimed), end_effector(values))
+    return [step or back for step, back in zip(steps, (left, forward, up, tilt), strict=False)]
 
 
 def _towards(rules: Rules, values: Sequence[float], steps: Sequence[float]) -> list[float] | None:

@@ -5,11 +5,12 @@ import pytest
 
 from so101d.core.jog import FORWARD, LEFT, OPEN, PITCH, STILL, UP, Jog
 from so101d.core.jog_input import HeldKey, PadReport
-from so101d.core.kinematics import end_effector
+from so101d.core.kinematics import end_effector, joints_for
 from so101d.core.limiter import EASED
+from so101d.core.rules import rules_of
 from so101d.sim.arms import FOLLOWER
 from so101d.sim.script import REST
-from tests.virtual import rules_for
+from tests.virtual import VirtualArm, config_for, rules_for
 
 POSE = (10, -20, 20, 60, 0, 30)
 PERIOD = 1 / 30
@@ -73,6 +74,28 @@ def test_a_target_does_not_run_on_past_a_limit():
     for limited, most in ((EASED, 35), (0, 95)):
         rows = [arm.jog.row(push(OPEN, -1), 1, arm.goals, [limited] * 6) for _ in range(50)]
         assert all(0 < arm.goals[5] - row[5] < most and row[:5] == [None] * 5 for row in rows)
+
+
+@pytest.mark.parametrize(("reach", "pitch"), [(170, 70), (300, 45)])
+def test_a_tip_that_is_pushed_at_the_floor_stays_in_its_place_and_can_slide_and_leave(reach, pitch):
+    arm = VirtualArm()
+    (arm.rules,) = rules_of(config_for({"floor_mm": 0}))
+    arm.drive_to(joints_for((reach, 40, 50, pitch, 0, 0), REST))
+    jog = Jog([arm.rules], "tip")
+
+    def tip_after(axes, ticks):
+        for _ in range(ticks):
+            row = jog.row(axes, 1, arm.state.goals, arm.outputs[-1].limited)
+            arm.target = [old if new is None else new for new, old in zip(row, arm.target, strict=True)]
+            arm.tick()
+            assert jog.obstacle is None
+        return end_effector(FOLLOWER.to_values(arm.state.goals, "degrees"))[:4]
+
+    tip_after(STILL, 1)
+    assert tip_after(push(UP, -1), 150) == pytest.approx((reach, 40, 11, pitch), abs=3)
+    x, y, z, tilt = tip_after((0, 1, -1, 0, 0, 0), 20)
+    assert x > reach + 20 and 5 < z < 20 and (y, tilt) == pytest.approx((40, pitch), abs=3)
+    assert tip_after(push(UP), 5)[2] > z + 10
 
 
 def test_only_the_chosen_arm_of_a_pair_moves():
