@@ -76,6 +76,8 @@ class Planner:
 
     def _line(self, wish: TipMove, start: Point) -> tuple[list[Point], float]:
         """The path, and the length of its steps in millimetres."""
+        if 0 < math.hypot(wish.x, wish.y, wish.z) < 1:
+            raise InputError("x, y and z look like metres. Give them in millimetres.")
         arm = self._arm(wish.arm)
         calibration, own = self._rules[arm].calibration, slice(arm * len(JOINTS), (arm + 1) * len(JOINTS))
         angles = list(calibration.to_values(start[own], "degrees"))

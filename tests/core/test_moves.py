@@ -84,6 +84,7 @@ def test_one_arm_of_a_pair_moves_its_tip_and_the_other_stays():
         (TipMove(900, 0, 80), READY, "unreachable"),
         (TipMove(250, 0, 80, gripper=150), READY, "gripper would be 150"),
         (TipMove(0, -200, 60), (-100, -20, 40, 60, 0, 20), "cannot go there in a straight line"),
+        (TipMove(0.25, 0, 0.08), READY, "look like metres"),
         (TipMove(250, 0, 80, arm="left"), READY, "has one arm"),
         (TipMove(250, 0, 80), READY * 2, 'Give arm="left"'),
     ],
