@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 
 from so101d.core.errors import InputError
+from so101d.core.text import counted
 from so101d.ipc.realtime import GRANT_COMMAND
 from so101d.ticklog import records as stored
 from so101d.ticklog.digest import BINS_MS, DROPPED, MISSING, REPLACED, Digest
@@ -57,6 +58,7 @@ class TimingReport:
             lstrip_blocks=True,
         )
         pages.filters |= {"ms": _ms, "when": _when, "log": math.log1p, "heading": _title, "advice": advise}
+        pages.filters["counted"] = counted
         text = pages.get_template("report.html").render(
             log=self.log,
             incidents=sorted(each.name for each in (self.log.path / INCIDENTS).glob("*.mcap")),

@@ -123,10 +123,10 @@ class Api:
     async def _pass_on(self, name: str, request: Request) -> None:
         asked_at = min(await self._arrivals.earliest(), _stamp(request))
         wanted = request_for(name, await _body(request), self._feed.config.settings.web, asked_at)
-        if phase := request.query_params.get("phase"):
+        if seen := {key: text for key, text in request.query_params.items() if key in ("phase", "episode")}:
             recording = (await self._statuses.fresh())["recording"]
-            if not recording or recording["phase"] != phase:
-                raise Error(f"The recording has moved on meanwhile, so `{name}` was not done.")
+            if not recording or any(str(recording[key]) != text for key, text in seen.items()):
+                raise Error(f"The recording had already moved on, so `{name}` was not done.")
         if self._commands >= MAX_COMMANDS:
             raise HTTPException(429, f"{MAX_COMMANDS} commands are under way. Wait for them, or send `hold`.")
         self._commands += 1

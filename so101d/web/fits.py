@@ -18,9 +18,9 @@ from so101d.web.choices import FITTED, dataset_path
 
 # Only our own kinds, so that no request can make a package's code run.
 KINDS = {
-    "nearest": "Repeats the demonstration that is nearest to the arm's pose. It uses no camera.",
-    "vision": "Finds the object with a fixed camera, and corrects a demonstration for where it lies.",
-    "keypoints": "For pick and place. It downloads pretrained image features once, and checks its grasps.",
+    "nearest": "Repeats the demonstration that is closest to the arm's pose. It uses no camera.",
+    "vision": "Finds the object with a fixed camera, and adapts a demonstration to its position.",
+    "keypoints": "Recommended for pick and place. It needs the `keypoints` extra, and downloads 47 MB once.",
     "mlp": "A small neural network on the joint values. It uses no camera.",
 }
 _NICE = 5
@@ -69,7 +69,7 @@ class Fits:
             raise Error(f"{wish.dataset} is still being recorded or saved. Fit it when that has ended.")
         self.poll()
         if self._process:
-            raise Error("A fit is under way. Wait for it, or cancel it.")
+            raise Error("A fit is already running. Wait for it, or cancel it.")
         # A new name each time, so that trials which were recorded still name the policy that drove.
         names = (dataset.with_name(f"{dataset.name}-{wish.kind}-{number}{FITTED}") for number in count(1))
         out, end = next(name for name in names if not lexists(name)), self._ends[1].fileno()

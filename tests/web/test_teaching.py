@@ -74,11 +74,12 @@ def test_jog_buttons_never_start_the_arm_and_late_ones_move_nothing(site):
     wait_until(lambda: post(site, "jog", **ROLL) and site.status()["joints"]["wrist_roll"]["goal"] > goal)
 
 
-def test_next_for_an_episode_that_has_ended_does_not_skip_the_reset(site):
+def test_a_late_command_neither_skips_the_reset_nor_reaches_another_episode(site):
     site.do("teleop")
     site.do("record", dataset="data/late", task="Wait", episode_seconds=0.1, reset_seconds=60)
     wait_until(lambda: site.status()["recording"]["phase"] == "resetting")
     assert site.command("next?phase=recording")[0] == 409
+    assert [site.command(f"success?episode={number}")[0] for number in (1, 0)] == [409, 200]
     assert post(site, "fit", dataset="data/late", kind="nearest")[0] in (400, 409)
     assert site.status()["recording"]["phase"] == "resetting"
     site.do("end")

@@ -1,4 +1,4 @@
-"""The episode browser's routes. docs/guides/episodes.md describes them."""
+"""The episode browser's routes. docs/reference/http-api.md describes them."""
 
 import asyncio
 import re

@@ -2,7 +2,7 @@
 import { byId, counted, element, isNew, write } from "./dom.js";
 
 const TONES = { active: "good", engaging: "good", hold: "warn", parking: "warn", fault: "bad", disconnected: "bad" };
-const UNKNOWN = "The arm may still be moving. Use `so101d ctl hold`, or cut its power, which drops it.";
+const UNKNOWN = "The arm may still be moving. To stop it, run `so101d ctl hold`, or cut its power (it will fall).";
 const POSTURES = { limp: "The arm is limp.", holding: "The arm holds its pose, with torque on." };
 
 function showMode(mode, tone) {
@@ -26,7 +26,7 @@ export function showBar(status, ticking, slow) {
   const findings = [status.fault, ...status.findings].filter(Boolean);
   const tone = TONES[status.mode] === "good" && (awaited || findings.length) ? "warn" : TONES[status.mode];
   showMode(ticking ? status.mode : "no ticks", ticking ? tone : "bad");
-  write(byId("lost"), slow ? "The connection is slow, so the page is behind." : "", "warn");
+  write(byId("lost"), slow ? "The connection is slow, so what you see is delayed." : "", "warn");
   write(byId("countdown"), seconds === null ? "" : `The arm moves in ${Math.ceil(seconds)} s.`, "warn");
   const lines = [
     ticking && activity,

@@ -1,5 +1,6 @@
 import { follow, pause } from "./api.js";
 import { element, isNew, shape } from "./dom.js";
+import { isLinked } from "./link.js";
 import { addView, caption } from "./views.js";
 
 const OLD_MS = 1000;
@@ -16,8 +17,7 @@ async function watch(name, camera) {
     return !document.hidden;
   };
   for (;;) {
-    const linked = ["live", "slow"].includes(document.body.dataset.link);
-    if (linked && !document.hidden) await follow(`cameras/${encodeURIComponent(name)}`, draw);
+    if (isLinked() && !document.hidden) await follow(`cameras/${encodeURIComponent(name)}`, draw);
     await pause();
   }
 }

@@ -32,7 +32,7 @@ export function connect(button, obstacle, act, confirm = null) {
     if (repeated) ignoredUntil = performance.now() + DOUBLE_TAP_MS;
     if (repeated || isStray() || pending.has(button)) return;
     if (obstacle()) return complain(button, obstacle);
-    if (pending.size >= MAX_PENDING) return complain(button, () => pending.size && "Other commands are under way.");
+    if (pending.size >= MAX_PENDING) return complain(button, () => pending.size && "Wait for the other commands to finish.");
     if (confirm && !(await confirm())) return;
     const [{ stamp }, stopsBefore, abort] = [status, stops, new AbortController()];
     const send = (name, body = {}, query = {}) => command(name, stamp, body, abort.signal, query);
@@ -48,6 +48,11 @@ export function connect(button, obstacle, act, confirm = null) {
       pending.delete(button);
     }
   };
+}
+
+// For an `act` whose object changed by itself at `changedAt`. A tap just after that was meant for the old one.
+export function refuseIfJustChanged(changedAt, change) {
+  if (performance.now() - changedAt < DOUBLE_TAP_MS) throw new Refusal(409, `${change}, so nothing was done.`);
 }
 
 export function abandonCommands() {
@@ -71,7 +76,7 @@ export function showCommands(news) {
   if (stands()) write(byId("unconfirmed"), "");
 }
 
-export async function stop() {
+async function stop() {
   const stood = stands();
   stops += 1;
   dismiss();
@@ -89,4 +94,16 @@ export async function stop() {
       await pause(300);
     }
   }
+}
+
+// `stopping` runs first, to close any question.
+export function connectStop(stopping) {
+  const stopNow = () => {
+    stopping();
+    if (document.body.dataset.daemon !== "false") stop();
+  };
+  // A finger that slides a little makes no click.
+  byId("stop").onpointerdown = stopNow;
+  byId("stop").onclick = (event) => event.detail === 0 && stopNow();
+  addEventListener("keydown", (event) => event.key === "Escape" && !event.repeat && stopNow());
 }

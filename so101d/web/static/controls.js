@@ -1,5 +1,5 @@
 // STOP, the plain commands, and the question before a release.
-import { connect, refusalOf, stop } from "./commands.js";
+import { connect, connectStop, refusalOf } from "./commands.js";
 import { byId, isOffered, offer } from "./dom.js";
 import { say } from "./notices.js";
 import { isStray } from "./taps.js";
@@ -50,14 +50,7 @@ async function askToRelease() {
 }
 
 export function connectControls() {
-  const stopNow = () => {
-    withdrawQuestion();
-    stop();
-  };
-  // A finger that slides a little makes no click.
-  byId("stop").onpointerdown = stopNow;
-  byId("stop").onclick = (event) => event.detail === 0 && stopNow();
-  addEventListener("keydown", (event) => event.key === "Escape" && !event.repeat && stopNow());
+  connectStop(withdrawQuestion);
   // Enter in a field must not start the arm.
   byId("cards").onsubmit = (event) => event.preventDefault();
   for (const button of document.querySelectorAll("[data-command]")) {
@@ -74,8 +67,8 @@ export function showControls(status, rig) {
   say(byId("control"), [
     status.resumes && (accepted("resume") ? `Resume starts ${status.resumes}.` : `It cannot resume: ${status.refusals.resume}`),
     following.length && `${following.join(" or ")} moves the arm to follow the ${operator}.`,
-    status.fault && accepted("clear") && "Clear fault only holds the arm.",
+    status.fault && accepted("clear") && "Clear fault does not move the arm.",
     accepted("handback") && "Hand back lets the policy drive again.",
-    accepted("park") && "Park moves the arm to rest, and turns torque off.",
+    accepted("park") && "Park moves the arm to its rest pose and turns torque off.",
   ]);
 }

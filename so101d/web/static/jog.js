@@ -96,6 +96,6 @@ export function showJog(status, arms, isKnown) {
   write(byId("tip"), tip ? `tip ${tip.map((mm, axis) => `${"xyz"[axis]} ${Math.round(mm)}`).join(", ")} mm` : "");
   const usual = driving
     ? "The arm moves while you hold a button, and stops when you let go."
-    : "Start jog turns torque on, and gives the arm to these buttons. It moves only while you hold one.";
+    : "Start jog turns torque on. Then the arm moves only while you hold one of these buttons.";
   say(byId("jog"), [obstacle || usual], obstacle ? "warn" : "");
 }

@@ -1,21 +1,23 @@
 // The three steps: demonstrate, review and fit, try.
 import { post, request } from "./api.js";
-import { connect, latest, refusalOf } from "./commands.js";
+import { connect, latest, refusalOf, refuseIfJustChanged } from "./commands.js";
 import { operatorOf } from "./controls.js";
 import { byId, fill, offer, write } from "./dom.js";
 import { say } from "./notices.js";
 
-const NO_FOLDER = "Name a folder under `web.datasets` in the configuration.";
+const NO_FOLDER = "There is no folder for datasets. Add one to `web.datasets` in the configuration.";
 const NO_DATASET = "There is no dataset yet. Record demonstrations first.";
-const NO_POLICY = "There is no policy yet. Fit one, or name one under `web.policies` in the configuration.";
+const NO_POLICY = "There is no policy yet. Fit one, or add one to `web.policies` in the configuration.";
 const FIT_STATES = { done: "Done", failed: "Failed", cancelled: "Cancelled" };
 const [record, fitting, trying] = ["record", "fit", "policy"].map((id) => byId(id).elements);
-// By field: the value that the daemon last suggested for it.
-const suggested = new Map();
+// By reason: the value that was last suggested. By field: when a suggestion last changed it.
+const [suggested, suggestedAt] = [new Map(), new Map()];
 let rig;
 let fit = null;
 
-const plainName = (text) => text.trim().replace(/\s+/g, "-");
+// A name that the daemon accepts. A refusal would come only after the arm had begun to follow the leader.
+const plainName = (text) => [...text.normalize().replace(/[^\p{L}\p{N}_.-]+/gu, "-").replace(/^[.-]+|-+$/g, "")].slice(0, 60).join("");
+const folderOf = (name) => rig.local_folders.find((each) => name.startsWith(`${each}/`));
 const driverName = (driver) => (driver === "dashboard" ? "jog buttons" : driver);
 const switchTo = () => (record.driver.value === "dashboard" ? "jog" : "teleop");
 
@@ -25,14 +27,20 @@ function timers({ episodes, episode_seconds: length, reset_seconds: reset }) {
 }
 
 function demonstrations() {
-  const name = plainName(record.dataset.value);
-  return name.includes("/") ? name : `${record.folder.value}/${name}`;
+  const typed = record.dataset.value.trim();
+  const folder = folderOf(typed);
+  const name = plainName(folder ? typed.slice(folder.length) : typed);
+  return name && `${folder ?? record.folder.value}/${name}`;
 }
 
 function trials() {
-  const name = trying.name.value.split("/").pop().replace(/\.fitted$/, "").replace(/[^\p{L}\p{N}_.-]+/gu, "-");
-  const folder = rig.local_folders.find((each) => trying.name.value.startsWith(`${each}/`)) ?? rig.local_folders[0];
-  return `${folder}/trials-${name.slice(-50)}`;
+  const name = trying.name.value.split("/").pop().replace(/\.fitted$/, "");
+  return `${folderOf(trying.name.value) ?? rig.local_folders[0]}/${plainName(`trials-${name.slice(-50)}`)}`;
+}
+
+function chosenPolicy() {
+  refuseIfJustChanged(suggestedAt.get(trying.name), "Another policy had just been selected");
+  return { name: trying.name.value, task: trying.task.value.trim() };
 }
 
 // `record` alone would record whatever had the arm last, such as a policy.
@@ -42,19 +50,22 @@ function needsSwitch() {
 }
 
 async function demonstrate(send) {
+  record.dataset.setCustomValidity(demonstrations() ? "" : "Give the dataset a name with letters or digits.");
+  record.task.value = record.task.value.trim();
   if (!byId("record").reportValidity()) return;
-  const order = { dataset: demonstrations(), task: record.task.value.trim(), ...timers(record) };
+  const order = { dataset: demonstrations(), task: record.task.value, ...timers(record) };
   if (needsSwitch()) await send(switchTo());
   await send("record", order);
 }
 
 async function runTrials(send) {
+  trying.task.value = trying.task.value.trim();
   trying.task.required = true;
   const valid = byId("policy").reportValidity();
   trying.task.required = false;
   if (!valid) return;
-  const order = { dataset: trials(), task: trying.task.value.trim(), ...timers(trying) };
-  await send("policy", { name: trying.name.value, task: order.task, paused: true });
+  const order = { dataset: trials(), task: trying.task.value, ...timers(trying) };
+  await send("policy", { ...chosenPolicy(), paused: true });
   await send("record", order);
 }
 
@@ -62,21 +73,16 @@ export function connectTeaching() {
   const noFolder = () => !rig.local_folders.length && NO_FOLDER;
   const noDataset = () => !fitting.dataset.value && NO_DATASET;
   const noPolicy = () => (trying.name.value ? refusalOf("policy") : NO_POLICY);
-  const choice = () => ({ name: trying.name.value, task: trying.task.value.trim() });
-  const source = () => ({ dataset: fitting.dataset.value, units: fitting.units.value || null });
   const busy = () => latest().recording && refusalOf("record");
   connect(byId("demonstrate"), () => noFolder() || busy() || refusalOf(needsSwitch() ? switchTo() : "record"), demonstrate);
-  connect(byId("replay"), () => noDataset() || refusalOf("replay"), (send) =>
-    fitting.episode.reportValidity() && send("replay", { ...source(), episode: fitting.episode.valueAsNumber }),
+  connect(byId("start-fit"), () => noDataset() || (fit?.state === "running" && "A fit is already running."), (_, signal) =>
+    post("fit", {}, { dataset: fitting.dataset.value, kind: fitting.kind.value, units: fitting.units.value || null }, signal),
   );
-  connect(byId("start-fit"), () => noDataset() || (fit?.state === "running" && "A fit is under way."), (_, signal) =>
-    post("fit", {}, { ...source(), kind: fitting.kind.value }, signal),
-  );
-  connect(byId("cancel-fit"), () => fit?.state !== "running" && "No fit is under way.", (_, signal) =>
+  connect(byId("cancel-fit"), () => fit?.state !== "running" && "No fit is running.", (_, signal) =>
     request("fit", { method: "DELETE", signal }),
   );
-  connect(byId("preview"), noPolicy, (send) => send("policy", { ...choice(), dry_run: true }));
-  connect(byId("run"), noPolicy, (send) => send("policy", choice()));
+  connect(byId("preview"), noPolicy, (send) => send("policy", { ...chosenPolicy(), dry_run: true }));
+  connect(byId("run"), noPolicy, (send) => send("policy", chosenPolicy()));
   connect(byId("trials"), () => noPolicy() || noFolder(), runTrials);
 }
 
@@ -96,6 +102,7 @@ function suggest(field, reason, value) {
   if (!value || suggested.get(reason) === value) return;
   if (field.options && ![...field.options].some((option) => option.value === value)) return;
   suggested.set(reason, value);
+  if (field.value !== value) suggestedAt.set(field, performance.now());
   field.value = value;
 }
 
@@ -106,13 +113,12 @@ function showFit() {
   else bar.value = running ? fit.share : Number(fit?.state === "done");
   write(byId("fit-stage"), !fit ? "No fit yet" : (FIT_STATES[fit.state] ?? fit.stage));
   write(byId("fit-share"), running && fit.share !== null ? `${Math.floor(100 * fit.share)} %` : "");
-  const { dataset, kind, episode } = fitting;
+  const { dataset, kind } = fitting;
   offer(byId("review"), dataset.value);
   if (dataset.value) byId("review").href = `episodes?${new URLSearchParams({ dataset: dataset.value })}`;
   else byId("review").removeAttribute("href");
   const own = fit?.dataset === dataset.value && fit.kind === kind.value;
-  const usual = [`${kind.value}: ${rig.kinds[kind.value]}`, `Replay moves the arm through episode ${episode.value} of ${dataset.value}.`];
-  const lines = dataset.value ? [...(own ? fit.lines : []), ...usual] : [NO_DATASET];
+  const lines = dataset.value ? [...(own ? fit.lines : []), `${kind.value}: ${rig.kinds[kind.value]}`] : [NO_DATASET];
   say(byId("fit"), lines, own && fit.state === "failed" ? "bad" : "");
 }
 
@@ -125,17 +131,17 @@ export function showTeaching(status, news) {
   suggest(trying.name, "loaded", status.policy?.name);
   suggest(trying.name, "fitted", fit?.state === "done" && fit.policy);
   if (!trying.task.value) suggest(trying.task, "task", status.policy?.task || status.recording?.task);
-  const place = record.dataset.value.trim() && demonstrations();
+  const place = demonstrations();
   say(byId("record"), [
     rig.local_folders.length ? `Record moves the arm to follow the ${driverName(record.driver.value)}.` : NO_FOLDER,
-    place && (rig.datasets.includes(place) ? `It adds episodes to ${place}.` : `It makes the dataset ${place}.`),
-    "Lay the object somewhere else for each episode, and grasp it in the same way.",
+    place && (rig.datasets.includes(place) ? `It adds episodes to ${place}.` : `It creates the dataset ${place}.`),
+    "Put the object in a new place for each episode. Always grasp it in the same way.",
   ]);
   showFit();
   const plans = [
     `Run lets ${trying.name.value} drive the arm.`,
     rig.local_folders.length && `Run trials also records it, in ${trials()}.`,
-    "Preview moves nothing, and marks what it sees.",
+    "Preview does not move the arm. It marks on the camera picture what the policy sees.",
   ];
   say(byId("policy"), trying.name.value ? plans : [NO_POLICY]);
 }

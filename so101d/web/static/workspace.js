@@ -37,7 +37,7 @@ export function addWorkspace(rig) {
   [box, moving] = [shape("g", {}), shape("g", {})];
   box.append(...origins.map((origin) => stroke("boundary", corners.map((each) => onTable(origin, each)), 6)));
   picture.append(...arcs.map((arc) => stroke("floor", arc, 4)), box, moving);
-  note = guessed ? "places guessed" : "";
+  note = guessed ? "positions not set" : "";
   view = addView("from above", picture);
 }
 
@@ -54,7 +54,7 @@ export function showWorkspace(workspace, arms, isKnown) {
   moving.replaceChildren(...strokes);
   const limits = workspace?.limiting.map((name) => name.replace("_", " ")) ?? [];
   box.dataset.tone = limits.includes("box") ? "warn" : "";
-  const state = limits.length ? `at the ${limits.join(", ")}` : note || (workspace ? "clear" : "no limits set");
+  const state = limits.length ? `at the ${limits.join(", ")}` : note || (workspace ? "within limits" : "no limits set");
   const live = Object.keys(arms).every(isKnown);
   caption(view, live ? state : "not live", !live);
 }

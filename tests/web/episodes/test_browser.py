@@ -84,7 +84,7 @@ def test_watching_and_editing_on_a_phone(view, page, tmp_path):
     assert [each for each in seen if len(set(each)) > 1] == []
     network.delay = 0
 
-    page.locator("#list").press("ArrowDown")
+    page.dblclick("#next")
     expect_episode(page, 1)
     expect(page.locator("#facts")).to_contain_text(TASK.strip())
     page.locator("#scrub").fill("4")

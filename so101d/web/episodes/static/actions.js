@@ -1,7 +1,8 @@
 // Label, trim, drop and replay. Each is about the episode and the list that were on screen when it was asked for.
 import { Refusal, command } from "../api.js";
+import { latest } from "../commands.js";
 import { byId, counted, offer, write } from "../dom.js";
-import { latestStatus, whileLinked } from "./arm.js";
+import { isLinked, whileLinked } from "../link.js";
 import { pause, presentRow } from "./player.js";
 import { ask } from "./question.js";
 import { STALE, checkVersion, sendEdit } from "./server.js";
@@ -27,7 +28,7 @@ const isWhole = () => kept[1] - kept[0] === summary.rows;
 const keptText = () => `${(kept[0] / listing.fps).toFixed(2)} to ${seconds(kept[1], listing.fps, 2)} (rows ${kept[0]} to ${kept[1] - 1})`;
 
 function replayRefusal() {
-  const status = latestStatus();
+  const status = isLinked() && latest();
   if (!status) return "There is no connection to the daemon.";
   const arms = Object.keys(status.joints).length / 6;
   if (detail?.unplayable) return detail.unplayable;
@@ -80,7 +81,7 @@ async function attempt(doing, work) {
   } catch (error) {
     if (error.status === STALE) await page.reload("Nothing was done: the dataset had changed. Episodes may have new numbers, so look again.", "warn");
     else if (error instanceof Refusal) say(error.message, "bad");
-    else await page.reload("There was no answer, so it may or may not have been done. Look before you try again.", "bad");
+    else await page.reload("so101d did not answer. Check whether it was done before you try again.", "bad");
   }
   busy = false;
   showActions();
@@ -109,7 +110,7 @@ async function trim(button) {
 
 async function drop(button) {
   const [from, { episode, rows, task }] = [listing, summary];
-  const renumbered = from.complete && episode === from.episodes.at(-1).episode ? "" : " Each later episode's number is one lower afterwards.";
+  const renumbered = from.complete && episode === from.episodes.at(-1).episode ? "" : " Later episodes get new numbers.";
   const text = `This removes ${seconds(rows, from.fps)} from ${from.name}. It cannot be undone.${renumbered}\nTask: ${task}`;
   if (!(await ask(button, { title: `Drop episode ${episode}?`, text, yes: `Drop episode ${episode}` }))) return;
   await attempt(`Dropping episode ${episode}…`, async () => {
@@ -119,7 +120,7 @@ async function drop(button) {
 }
 
 async function replay(button) {
-  const [from, { episode, rows }, { stamp, driver }] = [listing, summary, latestStatus()];
+  const [from, { episode, rows }, { stamp, driver }] = [listing, summary, latest()];
   const arm = from.arms > 1 ? "both arms" : "the arm";
   const text = [
     `Episode ${episode} of ${from.name} will drive ${arm}${driver ? `, in place of the ${driver}` : ""}:`,

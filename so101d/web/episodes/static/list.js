@@ -36,7 +36,7 @@ export function fillList({ episodes, fps }) {
   list.removeAttribute("aria-activedescendant");
   list.hidden = !(byId("empty").hidden = true);
   shown = passing.map((each) => each.episode);
-  if (!shown.length) showNoList(episodes.length ? "No episode is of that kind." : "The dataset holds no episode yet.");
+  if (!shown.length) showNoList(episodes.length ? "No episode matches. Choose another value under Show." : "The dataset has no episodes yet.");
   return shown;
 }
 
@@ -61,8 +61,9 @@ export function connectList(choose) {
     const episode = shown[Math.min(Math.max(shown.indexOf(chosen) + by, 0), shown.length - 1)];
     if (episode !== chosen) choose(episode);
   };
-  byId("previous").onclick = () => move(-1);
-  byId("next").onclick = () => move(1);
+  // The second tap of a double tap would skip an episode.
+  byId("previous").onclick = ({ detail }) => detail < 2 && move(-1);
+  byId("next").onclick = ({ detail }) => detail < 2 && move(1);
   list.onclick = ({ target, detail }) => {
     const row = target.closest("[role=option]");
     if (row && detail < 2) choose(Number(row.dataset.episode));

@@ -1,7 +1,8 @@
-import { hasToken, keepToken } from "../api.js";
+import { request } from "../api.js";
+import { connectStop } from "../commands.js";
 import { byId, write } from "../dom.js";
+import { watchDaemon, withToken } from "../link.js";
 import { connectActions, offerActions, say, showActions } from "./actions.js";
-import { connectStop, watchArm } from "./arm.js";
 import { connectList, fillList, markChosen, showNoList, showRow } from "./list.js";
 import { connectPlayer, load, pause, presentRow, refresh } from "./player.js";
 import { showPlots } from "./plots.js";
@@ -105,29 +106,9 @@ function open() {
   reload("", "", 0);
 }
 
-function askForToken() {
-  document.body.dataset.link = "locked";
-  write(byId("mode"), "locked");
-  byId("wrong").hidden = !hasToken();
-  return new Promise((given) => {
-    byId("login").onsubmit = (event) => {
-      event.preventDefault();
-      keepToken(event.target.elements.token.value.trim());
-      event.target.reset();
-      given();
-    };
-  });
-}
-
-async function readCatalogue() {
-  for (;;) {
-    try {
-      return await read("datasets");
-    } catch (error) {
-      if (error.status !== 401) throw error;
-      await askForToken();
-    }
-  }
+function lost() {
+  cancelQuestion();
+  showActions();
 }
 
 link.addEventListener("change", ({ detail: state }) => {
@@ -142,12 +123,12 @@ connectActions({ reload, relabelled });
 byId("filter").onchange = () => listing && showListing(0);
 byId("dataset").onchange = () => open((episode = 0));
 
-const { datasets, daemon } = await readCatalogue();
+const { datasets, daemon } = await withToken(() => read("datasets"));
 document.body.dataset.link = "live";
 document.body.dataset.daemon = daemon;
 byId("home").hidden = !daemon;
-if (daemon) watchArm(showActions, cancelQuestion);
+if (daemon) watchDaemon({ prepare: () => request("datasets", { signal: AbortSignal.timeout(5000) }), show: showActions, lost });
 const named = address.searchParams.get("dataset");
 byId("dataset").append(...[...new Set([...datasets, ...(named ? [named] : [])])].map((name) => new Option(name, name, false, name === named)));
 if (byId("dataset").value) open();
-else showNoList("There is no dataset yet. Record one from the dashboard, or name its folder under `web.datasets`.");
+else showNoList("There is no dataset yet. Record one from the dashboard, or add its folder to `web.datasets`.");
