@@ -57,6 +57,7 @@ class _Second:
     policy_misses: int = 0
     bus_errors: int = 0
     policy_ms: list[float] = field(default_factory=list)
+    picture_age_ms: list[float] = field(default_factory=list)
 
     def add(self, tick: Tick) -> None:
         self.worst_ms = max(self.worst_ms, round(tick.stages.total * 1e3, 2))
@@ -66,6 +67,8 @@ class _Second:
             self.policy_misses += tick.policy.missed
             if tick.policy.seconds is not None:
                 self.policy_ms.append(tick.policy.seconds * 1e3)
+        if (age := tick.picture_age) is not None:
+            self.picture_age_ms.append(age * 1e3)
 
 
 class Recent:
@@ -104,11 +107,14 @@ class Recent:
 
 
 def _summed(seconds: list[_Second]) -> dict[str, Any]:
-    calls = [ms for each in seconds for ms in each.policy_ms]
+    def spread(name: str) -> dict[str, float] | None:
+        times = [ms for each in seconds for ms in getattr(each, name)]
+        return {"p50": median(times), "worst": max(times)} if times else None
+
     counts = ("overruns", "policy_misses", "bus_errors")
     return {
         **{name: sum(getattr(each, name) for each in seconds) for name in counts},
-        "policy_ms": {"p50": median(calls), "worst": max(calls)} if calls else None,
+        **{name: spread(name) for name in ("policy_ms", "picture_age_ms")},
     }
 
 

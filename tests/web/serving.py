@@ -18,6 +18,7 @@ POLICIES = """
 import math, pathlib, time
 
 def wave(obs):
+    obs.images.get("up")
     return [20 * math.sin(obs.time), -40, 40, 30, 0, 30]
 
 wave.marks = [("up", 0.25, 0.75, "<b>tape</b>"), ("side", 0.7, 0.8, "object")]

@@ -128,7 +128,8 @@ def test_a_policy_is_named_before_it_runs_and_its_marks_and_latency_show(opened)
     expect_mode(page, "active")
     expect(page.locator("#doing")).to_contain_text("The policy mine.py:wave drives.")
     expect(page.locator(".marks text")).to_have_text("<b>tape</b>")
-    expect(page.locator("#counts tr", has_text="policy call, median")).to_have_text(re.compile(r"ms.*ms"))
+    for row in ("policy call, median", "picture age, median"):
+        expect(page.locator("#counts tr", has_text=row)).to_have_text(re.compile(r"ms.*ms"))
     double_tap(page, "Take over")
     expect(button(page, "Hand back")).to_be_enabled()
     button(page, "STOP").click()
@@ -156,12 +157,13 @@ def test_demonstrations_are_recorded_by_the_leader_even_with_a_policy_loaded(ope
     double_tap(page, "Failure")
     expect(page.locator("#tally")).to_have_text("0 of 1 succeeded (0 %)")
     assert page.evaluate(PLACES) == site.places
-    resize(page, DESK)
-    assert axe_findings(page) == []
     button(page, "End").press("Enter")
     expect(page.locator("#recording-say")).to_contain_text("1 episode in pick-tape")
     assert sent(site) == ["teleop", "record", "next", "failure", "end"]
     assert page.evaluate("notes")[:4] == [660, 1320, 880, 440]
+    # Last, because on a busy computer axe can block the page until it takes the connection for lost.
+    resize(page, DESK)
+    assert axe_findings(page) == []
 
 
 def test_a_held_button_jogs_and_the_arm_stands_once_the_network_is_silent(opened):
@@ -184,6 +186,7 @@ def test_a_held_button_jogs_and_the_arm_stands_once_the_network_is_silent(opened
     expect(page.locator("#unconfirmed")).to_contain_text("NOT confirmed")
     site.network.silent = False
     expect(page.locator("#cards")).not_to_have_attribute("inert", "")
+    expect(button(page, "Roll +")).to_be_focused()
     page.wait_for_timeout(300)
     page.mouse.up()
     assert roll() == pytest.approx(stood, abs=1)

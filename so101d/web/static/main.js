@@ -16,7 +16,7 @@ import { addWorkspace, showWorkspace } from "./workspace.js";
 
 const RIG_REFRESH_MS = 3000;
 const TIMING_MS = 500;
-let rig, loadingRig;
+let rig, loadingRig, focusedWhenLost;
 let rigAskedAt = 0;
 
 async function loadRig() {
@@ -37,6 +37,9 @@ function show({ status, recent, fit }) {
   const isKnown = (arm) => ticking && (status.arms?.[arm] ?? status).mode !== "disconnected";
   document.body.dataset.ticking = ticking;
   byId("cards").inert = isAsking();
+  // An inert page drops the focus, and a keyboard user would have to find the button again.
+  if (document.activeElement === document.body) focusedWhenLost?.focus({ preventScroll: true });
+  focusedWhenLost = null;
   ageNotice(status);
   showControls(status, rig);
   showJog(status, arms, isKnown);
@@ -58,6 +61,7 @@ function show({ status, recent, fit }) {
 }
 
 function lost() {
+  focusedWhenLost = document.activeElement;
   byId("cards").inert = true;
   letGo();
   withdrawQuestion();

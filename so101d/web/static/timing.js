@@ -19,14 +19,18 @@ function showCounts(status, { last_minute: minute, worst_tick_ms: worst }, perio
   const count = (title, recent, total) =>
     row([title], [recent.toLocaleString("en"), recent ? "warn" : ""], [total.toLocaleString("en")]);
   const time = (title, recent, total, tone) => row([title], [figure(recent, 1, " ms"), tone], [figure(total, 1, " ms")]);
+  const spread = (title, key) => [
+    time(`${title}, median`, minute[key]?.p50, status[key]?.p50),
+    time(`${title}, worst`, minute[key]?.worst, status[key]?.worst),
+  ];
   const slowest = Math.max(...worst.filter((ms) => ms !== null));
   byId("counts").replaceChildren(
     count("overruns", minute.overruns, status.overruns),
     count("policy misses", minute.policy_misses, status.policy_misses),
     count("bus errors", minute.bus_errors, errors),
     time("worst tick", slowest, status.tick_ms.worst, slowest > period ? "warn" : ""),
-    time("policy call, median", minute.policy_ms?.p50, status.policy_ms?.p50),
-    time("policy call, worst", minute.policy_ms?.worst, status.policy_ms?.worst),
+    ...spread("policy call", "policy_ms"),
+    ...spread("picture age", "picture_age_ms"),
   );
 }
 
