@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-_RIGS = {"bench", "camera_bench", "cli", "site", "opened"}
+_RIGS = {"bench", "camera_bench", "pair_bench", "cli", "site", "opened"}
+_STARTED, _REASON = pytest.StashKey(), "it starts a process"
 _running = []
 
 
@@ -42,6 +43,17 @@ def pytest_runtest_protocol(item):
         _running.clear()
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    try:
+        return (yield)
+    finally:
+        # A skip that was raised in another thread has not reached the test.
+        if _STARTED in item.stash:
+            pytest.skip(_REASON)
+
+
 def _skip_at_a_process(event, _):
-    if _running and event in ("subprocess.Popen", "os.fork"):
-        pytest.skip("it starts a process")
+    if event in ("subprocess.Popen", "os.fork") and _running:
+        _running[0].stash[_STARTED] = True
+        pytest.skip(_REASON)

@@ -90,7 +90,7 @@ def test_a_bad_info_file_is_named(tmp_path, content, cause):
         ("action", [None, [0.0] * 6] * 20, "6 joints"),
         ("action", ["text"] * 40, "no lists of numbers in `action`"),
         ("episode_index", [None, 0] * 20, "empty cells"),
-        ("episode_index", [9] * 40, "holds 0 rows of episode 0"),
+        ("episode_index", [8, 9] * 20, "holds 0 rows of episode 0"),
     ],
 )
 def test_bad_rows_are_named(v21, column, cells, cause):
