@@ -31,7 +31,7 @@ def _option(metavar: str | None, description: str, *names: str, **more: Any) -> 
 
 def _episodes(description: str) -> Any:
     return _option(
-        "EPISODES", f"{description} Example: 0,2-4 (the same as 0,2:5).", "--episode", "--episodes"
+        "EPISODES", f"{description} Write 0,2-4 or 0,2:5 for 0, 2, 3 and 4.", "--episode", "--episodes"
     )
 
 

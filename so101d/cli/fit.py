@@ -35,7 +35,7 @@ def fit(
     out: Annotated[Path, _option("The file to write.", metavar="PATH")],
     units: UnitsOption = None,
     episodes: Annotated[
-        str, _option("Use only these episodes. Example: 0,2-4 (the same as 0,2:5).", metavar="EPISODES")
+        str, _option("Use only these episodes. Write 0,2-4 or 0,2:5 for 0, 2, 3 and 4.", metavar="EPISODES")
     ] = ":",
     takeovers: Annotated[
         list[Path] | None,

@@ -132,7 +132,7 @@ def test_a_wrong_length_is_not_blamed_on_later_episodes(tmp_path):
 )
 def test_a_field_past_its_limit_is_named(root, field, value):
     edit_info(root, **{field: value})
-    with pytest.raises(InputError, match=rf"info\.json.*\$\.{field}"):
+    with pytest.raises(InputError, match=rf"info\.json.*`{field}` must"):
         Dataset(root)
 
 
