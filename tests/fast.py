@@ -16,6 +16,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: a long sweep or simulation, which --fast leaves out")
     if config.getoption("fast"):
+        config.addinivalue_line("filterwarnings", f"ignore:(?s).*{_REASON}")
         sys.addaudithook(_skip_at_a_process)
 
 

@@ -19,6 +19,8 @@ from so101d.sim import arms
 from so101d.sim.script import REST
 from tests.bringup.hands import Hand, make_new, rows, saved
 
+pytestmark = pytest.mark.slow
+
 CALIBRATIONS = {
     "left_follower": arms.FOLLOWER,
     "left_leader": arms.LEADER,

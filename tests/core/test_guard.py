@@ -17,6 +17,8 @@ from so101d.sim.script import REST
 from tests.rig import ENGAGE_STEP, STEP, largest_step
 from tests.virtual import VirtualArm, config_for
 
+pytestmark = pytest.mark.slow
+
 FLOOR = {"floor_mm": 20}
 WORKSPACES = ({"floor_mm": 0}, {"floor_mm": 80}, {"box": {"x_mm": [180, 400], "y_mm": [-150, 150]}})
 
@@ -130,7 +132,6 @@ def test_a_hand_that_is_tucked_under_the_arm_gets_to_rest():
     assert parked_from((0, 87, 88, -8, 0, 0), {"floor_mm": -10})[0]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("workspace", WORKSPACES)
 def test_the_arm_parks_from_anywhere(workspace):
     rng = random.Random(0)

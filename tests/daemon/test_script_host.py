@@ -18,6 +18,8 @@ from so101d.sim.arms import FOLLOWER
 from tests.core.supervisor.virtual_daemon import PERIOD, VirtualDaemon
 from tests.virtual import config_for
 
+pytestmark = pytest.mark.slow
+
 READY = (0, -30, 40, 50, 0, 20)
 ME, OTHER = 7, 8
 

@@ -18,6 +18,8 @@ from so101d.datasets.transaction import recover
 from tests.datasets.layouts import edit_cell, edit_feature, edit_info, edit_json, edit_text, write_v21
 from tests.datasets.samples import record, row_of, setup_of, writable_copy, write_journal
 
+pytestmark = pytest.mark.slow
+
 UP, SIZE = "observation.images.up", (64, 32)
 ROWS, LISTING = "data/chunk-000/file-001.parquet", "meta/episodes/chunk-000/file-001.parquet"
 VIDEO, NOTES = f"videos/{UP}/chunk-000/file-001.mp4", "meta/so101d/episode-000001"

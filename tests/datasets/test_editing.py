@@ -37,6 +37,8 @@ from tests.datasets.samples import (
     write_journal,
 )
 
+pytestmark = pytest.mark.slow
+
 A, B, C = list(range(9)), list(range(20, 27)), list(range(40, 48))
 NUMBERED = [list(range(40)), list(range(40, 85)), list(range(85, 135))]
 
@@ -434,7 +436,6 @@ def test_format_v2_is_not_changed_in_place(shared, tmp_path):
         run("trim", root)
 
 
-@pytest.mark.slow
 def test_a_power_cut_leaves_a_new_dataset_whole_or_absent(ours, tmp_path):
     new = ours.parent / "new"
     copies = crashes(

@@ -12,6 +12,8 @@ from so101d.datasets.layout import read_info
 from so101d.datasets.video import read_frames
 from tests.datasets.samples import number_in, record, writable_copy
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def v21(shared, tmp_path):

@@ -16,6 +16,8 @@ from so101d.datasets.schema import admit
 from so101d.datasets.transaction import recover
 from tests.datasets.samples import record, setup_of, write_journal
 
+pytestmark = pytest.mark.slow
+
 BLIND = setup_of(cameras={})
 
 

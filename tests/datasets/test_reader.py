@@ -22,6 +22,8 @@ from so101d.policies.replay import EpisodeReplay
 from tests.datasets.layouts import NAMES, edit_cell, edit_info, edit_text, motion, write_v21
 from tests.datasets.samples import number_in, writable_copy
 
+pytestmark = pytest.mark.slow
+
 ORDER = [5, 2, 0, 4, 1, 3]
 LOADS = [f"{joint}.load" for joint in JOINTS]
 PAIR = [f"{joint}.pos" for joint in TWO_ARMS.joints]

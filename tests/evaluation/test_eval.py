@@ -11,6 +11,8 @@ from so101d.evaluation.scores import score_given
 from so101d.kinds import nearest
 from tests.kinds.sweeps import line
 
+pytestmark = pytest.mark.slow
+
 TABLE = {
     "lookup": 25.527,
     "mean": 25.527,

@@ -13,6 +13,8 @@ from so101d.files.hub import folder_to_write, hub_name
 from so101d.web.choices import request_for
 from tests.datasets.samples import writable_copy
 
+pytestmark = pytest.mark.slow
+
 SHA = "ab" * 20
 DATA = Path(__file__).parents[1]
 

@@ -20,6 +20,8 @@ from so101d.kinds.policy_file import write_fitted
 from so101d.policies.answers import ask, spec_of
 from tests.datasets.layouts import NAMES, edit_text, motion, write_v21
 
+pytestmark = pytest.mark.slow
+
 PAIR = [f"{joint}.pos" for joint in TWO_ARMS.joints]
 KEYS = ("action", "observation.state")
 
@@ -159,7 +161,6 @@ def test_cameras_are_chosen(shared, cli):
     assert "Camera side" in done.stderr and "Camera up" not in done.stderr
 
 
-@pytest.mark.slow
 def test_at_the_wire_a_sentence_chooses_and_an_unknown_one_gets_no_torque(bench, shared, tmp_path):
     fit(shared / "odd/two_tasks", tmp_path / "p")
     refused = bench.start("run", "--policy", tmp_path / "p", "--task", "Go up")
@@ -169,7 +170,6 @@ def test_at_the_wire_a_sentence_chooses_and_an_unknown_one_gets_no_torque(bench,
     bench.follower.wait_for_goals(10)
 
 
-@pytest.mark.slow
 def test_at_the_wire_a_pair_replays(pair_bench, shared):
     root = shared / "odd/two_arms"
     replay = pair_bench.start("replay", root, "--episode", 0, "--units", "percent")
@@ -182,7 +182,6 @@ def test_at_the_wire_a_pair_replays(pair_bench, shared):
         )
 
 
-@pytest.mark.slow
 def test_at_the_wire_a_camera_with_a_dot_in_its_name_runs(camera_bench, shared, tmp_path):
     fit(shared / "odd/dotted_camera", tmp_path / "p", "vision")
     camera_bench.configure(cameras={"up": {"source": "up.mjpeg", "width": 160, "height": 120}})

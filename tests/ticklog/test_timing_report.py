@@ -11,6 +11,8 @@ from so101d.ticklog.digest import DROPPED, MISSING, NO_ARM, REPLACED, STALLED
 from so101d.ticklog.timing_report import TimingReport, advise
 from tests.ticklog.logged import DRIVE, Story, records
 
+pytestmark = pytest.mark.slow
+
 
 class Page(HTMLParser):
     def __init__(self, content):

@@ -6,6 +6,8 @@ from so101d.core.kinematics import JAW_RANGE, RANGES, joints_for, link_points
 from tests.poses import MAKERS_POSES
 from tests.simulation import Cameras, Judge, Simulation, World
 
+pytestmark = pytest.mark.slow
+
 IN_THE_BOX = (0.19, 0.13, 0.003)
 
 

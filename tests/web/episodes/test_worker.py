@@ -18,6 +18,8 @@ from tests.datasets.layouts import edit_cell, edit_text, motion, write_v21
 from tests.datasets.samples import contents, number_in, record, writable_copy
 from tests.web.episodes.samples import first_numbers, record_trial
 
+pytestmark = pytest.mark.slow
+
 ODD = [
     "depth",
     "dotted_camera",
