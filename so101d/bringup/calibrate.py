@@ -127,7 +127,9 @@ class _HandSweep:
             self._watch(instruction)
             short = [joint for joint in self._joints if joint != WRIST_ROLL and self._is_short(joint)]
             if unmoved := [joint for joint in short if self._sweeps[joint].span < MIN_SPAN]:
-                instruction = f"Hardly moved: {names(unmoved)}. Move to both stops, then press Enter."
+                instruction = (
+                    f"These joints hardly moved: {names(unmoved)}. Move to both stops, then press Enter."
+                )
             elif set(short) <= set(doubted):
                 return
             else:

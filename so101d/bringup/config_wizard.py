@@ -49,7 +49,7 @@ def initialise(
     sources = _parse_cameras(camera_options) if ports or named or camera_options else None
     with Dialogue() as dialogue:
         if os.path.lexists(config) and not force and not dialogue.confirm(f"{config} exists. Replace it?"):
-            raise InputError(f"{config} exists, and is left alone. Give --force, or -c another name.")
+            raise InputError(f"{config} already exists. Add --force, or give -c another name.")
         ports = [_absolute(port) for port in ports] if ports or named else devices.find_ports()
         named = {name: _absolute(port) for name, port in named.items()}
         arms, held = assign_ports(dialogue, rig, named, ports)

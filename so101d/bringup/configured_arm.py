@@ -75,7 +75,7 @@ class ConfiguredArm:
         if not any(held.faults()) and not (self.own and agrees(self.own, held)):
             path = backup_path(self.file.with_suffix(".servos.json"))
             save_calibration(path, held)
-            say(f"What the servos held is kept in {path}.")
+            say(f"The servos' old calibration is kept in {path}.")
 
 
 def as_other(name: ArmName) -> str:

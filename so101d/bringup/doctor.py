@@ -104,7 +104,7 @@ def _check_port(
 
 def _check_name(report: DoctorReport, subject: str, source: str | int) -> None:
     if name := devices.better_name(source):
-        report.warn(subject, f"The name {source} follows the plug order, and can swap. Use {name}.")
+        report.warn(subject, f"The name {source} depends on the plug order, and can change. Use {name}.")
 
 
 def _check_calibration(report: DoctorReport, arm: ConfiguredArm, memories: list[bytes]) -> None:

@@ -16,7 +16,7 @@ from so101d.servos.bus import Bus
 _MOVED, _STILL = 15 * COUNTS_PER_DEGREE, 5 * COUNTS_PER_DEGREE
 _CHECK = (
     "Check its USB cable and power supply; new servos need `so101d setup-motors` first. "
-    "`so101d doctor` tells more"
+    "`so101d doctor` gives details"
 )
 
 

@@ -23,10 +23,10 @@ _LARGEST_SHARE = 0.7
 # within one arm, and 14.0 V in 12 V servos.
 _SMALL_MODEL_LIMIT, _SMALL_MODEL_HIGHEST, _LARGE_MODEL_LOWEST = 120, 90, 60
 _FAULTS = {
-    Status.ENCODER: "an encoder fault. Cycle the power; if the fault stays, replace the servo.",
+    Status.ENCODER: "an encoder fault. Switch the power off and on; if the fault stays, replace the servo.",
     Status.OVERHEAT: "overheating, and has stopped driving. Let it cool.",
-    Status.OVERCURRENT: "an overcurrent, and has switched off. Remove the load, and cycle the power.",
-    Status.OVERLOAD: "an overload, which is latched. Remove the load, and cycle the power.",
+    Status.OVERCURRENT: "an overcurrent, and has stopped. Remove the load, and switch the power off and on.",
+    Status.OVERLOAD: "an overload, which is latched. Remove the load, and switch the power off and on.",
 }
 
 
@@ -87,7 +87,7 @@ def _absences(seen: Survey, ids: tuple[int, ...]) -> Iterator[str]:
         yield f"{describe_silence(silent, ids)}."
     if silent and seen.rejected_bauds:
         rates = ", ".join(map(str, seen.rejected_bauds))
-        yield f"The adapter rejects {rates} baud, so a servo set to that stays unseen. Try another adapter."
+        yield f"The adapter rejects {rates} baud, so servos at that rate are not found. Try another adapter."
 
 
 def _measure(bus: Bus, joint: str, servo: int, memory: bytes) -> ServoReport:

@@ -72,6 +72,6 @@ def _check_variety(calibration: Calibration, touches: Sequence[Pose]) -> None:
     tilts = np.angle([balls[FINGERTIP][0] - balls[WRIST][0] for balls in bodies], deg=True)
     if np.ptp(reaches) < _LEAST_REACH_MM or np.ptp(tilts) < _LEAST_TILT_DEG:
         raise Error(
-            f"The touches are too alike: they span {np.ptp(reaches):.0f} mm of reach and {np.ptp(tilts):.0f} "
-            f"degrees of the hand's tilt. {_AGAIN}, and touch near and far, upright and slanted."
+            f"The touches are too similar: they span {np.ptp(reaches):.0f} mm of reach and "
+            f"{np.ptp(tilts):.0f}° of tilt. {_AGAIN}, and touch near and far, upright and slanted."
         )

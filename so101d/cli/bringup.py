@@ -35,12 +35,12 @@ def init(
         Path, typer.Option("--config", "-c", metavar="CONFIG", dir_okay=False, help="The file to write.")
     ] = Path("so101d.yaml"),
     ports: Annotated[
-        list[str] | None, typer.Option("--port", metavar="PORT", help="Any arm's port. Repeat it.")
+        list[str] | None, typer.Option("--port", metavar="PORT", help="Any arm's port. Repeat for more.")
     ] = None,
     follower: Annotated[str | None, typer.Option(metavar="PORT", help="The follower's port.")] = None,
     leader: Annotated[str | None, typer.Option(metavar="PORT", help="The leader's port.")] = None,
     cameras: Annotated[
-        list[str] | None, typer.Option("--camera", metavar="[NAME=]SOURCE", help="A camera. Repeat it.")
+        list[str] | None, typer.Option("--camera", metavar="[NAME=]SOURCE", help="A camera. Repeat for more.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file without asking.")] = False,
     followers: ArmsOption = 1,
@@ -191,7 +191,7 @@ def selftest(
 ) -> None:
     """Move the follower one joint at a time, slowly, and measure how it behaves.
 
-    It says what will move and asks first. Its file has no personal details, and suits a bug report.
+    It says what will move and asks first. Its file has no personal details, so it is safe to share.
 
     Example: so101d selftest -c so101d.yaml
     """

@@ -33,7 +33,7 @@ ArmOption = Annotated[
 def check(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A calibration in LeRobot's JSON.")],
 ) -> None:
-    """Accept or refuse a calibration file, without touching an arm.
+    """Check that a calibration file is valid. It needs no arm.
 
     Example: so101d calibration check calibration/follower.json
     """

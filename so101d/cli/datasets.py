@@ -35,7 +35,7 @@ def label(
     failure: Annotated[list[str] | None, _episodes_option("Episodes that failed.")] = None,
     clear: Annotated[list[str] | None, _episodes_option("Episodes whose outcome is removed.")] = None,
 ) -> None:
-    """Set or correct the outcomes of episodes, in anyone's dataset, and list them.
+    """Set or correct the outcomes of episodes, in any LeRobot dataset, and list them.
 
     Example: so101d dataset label data/pick --success 0,2-4 --failure 1
     """

@@ -126,10 +126,14 @@ def evaluate(
     ] = None,
     holdout: Annotated[
         int | None,
-        _option("Hold out the last N episodes. Default: 10, or a fifth of under 20.", metavar="N", min=1),
+        _option(
+            "Hold out the last N episodes. Default: 10, or a fifth if there are fewer than 20.",
+            metavar="N",
+            min=1,
+        ),
     ] = None,
     split: Annotated[
-        Literal["episodes", "frames"], _option("`frames` holds out shuffled rows, to show how that leaks.")
+        Literal["episodes", "frames"], _option("`frames` holds out shuffled rows, to show data leakage.")
     ] = "episodes",
     sweep: Annotated[
         bool, _option("Also show how the error depends on the number of demonstrations.", "--sweep")

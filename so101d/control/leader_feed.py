@@ -57,7 +57,7 @@ class Leader:
         if max(self._silent_for) < self._patience:
             return None
         if blind := self._with(Status.ENCODER):
-            return f"{names(blind)} reports an encoder fault. Cycle its power."
+            return f"{names(blind)} reports an encoder fault. Switch its power off and on."
         silent = [joint for joint, age in enumerate(self._silent_for) if age >= self._patience]
         return f"{describe_silence(silent, self.arm.calibration.ids)}."
 

@@ -123,8 +123,8 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
     Condition.SILENT: (Severity.DISENGAGE, "{detail}. The state of {joints} is unknown."),
     Condition.ENCODER: (
         Severity.DISENGAGE,
-        "{joints} reports an encoder fault, so its position is unknown. Cycle the power; if the fault "
-        "stays, replace the servo.",
+        "{joints} reports an encoder fault, so its position is unknown. Switch the power off and on; if the "
+        "fault stays, replace the servo.",
     ),
     Condition.CAMERA_STALE: (
         Severity.DISENGAGE,
@@ -145,7 +145,8 @@ TABLE: dict[Condition, tuple[Severity, str]] = {
     ),
     Condition.OVERLOAD: (
         Severity.FAULT,
-        "{joints} has tripped its overload protection. Remove the load; if that fails, cycle the power.",
+        "{joints} has tripped its overload protection. Remove the load; if that fails, switch the power "
+        "off and on.",
     ),
     Condition.OVERHEAT: (Severity.FAULT, "{joints} has overheated and stopped driving. Let it cool."),
     Condition.RUNAWAY: (

@@ -40,7 +40,7 @@ class Mover:
             # A blocked arm never ends its ramp, and must still be able to back off.
             if state.mode != Mode.ACTIVE and not blocked:
                 if tick.slot - self._asked_in > self._rules.ticks(_ENGAGE_SECONDS):
-                    raise Error("The arm did not set off. `so101d status` says what is wrong.")
+                    raise Error("The arm did not start to move. `so101d status` says what is wrong.")
                 return Sent(self.engagement, [list(move.row(0))])
             self._first = tick.slot
         elapsed = tick.slot - self._first

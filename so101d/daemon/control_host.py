@@ -56,7 +56,7 @@ class ControlHost:
         if cause := self.worker.failure(now):
             self._failed_starts += 1
             if self._failed_starts > _MAX_FAILED_STARTS:
-                raise Error(f"The control process {cause}, again and again. The servos keep their last goal.")
+                raise Error(f"The control process {cause}, repeatedly. The servos keep their last goal.")
             log.error(
                 "The control process %s. The servos keep their goal, and a new one will hold there.", cause
             )

@@ -62,7 +62,7 @@ class RecordingHost(Host):
     def _describe(self, now: float) -> None:
         config, policy, sizes = self._context.config, self._part.policy, {}
         if (rate := config.settings.rate_hz) % 1:
-            raise InputError(f"A dataset needs a whole rate, not {rate:g} Hz. Change `rate_hz`.")
+            raise InputError(f"A dataset needs a whole number of Hz, not {rate:g} Hz. Change `rate_hz`.")
         for camera in self._cameras:
             frame = camera.index.newest()
             if frame and frame.captured > self._since:

@@ -230,8 +230,8 @@ class Writers(Host):
         """False if they keep dying."""
         self._deaths += 1
         if self._deaths > _MAX_DEATHS:
-            text = f"The {name}'s process {cause}, again and again. Run `so101d dataset recover {self.root}`."
+            text = f"The {name}'s process {cause}, repeatedly. Run `so101d dataset recover {self.root}`."
             self._failure = self._failure or Error(text)
             return False
-        log.error("The %s's process %s. A new one goes on from the journal.", name, cause)
+        log.error("The %s's process %s. A new one continues from the journal.", name, cause)
         return True

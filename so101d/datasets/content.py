@@ -60,7 +60,7 @@ def motion_findings(states: Values, actions: Values, names: list[str], fps: floa
             row, joint = np.unravel_index(steps.argmax(), steps.shape)
             yield (
                 f"the {column} of {names[joint]} jumps by {steps.max():.0f} in row {row + 1}",
-                "No arm moves so fast. Drop the episode; if the joint wrapped round, recalibrate it.",
+                "No arm moves that fast. Drop the episode; if the joint wrapped round, recalibrate it.",
                 "jump",
             )
             break

@@ -184,6 +184,6 @@ def encoded_feature(key: str, codec: Any, size: Size, fps: float) -> dict[str, A
         )
     if fps != round(fps):
         raise InputError(
-            f"so101d encodes video only at a whole rate, not at {fps:g} Hz. Keep the video as it is."
+            f"so101d encodes video only at a whole number of Hz, not at {fps:g} Hz. Keep the video as it is."
         )
     return video_feature({"info": video_info(codec, size, round(fps))}, codec, PIXEL_FORMAT, size, fps)

@@ -182,7 +182,7 @@ class EpisodeChecker:
             yield Defect("error", entry.index, problem, "Restore meta/ from a copy.", "unknown task")
         elif entry.tasks and (own := {tasks[number] for number in numbers}) != set(entry.tasks):
             problem = f'it is listed as "{listed(entry.tasks)}", but its rows say "{listed(sorted(own))}"'
-            remedy = "Training goes by the rows. Make both agree with `so101d dataset retask`."
+            remedy = "Training uses the rows. Make both agree with `so101d dataset retask`."
             yield Defect("warning", entry.index, problem, remedy, "listed task")
 
     def _pictures(self, entry: Entry, name: str, camera: Camera) -> Iterator[Defect]:

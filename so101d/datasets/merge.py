@@ -55,7 +55,7 @@ def merge_plan(
             )
         if len({joints.rig.in_words if (joints := joints_of(it)) else None for it in (first, other)}) > 1:
             raise InputError(
-                f"{first.root} and {other.root} are not of the same arms, so they cannot be merged."
+                f"{first.root} and {other.root} do not have the same arms, so they cannot be merged."
             )
     own = {source: with_usual_names(source) for source in sources}
     features = _shared_features(own, common)
@@ -165,7 +165,7 @@ def _camera(sources: list[Source], key: str, feature: dict[str, Any], codec: Cod
         ]
         if len(set(found)) > 1 or any(each != scales[0] for each in scales):
             raise InputError(
-                f"The depth in {printable(key)} is not stored alike in all of them. "
+                f"The depth in {printable(key)} is not stored in the same way in all. "
                 "Leave it out with `so101d dataset convert --drop-camera`."
             )
         return feature

@@ -134,7 +134,7 @@ class MetadataChecker:
             problem += f". What data/ holds of episode {as_text(unlisted)} belongs to no episode in the list"
         if unlisted and self._v3:
             drop = f"so101d dataset drop {layout.quoted(self._root)} --episode {as_text(unlisted)}"
-            return Defect("error", None, problem, f"{_RESTORE} Or give up what it does not list: `{drop}`.")
+            return Defect("error", None, problem, f"{_RESTORE} Or drop what it does not list: `{drop}`.")
         if at is None and not unlisted:
             remedy = f'If no episode is lost, set "total_episodes" to {len(indices)}. Otherwise: {_RESTORE}'
             return Defect("error", None, problem, remedy)

@@ -26,7 +26,7 @@ def parse_span(text: str, option: str) -> Span:
             return start, stop
     except ValueError:
         pass
-    raise InputError(f"{option} takes the stretch to keep, as FROM:TO. Examples: 2:9, 2: and :-1.")
+    raise InputError(f"{option} takes the range to keep, as FROM:TO. Examples: 2:9, 2: and :-1.")
 
 
 def trim_plan(

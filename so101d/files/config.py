@@ -31,6 +31,7 @@ _QUOTE_URLS = "Put a URL in quotes, after a colon and a space"
 # By what PyYAML says.
 _HINTS = {
     "'?'": _QUOTE_URLS,
+    "'`'": "Remove any ``` lines that were copied with the text",
     r"'\t'": "Indent with spaces, not with tabs",
     "mapping values are not allowed": "Check the indentation, and that a plain space follows each colon",
 }
@@ -57,9 +58,7 @@ class _Loader(yaml.SafeLoader):
         node = super().compose_node(parent, index)
         self._depth -= 1
         if isinstance(event, yaml.AliasEvent) and node not in self._extents:
-            raise _NestingError(
-                f"is nested without end: the alias at line {line} is inside itself. Remove it."
-            )
+            raise _NestingError(f"is nested endlessly: the alias at line {line} is inside itself. Remove it.")
         levels, size = self._extents[node] = self._extents.get(node) or self._extent(node)
         if self._depth + levels > MAX_DEPTH:
             raise _NestingError(too_deep)

@@ -155,7 +155,7 @@ class Estimate:
             return "they were greedy, so they never tried another choice"
         if self.effective < MIN_EFFECTIVE:
             return (
-                f"too few went as the new policy would (effective sample size {self.effective:.1f}, "
+                f"too few match the new policy's choices (effective sample size {self.effective:.1f}, "
                 f"of the {MIN_EFFECTIVE} needed)"
             )
         if self.coverage < MIN_COVERAGE:

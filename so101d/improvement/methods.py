@@ -51,7 +51,7 @@ class Improver:
         loaded, self._whole = load_fitted(path), read_fitted(path)
         if self._whole.arms > 1:
             raise InputError(
-                f"`improve` cannot serve a pair of arms, which {path} is for. Mark the failures with "
+                f"`improve` does not support a pair of arms, which {path} is for. Mark the failures with "
                 "`so101d dataset label` and fit it again: `fit` leaves them out."
             )
         policy = for_task(loaded, task)

@@ -27,13 +27,13 @@ class Commands:
         self._send("hold")
 
     def resume(self) -> None:
-        """Go on, with a ramp. This also clears a fault."""
+        """Continue, starting slowly. This also clears a fault."""
         self._send("resume")
 
     def park(self) -> None:
         """Move slowly to rest, then turn torque off.
 
-        It returns as the arm sets off. The mode is `idle` once it has been released at rest.
+        It returns as the arm starts to move. The mode is `idle` once it has been released at rest.
         """
         self._send("park")
 
@@ -88,7 +88,7 @@ class Commands:
         self._send("takeover")
 
     def handback(self) -> None:
-        """Let the policy go on."""
+        """Let the policy continue."""
         self._send("handback")
 
     def record(

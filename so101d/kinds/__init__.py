@@ -75,7 +75,7 @@ def recipe_for(kind: str, fps: float, /, **options: Any) -> Recipe:
 
 def check_rig(kind: str, rig: Rig) -> None:
     if rig != ONE_ARM and not kind_named(kind).serves_pairs:
-        raise InputError(f"--kind {kind} cannot serve a pair of arms. Use --kind nearest or mlp.")
+        raise InputError(f"--kind {kind} does not support a pair of arms. Use --kind nearest or mlp.")
 
 
 def fit(

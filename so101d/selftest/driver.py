@@ -155,7 +155,7 @@ class Driver:
         samples: list[Response] = []
         while not self._run_until_stopped(samples, is_over):
             self.tick(Command(Verb.HOLD))
-            self.ask("Holding. Press Enter to go on, or Ctrl-C to park and end.")
+            self.ask("Holding. Press Enter to continue, or Ctrl-C to park and end.")
             self.engage()
         return samples
 

@@ -74,7 +74,7 @@ def _test(config: Config, arm: ArmConfig, dialogue: Dialogue, out: Path, yes: bo
         profile.verdicts = judge(profile, config.settings.rate_hz)
         _show(profile, arm.name)
         save_profile(out, profile)
-        say(f"\nThe results are in {out}. It has no personal details, and suits a bug report.")
+        say(f"\nThe results are in {out}. It has no personal details, so you can attach it to a bug report.")
     return all(verdict.level != "error" for verdict in profile.verdicts)
 
 

@@ -96,7 +96,7 @@ def _torque_on(arm: ArmProfile) -> _Results:
             remedy = f"Recalibrate a joint that rests outside its range, since it is pulled in. {_REPORT}"
             yield "warning", f"{said} {remedy}"
         else:
-            yield "ok", f"{said} It stiffens where it lies."
+            yield "ok", f"{said} It holds its position."
 
 
 def _direction(arm: ArmProfile) -> _Results:

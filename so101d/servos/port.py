@@ -137,7 +137,7 @@ class Port:
         # Closing would wait for output that can no longer leave.
         with suppress(*_FAILURES):
             self._serial.reset_output_buffer()
-        return PortError(f"{self.path} has vanished or stalled. Check its USB cable.")
+        return PortError(f"{self.path} has disappeared or stopped responding. Check its USB cable.")
 
     # The rest is what the SDK calls.
 

@@ -66,9 +66,9 @@ def test_one_joint_is_redone_and_what_it_replaces_is_kept(bench):
     tap["elbow_flex"][reg.HOMING_OFFSET] = 85
     program = bench.start("calibrate", "--arm", "leader", "--joint", "Elbow_Flex", terminal=True)
     answer(program, "Move elbow_flex of the leader")
-    program.expect("Hardly moved: elbow_flex")
+    program.expect("These joints hardly moved: elbow_flex")
     hand.move(elbow_flex=[hand.rest[2] - 900])
-    answer(program, "Hardly moved")
+    answer(program, "hardly moved")
     program.expect("elbow_flex has moved less")
     hand.sweep("elbow_flex")
     program.type("\n")

@@ -50,7 +50,7 @@ def test_the_floor_of_a_pair_is_in_the_tables_axes():
 
 def test_touches_that_cannot_be_trusted_are_refused():
     poses = [read(pose) for pose in touches()]
-    with pytest.raises(Error, match="too alike"):
+    with pytest.raises(Error, match="too similar"):
         fit_table(FOLLOWER, None, [poses[1]] * 6)
     for at in range(len(poses)):
         with pytest.raises(Error, match="Nothing was saved"):

@@ -181,6 +181,7 @@ def test_a_file_that_cannot_be_edited_safely_is_left_alone(tmp_path, content):
     ("text", "hint"),
     [
         ("follower:\n\tport: a\n", "not with tabs"),
+        ("```yaml\nrate_hz: 30\n```\n", "Remove any ``` lines"),
         ("follower:\n  port:\N{NO-BREAK SPACE}a\n  calibration: b\n", "a plain space follows each colon"),
     ],
 )

@@ -197,7 +197,7 @@ def test_the_estimates_agree_with_true_trials(home):
 
     same = estimate((old, each) for each in trials)
     assert (same.effective, same.ordinary) == pytest.approx((300, np.mean([t.succeeded for t in trials])))
-    assert "too few went as the new policy would" in str(estimate((new, each) for each in trials[:8]))
+    assert "too few match the new policy's choices" in str(estimate((new, each) for each in trials[:8]))
 
 
 def test_the_command_asks_for_outcomes_then_writes_a_new_policy_and_keeps_the_old(cli, tmp_path):

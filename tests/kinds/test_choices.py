@@ -77,7 +77,7 @@ def test_a_pair_is_scored_and_what_cannot_serve_one_says_so(shared, tmp_path):
     with pytest.raises(InputError, match="is for two arms"):
         score_given(str(tmp_path / "p"), one, Dataset(one).episodes(), None)
     for attempt in (lambda: fit(root, tmp_path / "v", "vision"), lambda: Improver(tmp_path / "p", [root])):
-        with pytest.raises(InputError, match="cannot serve a pair"):
+        with pytest.raises(InputError, match="does not support a pair"):
             attempt()
 
 

@@ -117,7 +117,7 @@ def test_a_different_recording_is_refused_before_anything_moves(bench, root, exi
     ("arguments", "settings", "status", "words"),
     [
         (["record", "file/set"], {}, 2, "Cannot record to"),
-        (["record", "set"], {"rate_hz": 29.97}, 2, "whole rate"),
+        (["record", "set"], {"rate_hz": 29.97}, 2, "whole number of Hz"),
         (["record", "set"], {"leader": None}, 2, "no `leader`"),
         (["record", "set"], {"cameras": {"up": {"source": "gone.mp4"}}}, 1, "Camera up delivers no frames"),
         (["record", "set", "--episode-seconds", "nan"], {}, 2, "--episode-seconds"),

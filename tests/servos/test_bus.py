@@ -110,7 +110,7 @@ def test_an_exception_in_mid_packet_does_not_jam_the_port(bench, bus, monkeypatc
 @pytest.mark.parametrize("use", [positions, lambda bus: bus.sync_write(reg.GOAL_POSITION, {1: 5})])
 def test_a_vanished_port_raises_one_kind_of_error(bench, bus, use):
     bench.rig.follower.unplug()
-    with pytest.raises(PortError, match="has vanished"):
+    with pytest.raises(PortError, match="has disappeared"):
         wait_until(lambda: use(bus) and None)
 
 

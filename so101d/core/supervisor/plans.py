@@ -87,7 +87,7 @@ def _takeover(s: Supervision, order: Order) -> Job:
 def _handback(s: Supervision, order: Order) -> Job:
     _require_policy(s)
     if not s.job.taken_over:
-        raise Error("Nobody has taken over. To go on with the policy, resume.")
+        raise Error("Nobody has taken over. To continue with the policy, resume.")
     return replace(s.job, source=Source.POLICY)
 
 
@@ -190,7 +190,7 @@ def part_for(s: Supervision, id: int, options: object) -> Part | None:
     if not isinstance(options, RecordingOrder):
         return None
     if not options.task.strip():
-        raise InputError("A recording needs a task. Give the sentence that says what is to be done.")
+        raise InputError("A recording needs a task. Give a sentence that describes it.")
     return RecordingPart(id, options, s.job.policy.choice if s.job.policy else None)
 
 

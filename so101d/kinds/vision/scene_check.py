@@ -74,7 +74,7 @@ class Watcher:
         things = fitted.array(_THINGS, None, width) if _THINGS in fitted.arrays else np.empty((0, width))
         self.camera_of, self._looks = things[:, 0].astype(np.intp), things[:, 1:]
         if not np.isin(self.camera_of, range(count)).all():
-            raise ValueError("its things do not match its cameras")
+            raise ValueError("its objects do not match its cameras")
 
     def look(self, images: Mapping[str, Image]) -> tuple[list[Pixels], Pixels]:
         """The levelled pictures, and how they differ from each thumbnail. Declines an unfamiliar scene."""
