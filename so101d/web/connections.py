@@ -6,6 +6,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
+import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
@@ -60,6 +62,24 @@ class StreamConnection(_Bounded, WebSocketsSansIOProtocol):
         else:
             self._greeted = True
             super().data_received(data)
+
+
+def bounded_server(app: ASGIApp, streams: bool) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        http=HttpConnection,
+        ws=StreamConnection if streams else "none",
+        ws_max_size=MAX_ASK_BYTES,
+        ws_per_message_deflate=False,
+        backlog=BACKLOG,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=1,
+    )
+    return uvicorn.Server(config)
 
 
 class Arrivals:

@@ -6,15 +6,13 @@ import os
 import socket
 from contextlib import suppress
 
-import uvicorn
-
 from so101d.core.errors import Error
 from so101d.core.launch import WebLaunch
 from so101d.core.messages import Farewell, Heartbeat, Note
 from so101d.ipc.calls import Subscription
 from so101d.ipc.channel import Channel
 from so101d.web.api import Api
-from so101d.web.connections import BACKLOG, MAX_ASK_BYTES, Arrivals, HttpConnection, StreamConnection
+from so101d.web.connections import Arrivals, bounded_server
 from so101d.web.guard import Guard
 
 _HEARTBEAT_SECONDS = 0.5
@@ -45,24 +43,11 @@ async def serve(launch: WebLaunch) -> None:
     told = asyncio.Event()
     asyncio.get_running_loop().add_reader(main, told.set)
     ending = asyncio.create_task(told.wait())
-    config = uvicorn.Config(
-        Guard(api.app, launch.hosts, launch.token),
-        http=HttpConnection,
-        ws=StreamConnection,
-        ws_max_size=MAX_ASK_BYTES,
-        ws_per_message_deflate=False,
-        backlog=BACKLOG,
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=1,
-    )
+    server = bounded_server(Guard(api.app, launch.hosts, launch.token), streams=True)
     listener = socket.socket(fileno=launch.listener)
     if launch.replacement:
         _turn_away_waiting(listener)
-    serving = asyncio.create_task(uvicorn.Server(config).serve([listener]))
+    serving = asyncio.create_task(server.serve([listener]))
     while not serving.done():
         main.send(Heartbeat())
         api.fits.poll()

@@ -3,7 +3,6 @@
 import socket
 from collections.abc import Iterable
 
-import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
@@ -11,7 +10,7 @@ from starlette.routing import Route
 
 from so101d.web.assets import STATIC, file_routes
 from so101d.web.choices import NotAllowedError
-from so101d.web.connections import BACKLOG, HttpConnection
+from so101d.web.connections import bounded_server
 from so101d.web.episodes.jobs import Place
 from so101d.web.episodes.link import WorkerLink
 from so101d.web.episodes.routes import Catalogue, routes
@@ -39,16 +38,5 @@ def view(
         ],
         exception_handlers={HTTPException: lambda _, error: refusal(error.status_code, error.detail)},
     )
-    config = uvicorn.Config(
-        Guard(app, hosts, token),
-        http=HttpConnection,
-        ws="none",
-        backlog=BACKLOG,
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=1,
-    )
-    uvicorn.Server(config).run([listener])
+    server = bounded_server(Guard(app, hosts, token), streams=False)
+    server.run([listener])
