@@ -1,6 +1,6 @@
 """Success rates of fitted policies in so101-nexus, a simulator that we did not write. Run `scripts/judge`.
 
-Each trial is added to FOLDER/results.jsonl as it ends, and a run goes on where the last one stopped.
+Each trial is added to FOLDER/results.jsonl, or absent.jsonl, and a run goes on where the last one stopped.
 Demonstrations, their pictures and the fitted policies are kept there too.
 """
 
@@ -94,8 +94,19 @@ def trial(room, policy, seed):
     return {"outcome": "stopped", "detail": stop.message} if stop else {"outcome": "out of time"}
 
 
+def trial_without_the_object(room, policy, seed):
+    """A policy succeeds if it declines, and never asks the arm to move."""
+    room.lay_out(seed)
+    room.take_thing_away()
+    loop = LockStep(room, room, policy, PolicyChoice("judged", "", seed[-1]), DELAY_S)
+    shots = islice(loop.ticks(room), round(DECLINED_S * RATE_HZ))
+    moved = any(shot.tick.inputs.target is not None for shot in shots)
+    return {"outcome": "moved" if moved or not loop.link.refusal else "success", "detail": loop.link.refusal}
+
+
 def judge(name, kind, arguments):
-    log, key = arguments.folder / "results.jsonl", {"scene": name, "kind": kind, "seed": arguments.seed}
+    attempt, file_name = (trial_without_the_object, "absent") if arguments.absent else (trial, "results")
+    log, key = arguments.folder / f"{file_name}.jsonl", {"scene": name, "kind": kind, "seed": arguments.seed}
     lines = map(json.loads, log.read_text().splitlines() if log.exists() else ())
     results = [each for each in lines if key.items() <= each.items()]
     with closing(Room((SCENES | MORE_SCENES)[name])) as room:
@@ -105,7 +116,7 @@ def judge(name, kind, arguments):
             return f"refused: {error}"
         for number in range(len(results), arguments.trials):
             seed = (arguments.seed, zlib.crc32(name.encode()), number)
-            results.append(key | {"number": number} | trial(room, policy, seed))
+            results.append(key | {"number": number} | attempt(room, policy, seed))
             with log.open("a") as file:
                 print(json.dumps(results[-1]), file=file)
     outcomes = Counter(each["outcome"] for each in results)
@@ -119,6 +130,7 @@ if __name__ == "__main__":
     parser.add_argument("--kinds", nargs="+", default=["keypoints", "vision"])
     parser.add_argument("--trials", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--absent", action="store_true", help="take the object away, and count the declines")
     arguments = parser.parse_args()
     for kind in arguments.kinds:
         for name in arguments.scenes:

@@ -202,12 +202,19 @@ class Room:
         return cv2.add(cv2.GaussianBlur(self._renderer.render(), (3, 3), 0.7), noise, dtype=cv2.CV_8U)
 
     @property
+    def _slot(self):
+        return self.env._slot_a if self.scene.stacking else self.env._slots[0]
+
+    def take_thing_away(self):
+        self.data.qpos[self._slot.qpos_addr] = -3
+        mujoco.mj_forward(self.model, self.data)
+
+    @property
     def thing(self):
         """Its centre in millimetres, and its yaw in degrees."""
-        slot = self.env._slot_a if self.scene.stacking else self.env._slots[0]
-        turned = self.data.geom_xmat[slot.geom_id].reshape(3, 3)
+        turned = self.data.geom_xmat[self._slot.geom_id].reshape(3, 3)
         level = turned[:, np.abs(turned[2]).argmin()]
-        return self.data.geom_xpos[slot.geom_id] * 1000, math.degrees(math.atan2(level[1], level[0]))
+        return self.data.geom_xpos[self._slot.geom_id] * 1000, math.degrees(math.atan2(level[1], level[0]))
 
     @property
     def goal(self):
