@@ -29,9 +29,11 @@ def check_path(config: Config, poses: Path, homes: Sequence[Pose | None] = ()) -
     arm without a configured rest pose, the pose in which it lay before torque came on.
     """
     paths = list(zip(*map(config.rig.split, poses), strict=True))
-    for at, (rules, path) in enumerate(zip(rules_of(config), paths, strict=False)):
-        home = rules.rest or (homes[at] if homes else None)
-        if reason := _check(rules, path, paths[1 - at] if len(paths) > 1 else None, home):
+    rules = rules_of(config)
+    # An arm that moves comes first, so that the reason does not blame one that stands.
+    for at in sorted(range(len(paths)), key=lambda at: paths[at][0] == paths[at][-1]):
+        home = rules[at].rest or (homes[at] if homes else None)
+        if reason := _check(rules[at], paths[at], paths[1 - at] if len(paths) > 1 else None, home):
             return reason
     return None
 

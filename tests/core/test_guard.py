@@ -162,4 +162,5 @@ def test_a_whole_move_is_checked():
         assert check_path(config, line([start], [end])) is None
     pair = config_for({}, ({"y_mm": 100}, {"y_mm": -100}))
     assert "other arm" in check_path(pair, line([high, high], [at(200, -95, 80), at(200, 95, 80)]))
+    assert "the right " in check_path(pair, line([high, high], [high, at(200, 195, 80)]))
     assert check_path(pair, line([high, high], [at(200, 95, 80), at(200, -95, 80)])) is None
