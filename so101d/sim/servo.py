@@ -187,10 +187,11 @@ class Servo:
             self._take_goal()
 
     def advance(self, seconds: float) -> None:
-        unloaded = self._tripped & self[reg.UNLOADING]
-        if self.powered and self[reg.TORQUE_ENABLE] == 1 and not unloaded & Status.OVERHEAT:
+        # Nearly always 0, and then no flag is tested: that would take a fifth of the emulator's time.
+        unloaded = self._tripped and self._tripped & self[reg.UNLOADING]
+        if self.powered and self[reg.TORQUE_ENABLE] == 1 and not (unloaded and unloaded & Status.OVERHEAT):
             limit = min(self[reg.TORQUE_LIMIT] / 1000, MAX_DUTY)
-            if unloaded & Status.OVERLOAD:
+            if unloaded and unloaded & Status.OVERLOAD:
                 limit = min(limit, self[reg.PROTECTIVE_TORQUE] / 100)
             self._duty = min(max(self._wanted_duty(seconds), -limit), limit)
             self.motor.advance(seconds, self._duty)
