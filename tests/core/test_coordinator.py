@@ -26,6 +26,8 @@ from so101d.sim.wire import DirectArm
 from tests.rig import ENGAGE_STEP, STEP
 from tests.virtual import RAISED, config_for
 
+pytestmark = pytest.mark.slow
+
 SIDES = ("left", "right")
 DRIVE = Command(Verb.DRIVE, Source.LEADER)
 NEAR = (REST[0] + 20, *REST[1:])

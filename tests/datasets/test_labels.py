@@ -13,6 +13,8 @@ from so101d.datasets.sidecar import notes_file
 from so101d.datasets.transaction import locked
 from tests.datasets.samples import crashes, record, writable_copy
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def ours(tmp_path):
@@ -38,7 +40,6 @@ def test_numbers_and_ranges(text, plain):
 @pytest.mark.parametrize(
     "text", ["", "3", "1:4", "2:2", "2:1", "-1", "0-3", "2-1", "0 1", "0,,1", "all", "9" * 5000]
 )
-@pytest.mark.slow
 def test_a_mistake_changes_nothing(ours, text):
     before = files(ours)
     with pytest.raises(InputError, match=r"--failure: .* There are: 0-2"):

@@ -92,7 +92,7 @@ def test_deltas_are_added_to_the_state(model):
         ("unit=degrees", "`unit` is not an option.*units, rate_hz"),
         ("timeout_s=1", "`timeout_s` is not an option"),
         ("degrees", "`degrees` is not an option"),
-        ("units=radians", "radians.*`units`"),
+        ("units=radians", "`units` must be one of degrees, percent"),
         ("units=degrees&units=percent", "twice"),
         ("rate_hz=nan", "`rate_hz`"),
         ("threads=0", "`threads`"),
