@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,8 @@ def lerobot(lerobot_python, tmp_path, monkeypatch):
     """Runs Python in LeRobot's environment, with the plug-in installed as pip builds it."""
     source = shutil.copytree(Path(__file__).parents[2] / "plugins/lerobot_robot_so101d", tmp_path / "source")
     install = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", tmp_path / "site", source]
-    subprocess.run([lerobot_python, *install], check=True)
+    # Our pip, since an environment that uv made has none.
+    subprocess.run([sys.executable, *install], check=True)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
     monkeypatch.setenv("HF_LEROBOT_HOME", str(tmp_path / "lerobot"))
 
