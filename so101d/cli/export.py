@@ -44,10 +44,10 @@ def export(
 
     Example: so101d export 'outputs/train/act#units=degrees&rate_hz=30' --out act.onnx
     """
-    from so101d.files.hub import local_policy
+    from so101d.files.hub import ids_in_errors, local_policy
 
     folder, suffix = _split(local_policy(checkpoint.strip()))
-    with needing_extra("export", "Exporting takes Python 3.12 and"):
+    with ids_in_errors(), needing_extra("export", "Exporting takes Python 3.12 and"):
         from so101d.export import exporter
 
         report = exporter.export(folder, suffix, out, int8)

@@ -15,11 +15,12 @@ def dataset_path(text: str, **options: Any) -> Path:
     name = hub.hub_name(text)
     if not name or os.path.lexists(layout.beside(Path(text), "old")):
         return Path(text)
-    return (
-        hub.lerobot_folder(name)
-        or _lerobot_download(name)
-        or hub.download(name, "dataset", **options) / name.inner
-    )
+    return lerobot_copy(name) or hub.download(name, "dataset", **options) / name.inner
+
+
+def lerobot_copy(name: hub.HubName) -> Path | None:
+    """The dataset as LeRobot recorded or downloaded it on this machine."""
+    return hub.lerobot_folder(name) or _lerobot_download(name)
 
 
 def _lerobot_download(name: hub.HubName) -> Path | None:

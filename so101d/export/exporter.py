@@ -21,7 +21,7 @@ from so101d.files.disk import write_atomically
 from so101d.files.progress import progress
 from so101d.policies.answers import checked_spec
 from so101d.policies.outside.checkpoint import CheckpointPolicy
-from so101d.policies.outside.checkpoint_files import read_checkpoint
+from so101d.policies.outside.checkpoint_files import checkpoint_type, read_checkpoint
 from so101d.policies.outside.onnx_metadata import KEY, Exported, to_metadata
 from so101d.policies.outside.onnx_model import OnnxOptions, OnnxPolicy
 from so101d.policies.outside.onnx_session import CPU, open_session, provider_for
@@ -50,18 +50,17 @@ class Report:
 
 
 def export(folder: Path, suffix: str, out: Path, dataset: Path | None) -> Report:
+    if (kind := checkpoint_type(folder)) != "act":
+        raise InputError(
+            f"{folder} holds a `{kind}` policy. Only `act` can be exported. Give the checkpoint itself to "
+            "`run --policy`, or to `serve-policy` on a faster machine."
+        )
     options = parse_options(suffix, OnnxOptions)
     _check_replaceable(out)
     if dataset and options.device != CPU:
         raise InputError("Only the CPU computes int8. Leave out --int8, or the option `device`.")
     provider_for(options.device)
     checkpoint = read_checkpoint(folder, options)
-    if checkpoint.type != "act":
-        raise InputError(
-            f"{folder} holds a `{checkpoint.type}` policy, which draws its actions from noise in many steps. "
-            "Only `act` can be exported. Give the checkpoint itself to `run --policy`, or to `serve-policy` "
-            "on a faster machine."
-        )
     spec = checked_spec(checkpoint.spec)
     sources = {name: options.cameras.get(name, name) for name in checkpoint.image_keys}
     calibration, held_out = dataset_samples(dataset, spec, sources) if dataset else ([], [])

@@ -81,9 +81,14 @@ def _read_only(repo: str) -> InputError:
     )
 
 
-def as_named(message: str) -> str:
-    """With each path into the cache as the ID that the user typed."""
-    return re.sub(rf"/[^\s'`]*{_IN_CACHE.pattern}", r"\1/\2", message)
+@contextmanager
+def ids_in_errors() -> Iterator[None]:
+    """Shows each path into the cache as the ID that the user typed."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (re.sub(rf"/[^\s'`]*{_IN_CACHE.pattern}", r"\1/\2", str(error)),)
+        raise
 
 
 def local_policy(spec: str, **options: Any) -> str:

@@ -22,11 +22,8 @@ ENTRY_POINTS = "so101d.policies"
 
 def load_policy(spec: str | os.PathLike[str]) -> Policy:
     """The callable for anything that `--policy` takes. Raises `so101d.Error` when there is none."""
-    try:
+    with hub.ids_in_errors():
         return _load(hub.local_policy(os.fspath(spec).strip()))
-    except InputError as error:
-        error.args = (hub.as_named(str(error)),)
-        raise
 
 
 def _load(text: str) -> Policy:

@@ -6,6 +6,7 @@ import pytest
 
 from so101d import Error
 from so101d.export.exporter import export
+from tests.hub.test_names import cached
 from tests.policies.outside.test_checkpoint_files import checkpoint  # noqa: F401
 
 # ruff: noqa: F811 (the fixture)
@@ -42,7 +43,9 @@ def test_frames_of_another_size_need_the_option_resize(checkpoint, shared, tmp_p
         )
 
 
-def test_the_command_refuses_another_type(checkpoint, cli):
-    result = cli("export", f"{checkpoint(type='diffusion')}#units=degrees", "--out", "model.onnx")
+def test_another_type_is_refused_first_and_named_by_its_hub_id(checkpoint, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    shutil.copytree(checkpoint(type="diffusion"), cached(tmp_path / "hub", "models--me--pick", "main"))
+    result = cli("export", "me/pick", "--out", "model.onnx")
     assert result.returncode == 2
-    assert "Only `act` can be exported" in result.stderr
+    assert result.stderr.startswith("error: me/pick holds a `diffusion` policy. Only `act` can be exported")

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +18,8 @@ from so101d.core.policy import Floats, Spec
 from so101d.core.rig import ONE_ARM, Rig
 from so101d.core.validation import in_words
 from so101d.datasets.layout import read_info, stored_units
+from so101d.datasets.location import lerobot_copy
+from so101d.files import hub
 from so101d.policies.answers import ActionSteps, EnsembleCoefficient
 from so101d.policies.outside.images import CameraMap, Size
 from so101d.policies.outside.suffix import Facts, Options, settle
@@ -72,6 +75,15 @@ class _Pipeline(msgspec.Struct):
     steps: list[_Step]
 
 
+class _Dataset(msgspec.Struct):
+    repo_id: str = ""
+    root: str | None = None
+
+
+class _Training(msgspec.Struct):
+    dataset: _Dataset
+
+
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
     """`image_keys` gives the batch key for each of the policy's camera names."""
@@ -80,7 +92,6 @@ class Checkpoint:
     spec: Spec
     cameras: CameraMap
     image_keys: dict[str, str]
-    type: str
     state_statistics: dict[str, Floats]
 
 
@@ -113,7 +124,11 @@ def read_checkpoint(path: Path, options: Options) -> Checkpoint:
         image_history=history if keys else 0,
         joints=joints or rig.joints,
     )
-    return Checkpoint(folder, spec, cameras, keys, config.type, state)
+    return Checkpoint(folder, spec, cameras, keys, state)
+
+
+def checkpoint_type(path: Path) -> str:
+    return _read_json(_find(path) / "config.json", _Config).type
 
 
 def _cameras(
@@ -262,14 +277,23 @@ def _statistics(
 
 def _training_data(folder: Path, state: dict[str, Floats]) -> tuple[Facts, tuple[str, ...] | None]:
     """A checkpoint stores no units, rate or joint names. Its dataset does, if it is still here, unchanged."""
+    for root in _dataset_folders(folder):
+        with suppress(InputError, KeyError, TypeError, ValueError):
+            mean = _read_json(root / "meta" / "stats.json", dict[str, Any])[STATE]["mean"]
+            if np.allclose(mean, state["mean"], rtol=0, atol=1e-4):
+                info = read_info(root)
+                facts, names = Facts(units=stored_units(root), rate_hz=info.fps), info.features[ACTION].names
+                if not isinstance(names, list):
+                    return facts, None
+                return facts, tuple(str(name).removeprefix("main_") for name in names)
+    return Facts(), None
+
+
+def _dataset_folders(folder: Path) -> list[Path]:
+    """Most trainings name their dataset only by its Hub ID, or by a path on another machine."""
     try:
-        root = Path(_read_json(folder / "train_config.json", dict[str, Any])["dataset"]["root"])
-        mean = _read_json(root / "meta" / "stats.json", dict[str, Any])[STATE]["mean"]
-        if not np.allclose(mean, state["mean"], rtol=0, atol=1e-4):
-            return Facts(), None
-        info, units = read_info(root), stored_units(root)
-        names = info.features[ACTION].names
-    except (InputError, KeyError, TypeError, ValueError):
-        return Facts(), None
-    joints = tuple(str(name).removeprefix("main_") for name in names) if isinstance(names, list) else None
-    return Facts(units=units, rate_hz=info.fps), joints
+        dataset = _read_json(folder / "train_config.json", _Training).dataset
+    except InputError:
+        return []
+    name = hub.parse(dataset.repo_id)
+    return [Path(each) for each in (dataset.root, name and lerobot_copy(name)) if each]

@@ -109,9 +109,16 @@ def test_units_must_be_stated_and_possible(checkpoint):
     refused(folder, "150.0, so it is not in percent")
 
 
-def test_our_own_dataset_vouches_for_units_while_it_is_unchanged(checkpoint, tmp_path):
-    folder, meta = checkpoint(), tmp_path / "dataset/meta"
-    write(folder / "train_config.json", {"dataset": {"root": str(meta.parent)}})
+@pytest.mark.parametrize(
+    "dataset",
+    [{"root": "me/pick"}, {"repo_id": "me/pick", "root": None}, {"repo_id": "me/pick", "root": "gpu/pick"}],
+)
+def test_our_own_dataset_vouches_for_units_while_it_is_unchanged(checkpoint, tmp_path, monkeypatch, dataset):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HF_LEROBOT_HOME", str(tmp_path))
+    folder, meta = checkpoint(), tmp_path / "me/pick/meta"
+    (meta.parent / "data").mkdir(parents=True)
+    write(folder / "train_config.json", {"dataset": dataset})
     features = {"action": {"dtype": "float32", "shape": [6], "names": JOINTS[::-1]}}
     write(meta / "info.json", {"codebase_version": "v3.0", "fps": 15, "features": features})
     write(meta / "so101d.json", {"version": 1, "units": "degrees"})
