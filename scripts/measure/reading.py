@@ -1,6 +1,8 @@
 """How `dataset info`, `dataset check` and `eval --policy` grow with the episodes.
 
-Usage: python scripts/measure/reading.py CACHE. The datasets are made in CACHE once.
+Usage: python scripts/measure/reading.py CACHE [--prepare]
+
+CACHE keeps the datasets, which `--prepare` makes without measuring.
 """
 
 import json
@@ -82,6 +84,8 @@ def main(cache):
     for size in SIZES:
         if not (cache / str(size) / layout.INFO).exists():
             make(cache / str(size), size)
+    if "--prepare" in sys.argv:
+        return
     (policy := cache / "policy.py").write_text(POLICY)
     print(f"| Command | {SIZES[0]:,} episodes | {SIZES[1]:,} episodes | Ratio |\n|---|---|---|---|")
     for command in ("dataset info", "dataset check", "eval --policy"):
