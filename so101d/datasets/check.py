@@ -6,7 +6,7 @@ from pathlib import Path
 from so101d.datasets import layout
 from so101d.datasets.defects import Defect, merged, unreadable
 from so101d.datasets.episode_checks import EpisodeChecker
-from so101d.datasets.journal import WORK_FOLDER, damage_reports, journals
+from so101d.datasets.journal import WORK_FOLDER, damage_reports, half_saved, journals
 from so101d.datasets.layout import FileError
 from so101d.datasets.metadata_checks import MetadataChecker
 from so101d.datasets.reader import Dataset
@@ -15,7 +15,7 @@ from so101d.datasets.reader import Dataset
 def check(root: Path, show_progress: bool = False) -> Iterator[Defect]:
     """One defect for each cause."""
     recover = "Unless a recording is running, run `so101d dataset recover`."
-    if any((root / WORK_FOLDER).glob("*.ready")):
+    if half_saved(root):
         # Its files would pass for strays, and acting on that would harm it.
         yield Defect("error", None, "an episode is half saved, so nothing else was checked", recover)
         return

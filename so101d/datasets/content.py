@@ -97,9 +97,8 @@ def picture_findings(frames: Iterable[av.VideoFrame], camera: str, states: Value
             fault = (
                 f"camera {camera} is frozen from {start / fps:.1f} s to {end / fps:.1f} s while the arm moves"
             )
-            return [
-                (fault, "Drop the episode, and give each camera a USB port of its own.", f"frozen {camera}")
-            ]
+            remedy = "If the arm was in its view, drop the episode, and give each camera its own USB port."
+            return [(fault, remedy, f"frozen {camera}")]
     return []
 
 

@@ -105,8 +105,8 @@ def _without(dataset: Dataset, given_up: Sequence[str], in_place: bool = False) 
     named = chosen(given_up, {*homes, *unlisted}) if given_up else set()
     if in_place:
         _require_listed(root, homes, held, set(unlisted) - named)
-    # The reader refuses a dataset with unlisted episodes, and overlooks those past info.json's total.
-    entries = listing if unlisted or (in_place and dataset.entries) else dataset.entries
+    # The reader refuses a dataset with unlisted episodes.
+    entries = listing if unlisted else dataset.entries
     dataset.entries = [entry for entry in entries if entry.index not in named]
     return dataset
 

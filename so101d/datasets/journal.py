@@ -121,6 +121,11 @@ def journals(root: Path) -> list[Path]:
     return sorted((root / WORK_FOLDER).glob("[0-9]*.journal"))
 
 
+def half_saved(root: Path) -> bool:
+    """Whether the files of an episode are being moved into place, or were when a crash came."""
+    return any((root / WORK_FOLDER).glob("*.ready"))
+
+
 def next_journal(root: Path) -> Path:
     """Named by the time, so that it cannot take the name of one whose commit is just being finished."""
     last = max((int(path.stem) for path in journals(root)), default=0)

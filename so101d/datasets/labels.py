@@ -9,8 +9,9 @@ import msgspec
 from so101d.core.errors import InputError
 from so101d.datasets import layout, sidecar
 from so101d.datasets.journal import TrialOutcome
-from so101d.datasets.layout import read_info, stored_units
+from so101d.datasets.layout import read_info
 from so101d.datasets.ranges import chosen
+from so101d.datasets.reader import Dataset
 from so101d.datasets.transaction import locked
 from so101d.files.disk import write_atomically
 
@@ -50,13 +51,7 @@ def write_outcomes(root: Path, wanted: Mapping[int, TrialOutcome | None]) -> Non
 
 
 def _numbers(root: Path) -> list[int]:
-    info = read_info(root)
-    # It refuses a sidecar of a newer version.
-    stored_units(root)
-    numbers = [entry.index for entry in layout.list_entries(root, info)]
-    if len(numbers) < info.total_episodes:
-        raise InputError(f"{root} does not list all its episodes. `so101d dataset check` says what to do.")
-    return numbers[: info.total_episodes]
+    return [entry.index for entry in Dataset(root).entries]
 
 
 def _by_episode(

@@ -20,7 +20,7 @@ from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.text import printable
 from so101d.core.validation import in_words
-from so101d.datasets.journal import WORK_FOLDER, journals
+from so101d.datasets.journal import WORK_FOLDER, half_saved, journals
 
 INFO = "meta/info.json"
 STATS = "meta/stats.json"
@@ -179,7 +179,7 @@ def read_info(root: Path) -> Info:
             raise InputError(
                 f"An edit was interrupted, and left the dataset in {old}. To put it back, {recover}"
             )
-        if is_started(root) and not any((root / WORK_FOLDER).glob("*.ready")):
+        if is_started(root) and not half_saved(root):
             raise InputError(
                 f"Cannot read {path}: it is missing, though {root} holds saved files. Restore it. "
                 f"To save unsaved episodes without it, move {root / WORK_FOLDER} into a new folder, and run "

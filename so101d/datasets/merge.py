@@ -22,7 +22,7 @@ from so101d.datasets.convert import (
 from so101d.datasets.editing import selected
 from so101d.datasets.journal import Codec
 from so101d.datasets.plan import COUNTERS, Features, Plan, Source, source_of
-from so101d.datasets.reader import Dataset
+from so101d.datasets.reader import CONVENTIONS, Dataset
 from so101d.datasets.units import Facts, Scale, apparent_units, known_scale
 from so101d.datasets.video import PIXEL_FORMAT
 
@@ -57,9 +57,12 @@ def merge_plan(
             raise InputError(
                 f"{first.root} and {other.root} do not have the same arms, so they cannot be merged."
             )
-    own = {source: with_usual_names(source) for source in sources}
+    scales = _scales(sources, given) if to or given or joints_of(first) else []
+    # Their names stay too, since the reader tells the old degrees by them.
+    as_they_are = not to and facts == Facts() and _in_one_convention(sources, scales)
+    own = {source: source.features if as_they_are else with_usual_names(source) for source in sources}
     features = _shared_features(own, common)
-    units = _join_units(sources, features, given, to, facts) if to or given or joints_of(first) else None
+    units = _join_units(sources, features, scales, to, facts) if scales and not as_they_are else None
     for key, feature in features.items():
         if feature["dtype"] in ("video", "image"):
             features[key] = _camera(sources, key, feature, codec)
@@ -126,18 +129,30 @@ def _names(source: Source, key: str, feature: dict[str, Any]) -> list[str]:
     return list(names) if feature["shape"] == [len(set(names))] else []
 
 
-def _join_units(
-    sources: list[Source], features: Features, given: Sequence[Scale], to: Units | None, facts: Facts
-) -> Units | None:
+def _scales(sources: list[Source], given: Sequence[Scale]) -> list[Scale | None]:
     scales: list[Scale | None] = []
     for at, source in enumerate(sources):
         scale = known_scale(source.dataset, given[at] if len(given) > 1 else None)
         scales.append(scale or (known_scale(source.dataset, given[0]) if given else None))
         source.dataset.release()
+    return scales
+
+
+def _in_one_convention(sources: list[Source], scales: list[Scale | None]) -> bool:
+    """Whether all are in radians, say, under the same names. Joining those needs no conversion."""
+    if len(set(scales)) != 1 or scales[0] not in CONVENTIONS:
+        return False
+    return all(source.dataset.joints == sources[0].dataset.joints for source in sources)
+
+
+def _join_units(
+    sources: list[Source], features: Features, scales: list[Scale | None], to: Units | None, facts: Facts
+) -> Units | None:
     if None in scales:
-        # Values that look alike are joined as they are, but none is converted on the strength of its looks.
+        # Values that look alike are joined as they are. Degrees can look like percent, so looks never
+        # lead to a conversion, or to a result that claims to be in percent.
         looks = [scale or apparent_units(it.dataset) for scale, it in zip(scales, sources, strict=True)]
-        if to or len(set(looks)) > 1:
+        if to or len(set(looks)) > 1 or "percent" in scales:
             convert_units(sources[scales.index(None)], features, None, "degrees", facts)
         return next((it.dataset.stored_units for it in sources if it.dataset.stored_units), None)
     to = to or next((scale for scale in scales if scale in ("degrees", "percent")), "degrees")

@@ -21,6 +21,7 @@ from so101d.core.rig import Rig
 from so101d.core.text import counted, listed, printable
 from so101d.datasets import layout, sidecar
 from so101d.datasets.features import Camera, Joints, Vector, find_cameras, find_joints
+from so101d.datasets.journal import half_saved
 from so101d.datasets.layout import COPY_AGAIN, INFO, Entry, FileError
 from so101d.datasets.ranges import as_text
 from so101d.files.progress import progress
@@ -115,8 +116,8 @@ class Dataset:
                     f"does not list the episodes {as_text(lost)}, so one of its files is missing",
                     "`so101d dataset check` says what to do.",
                 )
-        # One past the total is being saved.
-        return entries[: info.total_episodes]
+        # An episode that is being saved is listed before it is counted, and may yet be withdrawn.
+        return entries[: info.total_episodes] if half_saved(self.root) else entries
 
     @property
     def absent(self) -> list[int]:

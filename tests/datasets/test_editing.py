@@ -24,7 +24,7 @@ from so101d.datasets.journal import JournalWriter, Slot, next_journal
 from so101d.datasets.labels import label
 from so101d.datasets.reader import Dataset
 from so101d.files.calibration_file import load_calibration
-from tests.datasets.layouts import NAMES, edit_text, motion, write_v21
+from tests.datasets.layouts import NAMES, edit_info, edit_text, motion, write_v21
 from tests.datasets.samples import (
     contents,
     crashes,
@@ -256,6 +256,31 @@ def test_a_merge_across_versions_codecs_and_units(shared, tmp_path, monkeypatch)
         1,
     )
     assert sidecar.read_notes(root, 0).cameras == ["side", "up"] and not sidecar.read_notes(root, 1)
+
+
+def test_a_merge_never_takes_unknown_units_for_percent(tmp_path):
+    command = ["merge", record(tmp_path / "ours", A, cameras={}), write_v21(tmp_path / "theirs")]
+    with pytest.raises(InputError, match="theirs does not say what units"):
+        run(*command, "--out", tmp_path / "new")
+    run(*command, "--units", "percent", "--out", tmp_path / "new")
+    assert layout.stored_units(tmp_path / "new") == "percent"
+
+
+@pytest.mark.parametrize("name", ["radians", "old_degrees", "phosphobot"])
+def test_datasets_in_one_convention_are_joined_as_they_are_and_still_not_played(shared, tmp_path, name):
+    source = shared / "odd" / name
+    run("merge", source, source, "--out", root := tmp_path / "new")
+    assert np.array_equal(actions(root), np.tile(actions(source), (2, 1)))
+    assert Dataset(root).joints == Dataset(source).joints and not layout.stored_units(root)
+    with pytest.raises(InputError, match="cannot drive an arm"):
+        Dataset(root).units("degrees")
+
+
+def test_a_total_that_is_too_low_loses_no_episode(shared, tmp_path):
+    edit_info(root := writable_copy(shared / "datasets/numbered_v30", tmp_path / "set"), total_episodes=2)
+    assert len(Dataset(root).episodes()) == 3
+    run("convert", root, "--out", tmp_path / "new")
+    assert shown(tmp_path / "new") == NUMBERED
 
 
 def test_a_merge_finds_values_by_name(shared, tmp_path):

@@ -13,6 +13,7 @@ from so101d.datasets.convert import CameraChanges, convert_plan
 from so101d.datasets.editing import edit
 from so101d.datasets.features import find_cameras
 from so101d.datasets.frames import pictures
+from so101d.datasets.labels import read_outcomes
 from so101d.datasets.layout import Feature, Info
 from so101d.datasets.reader import Dataset
 from so101d.datasets.summary import as_lines, summarize
@@ -188,6 +189,7 @@ def test_any_way_of_removing_an_episode_by_hand(tmp_path, how, gone):
     if "total" in how:
         edit_info(root, total_episodes=2, total_frames=40)
     assert [each.index for each in Dataset(root).episodes()] == sorted({0, 1, 2} - {gone})
+    assert list(read_outcomes(root)) == sorted({0, 1, 2} - {gone})
     sound = gone == 2 and "total" in how
     assert len(list(check(root))) == (not sound)
     assert (f"gone: {gone}" in info_text(root)) != sound

@@ -33,7 +33,7 @@ def test_every_row_has_its_frame_after_each_edit(lerobot, shared, tmp_path):  # 
         ("trim", ours, "--rows", "1:10"): [own[1:10]],
         ("drop", v30, "--episodes", "1"): [first, third],
         ("retask", v21, "--episodes", "1", "--task", "naïve [task]"): NUMBERED,
-        ("merge", v21, ours, v30, "--episodes", "2", "--episodes", ":", "--episodes", "1"): [
+        ("merge", v21, ours, v30, "--units=percent", "--episodes=2", "--episodes=:", "--episodes=1"): [
             third,
             own,
             second,
