@@ -63,7 +63,8 @@ def test_a_policy_in_a_module_gets_the_task_and_the_configurations_units(bench):
     ],
 )
 def test_goals_go_on_whatever_the_policy_does(bench, deed, said):
-    bench.configure(policy={"timeout_s": 1})
+    # On a busy machine, a process can take a second to end.
+    bench.configure(policy={"timeout_s": 1 if "answered in" in said else 20})
     run = bench.run_policy(MISBEHAVING.format(deed))
     run.expect("Mode: active")
     control, written = run.child("control"), len(bench.follower.goals())

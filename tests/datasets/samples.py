@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from so101d.datasets.commit import commit
-from so101d.datasets.episodes import read_episodes
+from so101d.datasets.frames import pictures
 from so101d.datasets.journal import JournalWriter, Row, Setup, Slot, next_journal
-from so101d.datasets.video import read_frames
+from so101d.datasets.reader import Dataset
 
 SIZE = (160, 64)
 STEPS = ("replace", "unlink", "mkdir", "rmdir", "link", "fsync")
@@ -69,12 +69,13 @@ def record(root, *episodes, **changes):
 
 def contents(root):
     """Each episode's numbers, which its rows and both cameras must agree on."""
-    found = []
-    for episode in read_episodes(root):
+    found, dataset = [], Dataset(root)
+    for episode in dataset.episodes():
         numbers = (episode.states[:, 5] * 4).round().astype(int).tolist()
         for camera in ("up", "side"):
-            assert [number_in(frame) for frame in read_frames(root, episode.index, camera)] == numbers
+            assert [number_in(frame) for frame in pictures(dataset, episode.index, camera)] == numbers
         found.append(numbers)
+    dataset.release()
     return found
 
 

@@ -1,6 +1,7 @@
 """Recordings made through the real command, and what they left on disk."""
 
-from functools import partial
+from functools import cache, partial
+from io import BytesIO
 
 import av
 import pyarrow.parquet as pq
@@ -25,15 +26,20 @@ def keep_leader_near(bench):
         station.leader.chain.script = partial(script, station, station.degrees(), reach)
 
 
-def add_numbered_cameras(bench, size=SIZE):
-    """Two cameras that loop over frames numbered 0 to 255."""
-    clip = bench.folder / "numbered.mp4"
-    with av.open(str(clip), "w") as container:
+@cache
+def _numbered_clip(size):
+    with av.open(clip := BytesIO(), "w", "mp4") as container:
         stream = container.add_stream("libx264", 30, {"preset": "ultrafast", "crf": "15"})
         stream.width, stream.height = size
         for number in range(256):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(numbered(number, size))))
         container.mux(stream.encode())
+    return clip.getvalue()
+
+
+def add_numbered_cameras(bench, size=SIZE):
+    """Two cameras that loop over frames numbered 0 to 255."""
+    (clip := bench.folder / "numbered.mp4").write_bytes(_numbered_clip(size))
     bench.configure(cameras={name: {"source": str(clip)} for name in ("up", "side")})
 
 
