@@ -224,7 +224,14 @@ def _daemon(folder, port):
     client = so101d.Client(folder / "so101d.yaml")
     wait_until(lambda: client.status()["mode"] == "idle")
     client.policy("hold")
-    client.record(folder / "data/trials", task="Stay")
+
+    def records():
+        """On a busy machine, the emulator's cameras can be late."""
+        refusal = _refusal(lambda path: client.record(path, task="Stay"), folder / "data/trials")
+        assert not refusal or "delivers no frames" in refusal, refusal
+        return not refusal
+
+    wait_until(records, 90)
     wait_until(lambda: client.status()["recording"]["phase"] == "recording")
     # The histograms have a series only once the web process has seen such a tick.
     wait_until(lambda: re.search(rb'frame_age_seconds_count{.*"side"', ask("GET", "/metrics")[1]))
