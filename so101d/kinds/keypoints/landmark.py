@@ -74,13 +74,17 @@ def peaks(view: View, similarity: Singles, count: int = _PEAKS) -> Iterator[Peak
 
 @dataclass(frozen=True, eq=False)
 class Appearance:
-    """It is outlined `by_colour`, or else by the similarity of its features. `reach_mm` bounds its size."""
+    """It is outlined `by_colour`, or else by the similarity of its features. `reach_mm` bounds its size.
+
+    The outline of a `shaded` thing ignores brightness, so that it takes in both the lit and the dark faces.
+    """
 
     exemplars: Singles
     by_colour: bool
     reach_mm: float
     colour: Singles | None = None
     contrast: float = 1.0
+    shaded: bool = False
 
     def similarity(self, view: View) -> Singles:
         """Where nothing has its colour it is lower, so that a neighbour with like features stays apart."""
@@ -118,7 +122,9 @@ class Appearance:
         colour = np.median(hues[core][ranks <= np.quantile(ranks, 0.3)], axis=0)
         contrast = float(np.median(_apart(rim, colour)))
         if self.by_colour:
-            mask = _apart(hues, colour) < 0.5 * min(contrast, 1.2 * self.contrast)
+            own = colour[:3] if self.shaded else colour
+            around = float(np.median(_apart(rim[..., : len(own)], own)))
+            mask = _apart(hues[..., : len(own)], own) < 0.5 * min(around, 1.2 * self.contrast)
         else:
             mask = alike > 0.55 * peak.similarity
         opened = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))

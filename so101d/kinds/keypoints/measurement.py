@@ -55,9 +55,11 @@ class Trainer:
     def __init__(self, frames: list[Frame], event: int, site: Site, arm: complex) -> None:
         self._frames, self._event, self._site, self._arm = frames, event, site, arm
 
-    def appearance(self, exemplars: Singles, by_colour: bool, camera: Camera) -> Appearance | None:
+    def appearance(
+        self, exemplars: Singles, camera: Camera, by_colour: bool = True, shaded: bool = False
+    ) -> Appearance | None:
         """A first pass, which knows neither colour nor size, learns both."""
-        rough = Appearance(exemplars, by_colour, _WIDEST_MM)
+        rough = Appearance(exemplars, by_colour, _WIDEST_MM, shaded=shaded)
         if not (samples := self.samples(rough, camera)):
             return None
         radius = np.median([each.cast.shape[0].real + 2 * abs(each.cast.shape[1]) for each in samples])

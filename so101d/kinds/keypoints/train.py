@@ -151,7 +151,7 @@ def _learn_camera(
             frame.view.warp = warps[frame.shown]
     sites = [_site(shown, event) for event in range(len(shown[0].events))]
     trainer = Trainer(_frames_for(frames, 0, camera), 0, sites[0], -usual[2])
-    if not (appearance := trainer.appearance(exemplars, True, camera)):
+    if not (appearance := trainer.appearance(exemplars, camera)):
         return None
     outlined, pixels = object_matches(first, appearance, camera, usual)
     if len(set(owners := np.array([each.shown.number for each in outlined]))) < 2:
@@ -202,11 +202,11 @@ def _learn_landmark(
     camera: Camera,
     without: dict[int, Camera],
 ) -> _Learned | None:
-    """Outlines by colour are the sharper, but not every thing has one colour. The better way is kept."""
+    """Outlines by colour are the sharper, but not every thing has one colour. The best way is kept."""
     trainer, useless = Trainer(frames, event, site, arm), _USELESS_MM[event % 2]
     best: tuple[float, _Learned | None] = np.inf, None
-    for by_colour in (True, False):
-        appearance = trainer.appearance(exemplars, by_colour, camera)
+    for by_colour, shaded in ((True, False), (True, True), (False, False)):
+        appearance = trainer.appearance(exemplars, camera, by_colour, shaded)
         samples = trainer.samples(appearance, camera) if appearance else []
         if not (appearance and (fitted := trainer.landmark(appearance, samples))):
             continue
