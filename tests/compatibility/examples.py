@@ -2,6 +2,12 @@
 
 LEAST_CONFIGURATION = {"follower": {"port": "follower", "calibration": "follower.json"}}
 _LEADER = {"port": "leader", "calibration": "leader.json"}
+_CAMERA_KEYS = [
+    *({"source": each} for each in (0, "http://camera/video", "https://camera/video", "rtsp://camera/video")),
+    *({"rotation": each} for each in (-90, 0, 90, 180, 270)),
+    {"exposure": 150, "white_balance": 4500, "focus": 0},
+]
+_TABLE = {"floor_mm": 0, "offsets_deg": [1, 2, 3]}
 # Each is tried alone, on top of the least configuration.
 CONFIGURATIONS = [
     {},
@@ -11,7 +17,7 @@ CONFIGURATIONS = [
     {"leader": _LEADER},
     *(
         {"cameras": {"up": {"source": "up.mjpeg"} | keys}}
-        for keys in ({}, {"source": 0}, {"width": 64, "height": 48}, {"fps": 15}, {"reference": "up.ppm"})
+        for keys in ({}, {"width": 64, "height": 48}, {"fps": 15}, {"reference": "up.ppm"}, *_CAMERA_KEYS)
     ),
     *(
         {section: {key: value}}
@@ -23,8 +29,10 @@ CONFIGURATIONS = [
                 "wrist_roll_deg": 150,
                 "warm_c": 50,
                 "hot_c": 60,
+                "blocked_deg": 15,
+                "park_tolerance_deg": 8,
             },
-            "workspace": {"floor_mm": 0, "offsets_deg": [1, 2, 3], "box": {"x_mm": [100, 400]}},
+            "workspace": _TABLE | {"box": {f"{axis}_mm": [100, 400] for axis in "xyz"}},
             "policy": {"timeout_s": 2, "start_timeout_s": 20},
             "tick_log": {"enabled": True, "folder": "log", "max_mb": 16},
             "web": {
@@ -38,6 +46,19 @@ CONFIGURATIONS = [
         }.items()
         for key, value in keys.items()
     ),
+    {"web": {"datasets": {"shared": "hf://owner"}}},
+    {
+        "follower": None,
+        "arms": {
+            side: {
+                "follower": {"port": f"{side}_follower", "calibration": "a.json", "rest_pose": [0] * 6},
+                "leader": {"port": f"{side}_leader", "calibration": "b.json"},
+                "base": {"x_mm": 0, "y_mm": y, "z_mm": 0, "yaw_deg": 0},
+            }
+            for side, y in (("left", 200), ("right", -200))
+        },
+        "workspace": {"left": _TABLE, "right": _TABLE},
+    },
 ]
 
 _SHARED_OPTIONS = [
@@ -46,10 +67,12 @@ _SHARED_OPTIONS = [
     *(f"resize={each}" for each in ("pad", "stretch", "none")),
     "rate_hz=30",
     "camera.top=up",
+    "action_steps=1",
+    "temporal_ensemble=0.01",
 ]
 POLICY_OPTIONS = {
     "onnx": [*_SHARED_OPTIONS, "threads=1", "device=cpu"],
-    "checkpoint": [*_SHARED_OPTIONS, "threads=1", "device=cpu"],
+    "checkpoint": [*_SHARED_OPTIONS, "threads=1", "device=cpu", "rtc=true"],
     "remote": [
         *_SHARED_OPTIONS,
         *(f"{each}_key=name" for each in ("state", "gripper", "task", "action")),
@@ -67,6 +90,14 @@ FAULT_LINES = [
     *(f"{arm} {fault}" for arm in ("follower", "leader") for fault in _ARM_FAULTS),
     *(f"{joint} {fault}" for joint in _JOINTS for fault in ("block", "free", "brownout", "trip", "heat 30")),
     *(f"{camera} {fault}" for camera in ("up", "side") for fault in ("unplug", "stall", "plug")),
+    "follower delay 16",
+    "gripper turn",
+    "gripper turn -2",
+]
+PAIR_FAULT_LINES = [
+    f"{side}_{line}"
+    for side in ("left", "right")
+    for line in ("follower mend", "leader mend", "gripper free")
 ]
 
 _WORDS = "hold stop resume clear teleop takeover handback next redo success failure end park release"
@@ -74,7 +105,9 @@ _RECORDING = {"episodes": 1, "episode_seconds": 9, "reset_seconds": 1, "codec": 
 HTTP_COMMANDS = [
     ("policy", {"name": "still"}),
     ("policy", {"name": "still", "task": "Stay", "seed": 1}),
+    ("policy", {"name": "still", "speed": 0.5, "dry_run": True, "paused": True}),
     ("replay", {"dataset": "data/stored", "episode": 0}),
+    ("replay", {"dataset": "data/stored", "episode": 0, "speed": 0.5}),
     ("replay", {"dataset": "data/stored", "episode": 0, "units": "degrees"}),
     ("record", {"dataset": "data/new", "task": "Stay"}),
     ("record", {"dataset": "data/new", "task": "Stay"} | _RECORDING),
@@ -85,3 +118,23 @@ HTTP_COMMANDS = [
     ("move_tip", {"x": 250, "y": 0, "z": 50, "pitch": 90, "roll": 0, "gripper": 10, "seconds": 3}),
     ("send", {"targets": [0, 0, 0, 0, 0, 0]}),
 ]
+JOGS = [
+    *({"axes": [0] * 6, "space": each} for each in ("tip", "joints")),
+    *({"axes": [0] * 6, "speed": each} for each in ("slow", "medium", "fast")),
+]
+EPISODE_EDITS = [
+    *(f"label?outcome={each}" for each in ("success", "failure", "none")),
+    "trim?start=1&stop=5",
+    "drop?",
+]
+
+# A package's kind that uses all that it may. It answers with the option that it was fitted with.
+KIND = """
+OPTIONS, CAMERAS, PAIRS = {"level": 1}, True, True
+def fit(episodes, rate_hz, options):
+    assert {"index", "task", "states", "actions"} <= set(episodes[0])
+    assert next(episodes[0]["images"]["up"]).ndim == 3
+    return options
+def load(data):
+    return lambda observation: [data["level"]] * 6
+"""

@@ -24,9 +24,10 @@ def store(folder, target):
         (folder / "tiny.yaml").write_text(yaml.safe_dump(config | {"tick_log": {"folder": "log"}}))
         with running(folder, "serve", "-c", "tiny.yaml"):
             client = so101d.Client(folder / "tiny.yaml")
-            wait_until(lambda: _is_idle(client))
+            wait_until(lambda: _is_ready(client), 120)
             client.record(folder / "dataset", task="Pick", episodes=2, episode_seconds=0.5, reset_seconds=0.5)
             wait_until(lambda: client.status()["recording"] is None)
+            wait_until(lambda: not client.status()["episodes_being_saved"], 120)
             client.record(folder / "dataset", task="Cut short")
             wait_until(lambda: client.status()["recording"]["seconds"] > 0.7)
     output(folder, "dataset", "label", "dataset", "--success", 0, "--failure", 1)
@@ -41,9 +42,10 @@ def store(folder, target):
     (target / "recovered.json").write_text(json.dumps({"info": info, "rows": rows.to_pydict()}) + "\n")
 
 
-def _is_idle(client):
+def _is_ready(client):
     with suppress(so101d.Error):
-        return client.status()["mode"] == "idle"
+        status = client.status()
+        return status["mode"] == "idle" and status["cameras"]["up"]["live"]
     return False
 
 

@@ -1,6 +1,7 @@
 """Observes all that docs/compatibility.md calls public, as a user meets it.
 
-Each part gives facts, as `comparison.py` reads them. The one private import is the command line's tree.
+Each part gives facts, as `comparison.py` reads them. The private imports are the command line's tree, and two
+lists of names.
 """
 
 import dataclasses
@@ -14,10 +15,13 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 from unittest.mock import patch
 
+import gymnasium
 import typer
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
@@ -26,12 +30,17 @@ from websockets.sync.server import serve
 
 import so101d
 from so101d.cli.app import app
+from so101d.core.boundaries import NAMES as BOUNDARIES
+from so101d.core.messages import CueName
 from tests.compatibility import examples
 from tests.rig import Program, wait_until
 
 DATA = Path(__file__).parent / "data"
 _DATASET = DATA / "b0a5332" / "dataset"
 _SECRET = "a-secret-of-some-length"
+_TOKEN = {"Authorization": f"Bearer {_SECRET}"}
+# What serves only our own pages, and keys that are present only at some moments.
+_UNPINNED = re.compile(r"/rig: key \.(kinds|tunes)|\.(refusals|picture_age_ms|last_minute\.policy_ms)\.")
 
 
 def command_facts(command, name="so101d"):
@@ -107,11 +116,35 @@ def python(folder):
     info = folder / "pinned-1.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: pinned\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[so101d.policies]\npinned = pinned_kind:load\n")
-    (folder / "pinned_kind.py").write_text("def load(argument):\n    return lambda obs: obs.state\n")
+    (info / "entry_points.txt").write_text(
+        "[so101d.policies]\npinned = pinned_form:load\n[so101d.kinds]\npinned = pinned_kind\n"
+    )
+    (folder / "pinned_form.py").write_text("def load(argument):\n    return lambda obs: obs.state\n")
+    (folder / "pinned_kind.py").write_text(examples.KIND)
+    # `python -m` looks for packages in its working folder.
+    output(folder, "fit", _DATASET, "--kind=pinned", "--option=level=7", "--keep-failures", "--out=fitted")
     with patch.object(sys, "path", [str(folder), *sys.path]):
         if not _refusal(so101d.load_policy, "pinned://x"):
             yield "entry points: group so101d.policies"
+        if list(so101d.load_policy(folder / "fitted")(so101d.Observation([0] * 6))) == [7] * 6:
+            yield "entry points: group so101d.kinds"
+
+
+def environments(folder):
+    with gymnasium.make("so101d.gym:so101d/BrickInBox-v0", cameras=[]) as env:
+        env.reset(seed=0)
+        observation, *_, info = env.step([0] * 6)
+    yield from key_facts({"observation": observation, "info": info}, "so101d/BrickInBox-v0")
+    for name, spec in gymnasium.registry.items():
+        if spec.namespace == "so101d":
+            yield from python_facts(
+                gymnasium.envs.registration.load_env_creator(spec.entry_point).__init__, name
+            )
+
+
+def names(folder):
+    yield from (f"cue: {each}" for each in get_args(CueName))
+    yield from (f"boundary: {each}" for each in BOUNDARIES.values())
 
 
 def configuration(folder):
@@ -175,12 +208,33 @@ def rig(folder):
             file.write("web: {policies: {still: hold}, datasets: {data: data}}\n")
         with patch.dict(os.environ, SO101D_TOKEN=_SECRET):
             daemon = stack.enter_context(running(folder, "serve", "-c", "so101d.yaml", "--http", 0))
-        yield from _daemon(folder, int(daemon.expect(r"http://127.0.0.1:(\d+)/")[1]))
+        port = _port(daemon)
+        yield from filterfalse(_UNPINNED.search, _daemon(folder, port))
+        yield from _datasets(port)
         daemon.kill()
-        yield from _fault_lines(folder, emulator)
+        yield from _fault_lines(folder, emulator, examples.FAULT_LINES)
 
 
-PARTS = {each.__name__: each for each in (commands, python, configuration, policy_options, reports, rig)}
+def pair(folder):
+    """Only what two arms and a workspace add."""
+    with running(folder, "emulate", "--dir", ".", "--arms", 2) as emulator:
+        wait_until(lambda: "follower" in emulator.out and (folder / "faults").exists())
+        config = yaml.safe_load(emulator.out) | {"cameras": {}, "workspace": {"floor_mm": -100}}
+        (folder / "pair.yaml").write_text(yaml.safe_dump(config))
+        with running(folder, "serve", "-c", "pair.yaml", "--http", 0) as daemon:
+            port, client = _port(daemon), so101d.Client(folder / "pair.yaml")
+            wait_until(lambda: client.status()["mode"] == "idle")
+            status = client.status()
+            yield from key_facts({key: status[key] for key in ("arms", "workspace")}, "a pair's status")
+            yield from (f"a pair's status: joint {at} is {name}" for at, name in enumerate(status["joints"]))
+            yield from key_facts({"arms": _get(port, "rig")["arms"]}, "a pair's /api/v1/rig")
+        yield from _fault_lines(folder, emulator, examples.PAIR_FAULT_LINES)
+
+
+PARTS = {
+    each.__name__: each
+    for each in (commands, python, environments, names, configuration, policy_options, reports, rig, pair)
+}
 
 
 @contextmanager
@@ -212,16 +266,23 @@ def _refusal(function, argument):
     return None
 
 
+def _port(daemon):
+    return int(daemon.expect(r"http://127.0.0.1:(\d+)/")[1])
+
+
+def _ask(port, method, path, body=None, headers=_TOKEN):
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        connection.request(method, path, body, headers)
+        response = connection.getresponse()
+        return response.status, response.read()
+
+
+def _get(port, route):
+    return json.loads(_ask(port, "GET", f"/api/v1/{route}")[1])
+
+
 def _daemon(folder, port):
-    token = {"Authorization": f"Bearer {_SECRET}"}
-
-    def ask(method, path, body=None, headers=token):
-        with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-            connection.request(method, path, body, headers)
-            response = connection.getresponse()
-            return response.status, response.read()
-
-    client = so101d.Client(folder / "so101d.yaml")
+    ask, client = partial(_ask, port), so101d.Client(folder / "so101d.yaml")
     wait_until(lambda: client.status()["mode"] == "idle")
     client.policy("hold")
 
@@ -232,6 +293,7 @@ def _daemon(folder, port):
         return not refusal
 
     wait_until(records, 90)
+    yield from key_facts(wait_until(lambda: _observation(port), 120), "GET /api/v1/observation")
     wait_until(lambda: client.status()["recording"]["phase"] == "recording")
     # The histograms have a series only once the web process has seen such a tick.
     wait_until(lambda: re.search(rb'frame_age_seconds_count{.*"side"', ask("GET", "/metrics")[1]))
@@ -239,8 +301,8 @@ def _daemon(folder, port):
     wait_until(lambda: (status := client.status())["fault"] and status["findings"])
     yield from _printed(folder, "status", "-c", "so101d.yaml")
     yield from key_facts(client.status(), "so101d.Client.status()")
-    for path in ("/api/v1/status", "/api/v1/rig"):
-        yield from key_facts(json.loads(ask("GET", path)[1]), f"GET {path}")
+    for route in ("status", "rig"):
+        yield from key_facts(_get(port, route), f"GET /api/v1/{route}")
     if ask("GET", "/api/v1/cameras/up")[1].startswith(b"\xff\xd8"):
         yield "GET /api/v1/cameras/NAME: gives a JPEG"
     yield from _metrics(ask("GET", "/metrics")[1].decode())
@@ -248,21 +310,43 @@ def _daemon(folder, port):
     with connect(f"ws://127.0.0.1:{port}/api/v1/live", subprotocols=offered, proxy=None) as stream:
         yield f"WebSocket /api/v1/live: subprotocol {stream.subprotocol}"
         yield from key_facts(json.loads(stream.recv(30)), "WebSocket /api/v1/live")
-    with connect(f"ws://127.0.0.1:{port}/api/v1/cameras/up", additional_headers=token, proxy=None) as stream:
+    with connect(f"ws://127.0.0.1:{port}/api/v1/cameras/up", additional_headers=_TOKEN, proxy=None) as stream:
         if stream.recv(30).startswith(b"\xff\xd8"):
             yield "WebSocket /api/v1/cameras/NAME: gives a JPEG"
     status, body = ask("GET", "/api/v1/status", headers={})
     yield from ["environment: SO101D_TOKEN"] * (status == 401)
     yield from key_facts(json.loads(body), "HTTP error")
 
-    def known(command, body):
+    def known(route, body):
         # 409 is "understood, but not now".
-        return ask("POST", f"/api/v1/commands/{command}", json.dumps(body))[0] in (200, 409)
+        return ask("POST", f"/api/v1/{route}", json.dumps(body))[0] in (200, 409)
 
-    assert not known("nonsense", {}) and not known("policy", {"name": "still", "nonsense": 1})
-    for command, body in examples.HTTP_COMMANDS:
-        if known(command, body):
-            yield f"POST /api/v1/commands/{command}: takes {json.dumps(body)}"
+    assert not known("commands/nonsense", {}) and not known(
+        "commands/policy", {"name": "still", "nonsense": 1}
+    )
+    posts = [(f"commands/{command}", body) for command, body in examples.HTTP_COMMANDS]
+    for route, body in posts + [("jog", body) for body in examples.JOGS]:
+        if known(route, body):
+            yield f"POST /api/v1/{route}: takes {json.dumps(body)}"
+
+
+def _observation(port):
+    """None unless both cameras are live, since their names are keys."""
+    seen = _get(port, "observation")
+    return seen if len(seen.get("images", ())) == 2 else None
+
+
+def _datasets(port):
+    listing = "episodes?dataset=data/stored"
+    yield from key_facts(_get(port, "datasets"), "GET /api/v1/datasets")
+    yield from key_facts(_get(port, f"{listing}&quick=true"), "GET /api/v1/episodes")
+    for edit in examples.EPISODE_EDITS:
+        query = f"dataset=data/stored&version={_get(port, listing)['version']}"
+        if _ask(port, "POST", f"/api/v1/episodes/0/{edit}&{query}")[0] == 200:
+            yield f"POST /api/v1/episodes/N: takes {edit}"
+    wish = json.dumps({"dataset": "data/stored", "kind": "nearest", "units": "degrees"})
+    for method, body in (("POST", wish), ("DELETE", None), ("GET", None)):
+        yield from key_facts(json.loads(_ask(port, method, "/api/v1/fit", body)[1]), f"{method} /api/v1/fit")
 
 
 def _metrics(text):
@@ -273,7 +357,7 @@ def _metrics(text):
                 yield f"metric {sample.name}: label {label}" + ("" if label == "le" else f"={value}")
 
 
-def _fault_lines(folder, emulator):
+def _fault_lines(folder, emulator, lines):
     """A line is known if the emulator does not answer it as it answers nonsense."""
 
     def answer(line, mark):
@@ -283,6 +367,6 @@ def _fault_lines(folder, emulator):
         return emulator.log[start:]
 
     complaint = re.search("nonsense(.*)", answer("nonsense", "mark-first"))[1]
-    for number, line in enumerate(examples.FAULT_LINES):
+    for number, line in enumerate(lines):
         if line + complaint not in answer(line, f"mark-{number}-"):
             yield f"fault line: {line}"

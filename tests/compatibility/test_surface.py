@@ -10,16 +10,20 @@ import typer
 from tests.compatibility.comparison import breaks
 from tests.compatibility.surface import DATA, PARTS, command_facts, key_facts, python_facts
 
+SURFACES = {file.parent.name: json.loads(file.read_text()) for file in DATA.glob("*/surface.json")}
+
 
 @pytest.mark.parametrize("part", PARTS)
 def test_all_that_was_public_still_is(part, tmp_path):
     present = set(PARTS[part](tmp_path))
-    releases = sorted(DATA.glob("*/surface.json"))
-    assert releases
-    for release in releases:
-        pinned = set(json.loads(release.read_text())[part])
-        assert pinned
-        assert not (found := breaks(pinned, present)), "\n".join([f"Since {release.parent.name}:", *found])
+    pins = {name: set(surface[part]) for name, surface in SURFACES.items() if part in surface}
+    assert pins and all(pins.values())
+    for name, pinned in pins.items():
+        assert not (found := breaks(pinned, present)), "\n".join([f"Since {name}:", *found])
+
+
+def test_every_pinned_part_is_still_observed():
+    assert set().union(*SURFACES.values()) <= set(PARTS)
 
 
 def command(*names, kinds=("a", "b"), default="a"):
