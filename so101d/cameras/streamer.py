@@ -11,7 +11,7 @@ import cv2
 from so101d.cameras.capture import CameraError, Capture
 from so101d.core.addresses import is_url
 from so101d.core.launch import CameraLaunch
-from so101d.core.messages import Heartbeat, Note
+from so101d.core.messages import Heartbeat, Note, Opening
 from so101d.core.policy import Image
 from so101d.core.settings import CameraSettings
 from so101d.files.references import SETTLED_FRAME, is_same_view, load_reference, thumbnail
@@ -60,6 +60,7 @@ class Streamer:
 
     def run(self) -> None:
         cv2.setNumThreads(1)
+        self._main.send(Opening())
         while True:
             self.stream_until_lost()
             self._main.send(Heartbeat())

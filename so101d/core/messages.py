@@ -210,6 +210,10 @@ class Heartbeat(Struct, frozen=True, tag=True):
     """A sign of life. Without those of the main process, control parks the arm."""
 
 
+class Opening(Struct, frozen=True, tag=True):
+    """A camera's process has loaded its libraries, which may take long on a busy machine."""
+
+
 class Forget(Struct, frozen=True, tag=True):
     """Main to control: the policy on this feed has gone, and its plan with it."""
 
@@ -348,4 +352,4 @@ class Acted(Struct, frozen=True, tag=True):
 ToControl = Command | Heartbeat | Forget | Sent
 FromControl = Tick | Privileges | WrongArm
 FromPolicy = Note | Fetching | Loaded | Ready | Marked | Finished | Failed
-FromCamera = Note | Heartbeat
+FromCamera = Note | Opening | Heartbeat

@@ -6,7 +6,7 @@ from typing import Any
 
 from so101d.cameras.camera_launch import WARM_UP_SECONDS, launch_for, patience_with
 from so101d.core.conditions import Condition, Finding
-from so101d.core.messages import LOST_CAMERA_SECONDS, FromCamera, Note, Tick
+from so101d.core.messages import LOST_CAMERA_SECONDS, FromCamera, Note, Opening, Tick
 from so101d.daemon.host import Context, Host
 from so101d.daemon.processes import CAMERA, Worker
 from so101d.ipc.ring import RingIndex
@@ -20,7 +20,7 @@ class CameraHost(Host):
         self._camera = camera = context.config.settings.cameras[name]
         self.index, self.unready = RingIndex(ring), f"the camera {name}"
         self._worker: Worker[FromCamera] = Worker(
-            CAMERA._replace(start_seconds=WARM_UP_SECONDS),
+            CAMERA,
             partial(launch_for, name, camera, ring),
             FromCamera,
         )
@@ -35,7 +35,8 @@ class CameraHost(Host):
                 self._narrator.say(message, limit=3)
             else:
                 worker.alive(now, WARM_UP_SECONDS)
-                self.unready = None
+                if not isinstance(message, Opening):
+                    self.unready = None
         if (frame := self.index.newest()) and frame.captured > worker.alive_at:
             worker.alive(frame.captured, patience_with(self._camera))
             self.unready = None

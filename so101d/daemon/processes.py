@@ -35,7 +35,7 @@ class Process(NamedTuple):
 CONTROL = Process("so101d.control", 0, 15, HANG_SECONDS, own_session=True)
 # The configuration sets the patience with a policy and with a camera.
 POLICY = Process("so101d.policies", 2, math.inf, math.inf, longest_delay=5)
-CAMERA = Process("so101d.cameras", 5, math.inf, math.inf)
+CAMERA = Process("so101d.cameras", 5, 60, math.inf)
 RECORDER = Process("so101d.recording", 1, math.inf, 10)
 SAVER = Process("so101d.recording.saver", 2, math.inf, math.inf)
 GAMEPAD = Process("so101d.gamepad", 1, 30, 1, longest_delay=5)
