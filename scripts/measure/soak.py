@@ -114,7 +114,7 @@ def soak(options, folder, stack):
     daemon, client = start(stack, folder, "serve", "-c", config, "--http", 0), Client(config)
     page, page_errors = launch_chromium(stack.enter_context(sync_playwright())).new_page(), []
     page.on("pageerror", lambda error: page_errors.append(str(error)))
-    page.goto(daemon.expect(r"http://\S+")[0])
+    page.goto(daemon.expect(r"http://\S+")[0], timeout=120_000)
     client.policy(folder / "nearest")
     with bare_loop() as bare:
         faults, driving = play(options, folder, daemon, client)
