@@ -107,8 +107,9 @@ def fit_processes(site):
 
 
 def leave_idle_priority(site):
-    """Where that is allowed. Beside other tests, an idle process may get no CPU at all."""
-    with suppress(OSError, psutil.Error):
-        for process in fit_processes(site):
-            os.sched_setscheduler(process.pid, os.SCHED_OTHER, os.sched_param(0))
-            process.nice(0)
+    """For a fit and the saver, where that is allowed. Beside other tests, they may get no CPU at all."""
+    for process in psutil.Process(site.daemon.process.pid).children(recursive=True):
+        with suppress(OSError, psutil.Error):
+            if process.nice() >= 15:
+                os.sched_setscheduler(process.pid, os.SCHED_OTHER, os.sched_param(0))
+                process.nice(0)

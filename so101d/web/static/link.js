@@ -56,7 +56,8 @@ export async function watchDaemon({ prepare, show, lost }) {
     const slow = lateAnswers > 1;
     [heardAt, posture] = [now, null];
     clearTimeout(timer);
-    timer = setTimeout(lose, LOST_MS);
+    // In two steps, so that a page which was itself busy first reads the message that waits for it.
+    timer = setTimeout(() => (timer = setTimeout(lose, LOST_MS / 2)), LOST_MS / 2);
     document.body.dataset.link = slow ? "slow" : "live";
     showBar(news.status, isTicking(news.status), slow);
     showCommands(news.status);
