@@ -107,9 +107,9 @@ def fit_processes(site):
 
 
 def leave_idle_priority(site):
-    """For a fit and the saver, where that is allowed. Beside other tests, they may get no CPU at all."""
+    """For the background processes, where that is allowed. Beside other tests, they may get no CPU."""
     for process in psutil.Process(site.daemon.process.pid).children(recursive=True):
         with suppress(OSError, psutil.Error):
-            if process.nice() >= 15:
+            if process.nice() >= 10:
                 os.sched_setscheduler(process.pid, os.SCHED_OTHER, os.sched_param(0))
                 process.nice(0)
