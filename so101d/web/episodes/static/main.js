@@ -107,7 +107,8 @@ function open() {
 }
 
 function lost() {
-  cancelQuestion();
+  // Only the question before a replay depends on what the arm is doing.
+  if (!byId("replay-options").hidden) cancelQuestion();
   showActions();
 }
 

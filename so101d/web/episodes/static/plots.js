@@ -1,6 +1,5 @@
 // Each joint's action against its state, and the stretches that the recorder noted.
 import { byId, element, shape, write } from "../dom.js";
-import { seconds } from "./words.js";
 
 const STRETCHES = {
   taken_over: "Taken over",
@@ -46,7 +45,10 @@ function figure(plot, [least, most], leastSpan, digits, last, takenOver) {
 }
 
 function event(name, stretches, fps) {
-  const times = stretches.slice(0, MAX_NAMED).map(([start, stop]) => `${(start / fps).toFixed(1)} to ${seconds(stop, fps)}`);
+  const times = stretches.slice(0, MAX_NAMED).map(([start, stop]) => {
+    const [from, to] = [start, stop].map((row) => (row / fps).toFixed(1));
+    return from === to ? `${from} s` : `${from} to ${to} s`;
+  });
   const more = stretches.length > MAX_NAMED ? `, and ${stretches.length - MAX_NAMED} more` : "";
   return element("li", "", element("i", `swatch ${name}`), `${STRETCHES[name]}: ${times.join(", ")}${more}.`);
 }
