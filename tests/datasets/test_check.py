@@ -77,6 +77,7 @@ def test_damage_is_found(shared, tmp_path, damage, words):
     assert all(word in found for word in words), found
 
 
+@pytest.mark.slow
 def test_a_truncated_video_that_episodes_share(shared, tmp_path):
     root = writable_copy(shared / "datasets/numbered_v30", tmp_path / "set")
     video = root / "videos/observation.images.up/chunk-000/file-000.mp4"

@@ -128,6 +128,7 @@ def test_legitimate_policies_pass(policy, lying, caplog):
     assert not caplog.text
 
 
+@pytest.mark.slow
 def test_every_real_episode_suits_every_real_arm(shared):
     episodes = read_episodes(shared / "datasets/pick_place_tape")
     files = sorted((shared / "calibration/real").glob("[abci]_*.json"))

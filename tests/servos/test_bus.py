@@ -232,7 +232,7 @@ def test_the_port_is_exclusive(peer, scripted_bus):
 
 
 def test_a_port_that_takes_nothing_does_not_block_a_write(scripted_bus):
-    with pytest.raises(PortError, match="stalled"):
+    with pytest.raises(PortError, match="stopped responding"):
         for _ in range(100_000):
             scripted_bus.sync_write(reg.GOAL_POSITION, dict.fromkeys(IDS, 2047))
 

@@ -1,5 +1,6 @@
 """The supervisor's two rules, under any order of commands, ticks, timers and failures."""
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -13,6 +14,7 @@ from so101d.core.supervisor.plans import MOTIONS, RULES
 from so101d.ipc import commands
 from tests.core.supervisor.virtual_daemon import PERIOD, VirtualDaemon
 
+pytestmark = pytest.mark.slow
 MOVING = [name for name, each in RULES.items() if each.verb in (Verb.DRIVE, Verb.PARK)]
 OPENINGS = [[], ["teleop"], ["policy"], ["replay"], ["teleop", "record"], *[["policy", "record"]] * 3]
 OPENINGS += [["send"], ["move_to", "record"]]
