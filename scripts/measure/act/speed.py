@@ -26,6 +26,7 @@ NAMES = ("LeRobot", "float32", "int8")
 THREADS = 2
 # Long enough for a second chunk.
 RUN_SECONDS = 6
+PATIENCE_SECONDS = 600
 MOVED_COUNTS = 20
 # An emulated camera is a stream, whose size and rate cannot be set.
 ROLLOUT = """
@@ -89,7 +90,7 @@ def run(name, folder, seconds=RUN_SECONDS):
             process = psutil.Popen(command(name, folder, rig), env=environment(THREADS), **streams)
         try:
             while not moved.wait(0.2):
-                if process.poll() is not None or time.monotonic() > began + 120:
+                if process.poll() is not None or time.monotonic() > began + PATIENCE_SECONDS:
                     sys.exit(f"error: {name} did not move the arm.\n{log.read_text()[-3000:]}")
             figures = {"start": time.monotonic() - began}
             time.sleep(seconds)
@@ -103,7 +104,8 @@ def run(name, folder, seconds=RUN_SECONDS):
             return figures
         finally:
             # so101d's other processes end with the first.
-            process.kill()
+            if process.poll() is None:
+                process.kill()
             process.wait()
 
 
