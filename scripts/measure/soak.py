@@ -63,7 +63,7 @@ def inject(fault, folder, daemon):
 
 def start(stack, folder, *arguments):
     program = Program(arguments, folder)
-    stack.callback(lambda: (program.process.poll() or 0) > 0 and print(program.log[-4000:], file=sys.stderr))
+    stack.push(lambda failure, *_: failure and print(program.log[-6000:], file=sys.stderr))
     stack.callback(program.kill)
     return program
 
