@@ -117,6 +117,6 @@ def test_a_search_keeps_the_devices_that_answer(bench, tree):
     tree.add("ttyACM0", to=bench.leader.wire.port)
     port = tree.add("ttyACM1", to=bench.follower.wire.port)
     tree.add("video0")
-    assert initialise(config, [], {}, [], force=False) == ["doctor"]
+    assert initialise(config, [], {}, [], force=False) == ["doctor", "selftest"]
     settings = load_config(config).settings
     assert (settings.follower.port, settings.leader, settings.cameras) == (str(port), None, {})

@@ -96,7 +96,7 @@ def test_init_keeps_a_single_arms_file_and_says_which_arms_need_calibration(pair
 
 
 def test_init_takes_two_arms_for_followers_and_refuses_three(pair_bench):
-    assert init(pair_bench, ["right_follower"], left_follower="left_follower") == ["doctor"]
+    assert init(pair_bench, ["right_follower"], left_follower="left_follower") == ["doctor", "selftest"]
     config = load_config(pair_bench.folder / "found.yaml")
     assert [(arm.follower, arm.leader) for arm in config.arms] == [
         (arms.FOLLOWER, None),

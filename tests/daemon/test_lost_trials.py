@@ -38,7 +38,7 @@ def test_a_trial_stops_when_its_recorder_freezes_or_dies_and_a_restarted_policy_
     client.resume()
     wait_for(bench, phase="recording", episode=1)
     recorder.kill()
-    with pytest.raises(Error, match=r"recorder's process died|No episode is open"):
+    with pytest.raises(Error, match=r"recorder's process was ended|No episode is open"):
         client.redo()
     assert_holds(bench, "recorder_lost")
     assert run.stop() == 0

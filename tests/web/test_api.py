@@ -115,6 +115,7 @@ def test_the_metrics_follow_the_arm(site):
 def test_a_recording_can_be_replayed_and_every_metric_is_documented(site):
     site.do("teleop")
     site.do("record", dataset="data/pick", task=TASK)
+    wait_until(lambda: site.status()["recording"]["phase"] == "recording")
     wait_until(lambda: site.status()["recording"]["seconds"] > 1)
     names = set(re.findall(r"# TYPE (\w+)", site.ask("GET", "/metrics").body.decode()))
     site.do("end")

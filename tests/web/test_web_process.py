@@ -87,7 +87,7 @@ def test_a_dead_or_hung_web_process_is_replaced_while_the_arm_moves_on(bench):
 
     site.reach("active")
     site.daemon.child("web").kill()
-    site.daemon.expect("The dashboard's process died")
+    site.daemon.expect("The dashboard's process was ended by signal 9")
     wait_until(answers)
     site.daemon.child("web").suspend()
     with site.raw("POST /api/v1/commands/release HTTP/1.1\nHost: localhost\n\n"):
