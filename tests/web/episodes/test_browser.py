@@ -24,7 +24,7 @@ SHOWN = """() => [
 WATCH = f"""() => {{
     window.seen = [];
     const note = () => pictures.matches(".behind") || seen.push(({SHOWN})());
-    new MutationObserver(note).observe(clock, {{childList: true}});
+    (window.watcher = new MutationObserver(note)).observe(clock, {{childList: true}});
 }}"""
 PLACES = """() => [...document.querySelectorAll("#episode button")].map(each => each.offsetTop)"""
 ON_TOP = """each => {
@@ -79,7 +79,7 @@ def test_watching_and_editing_on_a_phone(view, page, tmp_path):
     page.evaluate(WATCH)
     page.locator("#list").press("Space")
     expect(page.locator("#clock")).to_have_text("1.97 of 2.00 s, row 59")
-    seen = page.evaluate("seen")
+    seen = page.evaluate("watcher.disconnect(), seen")
     assert len(seen) > 2
     assert [each for each in seen if len(set(each)) > 1] == []
     network.delay = 0
