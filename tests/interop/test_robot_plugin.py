@@ -28,9 +28,9 @@ print(json.dumps([data.meta.robot_type, last["action"].tolist(), list(last["obse
 def lerobot(lerobot_python, tmp_path, monkeypatch):
     """Runs Python in LeRobot's environment, with the plug-in installed as pip builds it."""
     source = shutil.copytree(Path(__file__).parents[2] / "plugins/lerobot_robot_so101d", tmp_path / "source")
-    install = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", tmp_path / "site", source]
+    install = ["install", "--quiet", "--no-deps", "--target", tmp_path / "site", source]
     # Our pip, since an environment that uv made has none.
-    subprocess.run([sys.executable, *install], check=True)
+    subprocess.run([sys.executable, "-m", "pip", "--python", lerobot_python, *install], check=True)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
     monkeypatch.setenv("HF_LEROBOT_HOME", str(tmp_path / "lerobot"))
 

@@ -19,7 +19,7 @@ import math, pathlib, time
 
 def wave(obs):
     obs.images.get("up")
-    return [20 * math.sin(obs.time), -40, 40, 30, 0, 30]
+    return [20 * math.sin(obs.time), -40, 40, 30, 0, 30] * (len(obs.state) // 6)
 
 wave.marks = [("up", 0.25, 0.75, "<b>tape</b>"), ("side", 0.7, 0.8, "object")]
 
