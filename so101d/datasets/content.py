@@ -17,6 +17,7 @@ Sign = tuple[str, str, str]
 _IDLE_S = 5.0
 _BLIND_S = 1.0
 _LONGEST_LAG_S = 0.3
+MOST_RADIANS = 2 * np.pi
 # In degrees or percent, which are of a size. Real arms sag by up to 3.
 STILL = 1.0
 _OFFSET = 5.0
@@ -35,11 +36,11 @@ def in_rough_degrees(poses: Values) -> Values:
         return poses / np.float32(COUNTS_PER_DEGREE)
     scaled = poses.copy().reshape(-1, len(JOINTS))
     angles, gripper = scaled[:, :GRIPPER], scaled[:, GRIPPER]
-    if in_radians := np.abs(angles).max() <= 2 * np.pi:
+    if in_radians := np.abs(angles).max() <= MOST_RADIANS:
         angles *= 180 / np.pi
     # Whatever the arm is in, its gripper may be in percent, in radians, or from 0 to 1.
     largest = np.abs(gripper).max()
-    if (in_radians and largest <= 2 * np.pi) or (largest <= 1 and np.ptp(gripper) >= 0.5):
+    if (in_radians and largest <= MOST_RADIANS) or (largest <= 1 and np.ptp(gripper) >= 0.5):
         gripper *= 180 / np.pi
     return scaled.reshape(poses.shape)
 

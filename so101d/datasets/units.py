@@ -16,13 +16,13 @@ from so101d.core.errors import InputError
 from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS, TURN, Units
 from so101d.core.rig import qualified
 from so101d.datasets import layout
+from so101d.datasets.content import MOST_RADIANS
 from so101d.datasets.reader import CONVENTIONS, Dataset, Episode, beyond_percent
 from so101d.files.calibration_file import load_calibration
 
 Scale = Literal["degrees", "percent", "radians", "old_degrees", "counts"]
 Floats = NDArray[np.float64]
 _SAMPLED_EPISODES = 20
-_MOST_RADIANS = 2 * math.pi
 _LIFT, _ELBOW = JOINTS.index("shoulder_lift"), JOINTS.index("elbow_flex")
 _Six = Annotated[list[int], msgspec.Meta(min_length=6, max_length=6)]
 
@@ -67,7 +67,7 @@ def known_scale(dataset: Dataset, given: Scale | None) -> Scale | None:
             "which says what they are in now. --to says what to convert them to."
         )
     largest = max(np.abs(_angles(it.states)).max() for it in episodes)
-    if given == "radians" and largest > _MOST_RADIANS:
+    if given == "radians" and largest > MOST_RADIANS:
         raise InputError(f"{root} holds the value {largest:.1f}, so it is not in radians. Check --units.")
     if given == "percent":
         dataset.units(given, episodes)
@@ -136,7 +136,7 @@ class UnitConversion:
     def __call__(self, episode: int, values: Floats) -> Floats:
         needed = {"percent", "counts"} & {self._old, self._new}
         arms: list[Any] = self._calibrations(episode) if needed else self._given or [None] * len(self._arms)
-        if self._old == "radians" and (largest := np.abs(_angles(values)).max()) > _MOST_RADIANS:
+        if self._old == "radians" and (largest := np.abs(_angles(values)).max()) > MOST_RADIANS:
             raise InputError(
                 f"Episode {episode} of {self._dataset.root} holds the value {largest:.1f}, so not all of it "
                 "is in radians. Leave it out with --episodes."
