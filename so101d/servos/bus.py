@@ -92,7 +92,7 @@ class Bus:
     def read_blocks(
         self, ids: Sequence[int], address: int, length: int, budget: float = PATIENT_SECONDS
     ) -> dict[int, bytes]:
-        """The block of each servo that answers."""
+        """The block of each servo that answers, by ID. A retry changes their order."""
         return _replies(self.sync_read(ids, address, length), budget)
 
     def sync_write(self, register: Register, values: Mapping[int, int]) -> None:

@@ -84,7 +84,7 @@ def test_a_silent_bus_costs_the_budget_and_is_slept_through(scripted_bus, clock)
 def test_the_wall_clock_plays_no_part(bus, monkeypatch):
     monkeypatch.setattr(scservo_sdk.port_handler, "time", None)
     monkeypatch.setattr(exchange, "time", SimpleNamespace(monotonic=time.monotonic, sleep=time.sleep))
-    assert list(positions(bus)) == IDS
+    assert sorted(positions(bus)) == IDS
 
 
 def test_a_reply_that_came_during_a_stall_of_the_host_counts(peer, scripted_bus, clock):
@@ -178,7 +178,7 @@ def test_a_silent_servo_is_stale_and_the_later_ones_are_fresh(bench, bus):
 
 def test_a_lost_reply_is_asked_for_again_and_counted(bench, bus):
     bench.follower.chain.faults.lose_next[4] = 1
-    assert list(positions(bus).keys() & IDS) == IDS
+    assert sorted(positions(bus)) == IDS
     assert bus.tally.lost[4] >= 1
 
 
