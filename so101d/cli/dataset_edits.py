@@ -1,4 +1,4 @@
-"""The `so101d dataset` commands that edit, join and share datasets."""
+"""The `so101d dataset` commands that edit and join datasets."""
 
 import math
 import re
@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from so101d.cli.options import DatasetArgument, TaskOption, dataset_to_read, dataset_to_write
+from so101d.cli.dataset_options import Edited, episodes_option, new_folder, option, own
+from so101d.cli.options import TaskOption, dataset_to_read
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.text import counted, printable
@@ -23,53 +24,33 @@ app = typer.Typer()
 _SCALES = ("degrees", "percent", "radians", "old_degrees", "counts")
 
 
-def _option(metavar: str | None, description: str, *names: str, **more: Any) -> Any:
-    return typer.Option(
-        *names, metavar=metavar, help=description, show_default=False, case_sensitive=False, **more
-    )
-
-
-def _episodes(description: str) -> Any:
-    return _option(
-        "EPISODES", f"{description} Write 0,2-4 or 0,2:5 for 0, 2, 3 and 4.", "--episode", "--episodes"
-    )
-
-
-def _new_folder(text: str) -> Path:
-    from so101d.files.hub import refuse_cache
-
-    return refuse_cache(str(text))
-
-
 def _scale(text: str) -> str:
     if (scale := re.sub("[- ]", "_", text.strip().lower())) not in _SCALES:
         raise typer.BadParameter(f"give one of {', '.join(_SCALES)}")
     return scale
 
 
-Edited = Annotated[str, typer.Argument(metavar="DATASET", help="A LeRobot dataset's folder or Hub ID.")]
-Episodes = Annotated[list[str] | None, _episodes("Default: all.")]
-Out = Annotated[Path, _option("NEW", "The folder of the new dataset.", "--out", parser=_new_folder)]
+Out = Annotated[Path, option("NEW", "The folder of the new dataset.", "--out", parser=new_folder)]
 OptionalOut = Annotated[
     Path | None,
-    _option("NEW", "Write a new dataset, and leave this one as it is.", "--out", parser=_new_folder),
+    option("NEW", "Write a new dataset, and leave this one as it is.", "--out", parser=new_folder),
 ]
 CodecOption = Annotated[
-    Literal["h264", "av1"] | None, _option(None, "Re-encode any video that has another codec.")
+    Literal["h264", "av1"] | None, option(None, "Re-encode any video that has another codec.")
 ]
 Calibrations = Annotated[
     list[Path] | None,
-    _option("FILE", "The follower's calibration. For two arms: left, then right.", "--calibration"),
+    option("FILE", "The follower's calibration. For two arms: left, then right.", "--calibration"),
 ]
 OldCalibrations = Annotated[
     list[Path] | None,
-    _option("FILE", "For old degrees: the calibration used for recording.", "--old-calibration"),
+    option("FILE", "For old degrees: the calibration used for recording.", "--old-calibration"),
 ]
 Approximate = Annotated[
     bool, typer.Option("--approximate", help="For old degrees: convert without calibrations.")
 ]
 Gripper = Annotated[
-    str | None, _option("CLOSED:OPEN", "For radians: its angles when closed and open.", "--gripper")
+    str | None, option("CLOSED:OPEN", "For radians: its angles when closed and open.", "--gripper")
 ]
 
 
@@ -99,25 +80,13 @@ def _edit(
     inside = not out and Path.cwd().is_relative_to(root := root.resolve())
     plan = edit(root, out, plan_for, given_up or ())
     if plan.parts:
-        _report(out or (root if inside or not Path(dataset).exists() else Path(dataset)), plan)
+        print_written(out or (root if inside or not Path(dataset).exists() else Path(dataset)), plan)
     if inside and plan.parts:
         print(f"The folder was replaced, so enter it again: cd {root}", file=sys.stderr)
     return plan
 
 
-def own(dataset: str) -> Path:
-    from so101d.files.hub import hub_name
-
-    root, name = dataset_to_write(dataset), hub_name(dataset)
-    if name and not name.may_be_a_typo and not root.exists():
-        raise InputError(
-            f"There is no folder {dataset}. Check the path. If it is a Hub ID, make your own copy with "
-            f"`so101d dataset pull {dataset}`, since the Hub's cache is never changed."
-        )
-    return root
-
-
-def _report(folder: Path, plan: "Plan") -> None:
+def print_written(folder: Path, plan: "Plan") -> None:
     from so101d.datasets.editing import left_behind
 
     for source in plan.sources:
@@ -134,7 +103,7 @@ def _report(folder: Path, plan: "Plan") -> None:
 @app.command()
 def drop(
     dataset: Edited,
-    episodes: Annotated[list[str], _episodes("The episodes to delete.")],
+    episodes: Annotated[list[str], episodes_option("The episodes to delete.")],
     out: OptionalOut = None,
 ) -> None:
     """Delete episodes permanently, and renumber the later ones.
@@ -152,13 +121,13 @@ def drop(
 @app.command()
 def trim(
     dataset: Edited,
-    episodes: Annotated[list[str] | None, _episodes("The episodes to trim. Default: all.")] = None,
+    episodes: Annotated[list[str] | None, episodes_option("The episodes to trim. Default: all.")] = None,
     seconds: Annotated[
         str | None,
-        _option("FROM:TO", "Keep this time range. `2:` cuts the first 2 s, and `:-1` cuts the last second."),
+        option("FROM:TO", "Keep this time range. `2:` cuts the first 2 s, and `:-1` cuts the last second."),
     ] = None,
-    rows: Annotated[str | None, _option("FROM:TO", "Keep these rows. Row TO is not included.")] = None,
-    margin: Annotated[float | None, _option("S", "The idle time to keep at each end. Default: 0.2.")] = None,
+    rows: Annotated[str | None, option("FROM:TO", "Keep these rows. Row TO is not included.")] = None,
+    margin: Annotated[float | None, option("S", "The idle time to keep at each end. Default: 0.2.")] = None,
     out: OptionalOut = None,
 ) -> None:
     """Cut the idle start and end off episodes, or keep a given range.
@@ -200,8 +169,8 @@ def trim(
 def retask(
     dataset: Edited,
     task: TaskOption,
-    episodes: Annotated[list[str] | None, _episodes("The episodes to change. Default: all.")] = None,
-    old: Annotated[str | None, _option("TEXT", "Change only this sentence.", "--from")] = None,
+    episodes: Annotated[list[str] | None, episodes_option("The episodes to change. Default: all.")] = None,
+    old: Annotated[str | None, option("TEXT", "Change only this sentence.", "--from")] = None,
     out: OptionalOut = None,
 ) -> None:
     """Change the task sentence of episodes.
@@ -224,18 +193,18 @@ def merge(
     ],
     out: Out,
     episodes: Annotated[
-        list[str] | None, _episodes("The episodes to take, once per dataset. `:` means all.")
+        list[str] | None, episodes_option("The episodes to take, once per dataset. `:` means all.")
     ] = None,
     units: Annotated[
         list[str] | None,
-        _option(
+        option(
             "UNITS",
             "The units of datasets that state none. Give it once, or once per dataset.",
             parser=_scale,
         ),
     ] = None,
     to: Annotated[
-        Units | None, _option(None, "The units of the result. Default: the first dataset's.")
+        Units | None, option(None, "The units of the result. Default: the first dataset's.")
     ] = None,
     codec: CodecOption = None,
     common: Annotated[
@@ -259,7 +228,7 @@ def merge(
     facts = _facts(calibrations, old_calibrations, gripper, approximate)
     opened = [Dataset(root, show_progress=True) for root in datasets]
     given: Any = units or ()
-    _report(
+    print_written(
         out,
         create(out, datasets, lambda: merge_plan(opened, episodes or (), given, to, facts, codec, common)),
     )
@@ -269,14 +238,14 @@ def merge(
 def convert(
     dataset: Edited,
     out: Out,
-    episodes: Annotated[list[str] | None, _episodes("The episodes to take. Default: all.")] = None,
+    episodes: Annotated[list[str] | None, episodes_option("The episodes to take. Default: all.")] = None,
     to: Annotated[
         Literal["degrees", "percent", "radians"] | None,
-        _option(None, "The new units. Default: degrees, but a dataset in percent stays in percent."),
+        option(None, "The new units. Default: degrees, but a dataset in percent stays in percent."),
     ] = None,
     units: Annotated[
         str | None,
-        _option(
+        option(
             "UNITS",
             f"Its present units, if it states none: {', '.join(_SCALES)}.",
             "--units",
@@ -289,10 +258,10 @@ def convert(
     approximate: Approximate = False,
     gripper: Gripper = None,
     rename: Annotated[
-        list[str] | None, _option("OLD=NEW", "Rename a camera.", "--rename-camera", "--rename")
+        list[str] | None, option("OLD=NEW", "Rename a camera.", "--rename-camera", "--rename")
     ] = None,
-    drop_camera: Annotated[list[str] | None, _option("NAME", "Leave a camera out.")] = None,
-    resize: Annotated[list[str] | None, _option("[NAME=]WxH", "Resize one camera, or all.")] = None,
+    drop_camera: Annotated[list[str] | None, option("NAME", "Leave a camera out.")] = None,
+    resize: Annotated[list[str] | None, option("[NAME=]WxH", "Resize one camera, or all.")] = None,
     codec: CodecOption = None,
 ) -> None:
     """Write a dataset again in format v3.0, with other units or cameras if you ask.
@@ -328,7 +297,7 @@ def corrections(
         str, typer.Argument(metavar="TRIALS", help="What `run --record` wrote: a folder or Hub ID.")
     ],
     out: Out,
-    episodes: Annotated[list[str] | None, _episodes("The trials to look in. Default: all.")] = None,
+    episodes: Annotated[list[str] | None, episodes_option("The trials to look in. Default: all.")] = None,
 ) -> None:
     """Write each take-over in a policy's trials as an episode of a new dataset, to train on.
 
@@ -339,65 +308,3 @@ def corrections(
     plan = _edit(trials, out, lambda opened: corrections_plan(opened, episodes or ()))
     for number, part in enumerate(plan.parts):
         print(f"Episode {number}: trial {part.entry.index}, rows {part.rows[0]}-{part.rows[-1]}")
-
-
-def _only(episodes: list[str]) -> "Callable[[Dataset], Plan]":
-    from so101d.datasets.editing import selected
-    from so101d.datasets.plan import Plan, source_of
-
-    return lambda opened: Plan.of(source := source_of(opened, selected(opened, episodes)), source.parts())
-
-
-@app.command()
-def push(
-    dataset: DatasetArgument,
-    repo: Annotated[str, typer.Argument(metavar="OWNER/NAME", help="Its ID on the Hub.")],
-    public: Annotated[bool, typer.Option("--public", help="Let everyone see it. Default: private.")] = False,
-    licence: Annotated[
-        str | None, _option("ID", "For the dataset card, such as apache-2.0.", "--license")
-    ] = None,
-    episodes: Annotated[list[str] | None, _episodes("The episodes to upload. Default: all.")] = None,
-) -> None:
-    """Upload a dataset to the Hugging Face Hub, with a card and the tag that LeRobot needs.
-
-    Example: so101d dataset push data/pick me/pick
-    """
-    from tempfile import TemporaryDirectory
-
-    from so101d.datasets import sharing
-    from so101d.datasets.editing import edit
-
-    sharing.repository(repo)
-    with TemporaryDirectory(prefix="so101d-") as scratch:
-        if episodes:
-            edit(dataset, dataset := Path(scratch, "dataset"), _only(episodes))
-        address = sharing.push(dataset, repo, public, licence)
-    print(f"Uploaded to {printable(address)}, which is {'public' if public else 'private'}.")
-
-
-@app.command()
-def pull(
-    repo: Annotated[
-        str,
-        typer.Argument(metavar="OWNER/NAME", help="Its ID on the Hub. Add @REVISION for an older version."),
-    ],
-    out: Annotated[
-        Path | None, _option("NEW", "The folder for it. Default: NAME.", "--out", parser=_new_folder)
-    ] = None,
-    episodes: Annotated[list[str] | None, _episodes("The episodes to keep. Default: all.")] = None,
-) -> None:
-    """Download a dataset from the Hugging Face Hub into a folder of your own.
-
-    Example: so101d dataset pull lerobot/svla_so101_pickplace --out data/pickplace
-    """
-    from so101d.datasets import sharing
-    from so101d.datasets.editing import check_new, edit
-
-    name = sharing.repository(repo)
-    check_new(out := out or Path(name.repo.partition("/")[2]))
-    cached = sharing.download(name)
-    if episodes:
-        _report(out, edit(cached, out, _only(episodes)))
-    else:
-        sharing.copy(cached, out)
-        print(f"Wrote {printable(out)}.")

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from so101d.cli import dataset_edits, dataset_reports, dataset_view
+from so101d.cli import dataset_edits, dataset_hub, dataset_reports, dataset_view
+from so101d.cli.dataset_options import Edited, own
 from so101d.cli.options import OwnDatasetArgument, dataset_to_read
 
 app = typer.Typer(
@@ -14,6 +15,7 @@ app = typer.Typer(
 app.add_typer(dataset_reports.app)
 app.add_typer(dataset_view.app)
 app.add_typer(dataset_edits.app)
+app.add_typer(dataset_hub.app)
 
 
 @app.callback()
@@ -28,7 +30,7 @@ def _episodes_option(description: str) -> Any:
 
 @app.command()
 def label(
-    dataset: dataset_edits.Edited,
+    dataset: Edited,
     success: Annotated[
         list[str] | None, _episodes_option("Episodes that succeeded: 0,2-4 is 0, 2, 3 and 4.")
     ] = None,
@@ -42,7 +44,7 @@ def label(
     from so101d.datasets import labels
     from so101d.datasets.ranges import as_text
 
-    root = dataset_edits.own(dataset) if success or failure or clear else dataset_to_read(dataset)
+    root = own(dataset) if success or failure or clear else dataset_to_read(dataset)
     if success or failure or clear:
         labels.label(root, {"success": success or [], "failure": failure or [], None: clear or []})
     outcomes = labels.read_outcomes(root)
