@@ -26,7 +26,7 @@ import yaml
 from playwright.sync_api import sync_playwright
 
 from so101d import Client
-from so101d.datasets import layout, sidecar
+from so101d.datasets import file_io, layout, sidecar
 from so101d.datasets.commit import commit
 from so101d.datasets.journal import JournalWriter, Row, Setup, Slot, next_journal
 from so101d.sim.emulator import emulator_process
@@ -51,18 +51,18 @@ def record_one(root):
 
 
 def copy_with(file, number, additions):
-    table = layout.read_table(file)
+    table = file_io.read_table(file)
     for name, more in additions.items():
         column = pa.array(table[name].to_numpy() + more, table[name].type)
         table = table.set_column(table.column_names.index(name), name, column)
-    layout.write_table(file.with_stem(f"file-{number:03d}"), table)
+    file_io.write_table(file.with_stem(f"file-{number:03d}"), table)
 
 
 def multiply(root):
     """As the recorder leaves them, with every file once for each episode. That is the slowest to list."""
     (listing,), (data,) = layout.episode_files(root), layout.data_files(root)
     videos = list(root.rglob("*.mp4"))
-    counters = [name for name in layout.read_table(listing).column_names if name.endswith("/file_index")]
+    counters = [name for name in file_io.read_table(listing).column_names if name.endswith("/file_index")]
     for number in range(1, EPISODES):
         rows = dict.fromkeys(("dataset_from_index", "dataset_to_index"), number * ROWS)
         copy_with(listing, number, dict.fromkeys(("episode_index", *counters), number) | rows)
@@ -76,7 +76,7 @@ def multiply(root):
         "total_frames": EPISODES * ROWS,
         "splits": {"train": f"0:{EPISODES}"},
     }
-    layout.write_json(root / layout.INFO, layout.read_json(root / layout.INFO) | totals)
+    file_io.write_json(root / layout.INFO, file_io.read_json(root / layout.INFO) | totals)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from so101d.datasets import layout, stats
+from so101d.datasets import file_io, layout, stats
 from so101d.datasets.draft import write_tasks
 from so101d.datasets.journal import Setup
 from so101d.datasets.schema import new_info
@@ -59,10 +59,10 @@ def make(root, episodes):
         listing |= {f"{prefix}/chunk_index": 0 * numbers, f"{prefix}/file_index": 0 * numbers}
     for end, first in (("from", numbers * ROWS), ("to", (numbers + 1) * ROWS)):
         listing |= {f"dataset_{end}_index": first, f"videos/{CAMERA}/{end}_timestamp": first / FPS}
-    layout.write_table(root / "meta/episodes/chunk-000/file-000.parquet", pa.table(listing))
+    file_io.write_table(root / "meta/episodes/chunk-000/file-000.parquet", pa.table(listing))
     film(root / f"videos/{CAMERA}/chunk-000/file-000.mp4", len(index))
     write_tasks(root, ["wave"])
-    layout.write_json(
+    file_io.write_json(
         root / layout.STATS, dict.fromkeys(("action", "observation.state"), stats.of_column(values))
     )
     info = new_info(Setup("wave", FPS, "percent", {"up": (SIDE, SIDE)}))

@@ -6,8 +6,8 @@ from pathlib import Path
 from so101d.datasets import layout
 from so101d.datasets.defects import Defect, merged, unreadable
 from so101d.datasets.episode_checks import EpisodeChecker
+from so101d.datasets.file_io import FileError
 from so101d.datasets.journal import WORK_FOLDER, damage_reports, half_saved, journals
-from so101d.datasets.layout import FileError
 from so101d.datasets.metadata_checks import MetadataChecker
 from so101d.datasets.reader import Dataset
 

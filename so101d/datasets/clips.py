@@ -10,7 +10,8 @@ import av
 import numpy as np
 
 from so101d.datasets import frames, stats, video
-from so101d.datasets.layout import COPY_AGAIN, Clip, FileError, reading
+from so101d.datasets.file_io import COPY_AGAIN, FileError, reading
+from so101d.datasets.layout import Clip
 from so101d.datasets.plan import Part, Plan, Source
 
 Place = dict[str, int]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from so101d.datasets import layout, stats
+from so101d.datasets import file_io, layout, stats
 from so101d.datasets.plan import COUNTERS, Part, Plan, is_number
 
 
@@ -42,7 +42,7 @@ class Columns:
         """The episode's table, and its tasks."""
         own, steps = part.table(), np.arange(len(part.rows))
         columns = self._taken(part, own)
-        with layout.reading(part.entry.data):
+        with file_io.reading(part.entry.data):
             sentences, numbers = self._task_numbers(part, own)
             counters = {
                 "timestamp": (steps / self._fps).astype(np.float32),
@@ -58,7 +58,7 @@ class Columns:
 
     def _taken(self, part: Part, own: Any) -> dict[str, Any]:
         source, columns = part.source, {}
-        with layout.reading(part.entry.data):
+        with file_io.reading(part.entry.data):
             for key in self._features.keys() - COUNTERS.keys():
                 columns[key] = own[source.keys[key]].combine_chunks()
                 if key in source.picks or (source.conversion and key in source.positions):
@@ -78,10 +78,10 @@ class Columns:
         for number in dict.fromkeys(np.nan_to_num(theirs, nan=-1).tolist()):
             sentence = reworded.get(None)
             if sentence is None:
-                with suppress(layout.FileError):
+                with suppress(file_io.FileError):
                     sentence = dataset.tasks.get(number)
             if sentence is None and len(part.entry.tasks) != 1:
-                raise layout.FileError(
+                raise file_io.FileError(
                     layout.tasks_path(dataset.root, dataset.info),
                     f"has no task for episode {part.entry.index}",
                     "Restore it, or give the episode one with `so101d dataset retask`.",

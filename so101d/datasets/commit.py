@@ -15,7 +15,7 @@ from pathlib import Path
 import av
 
 from so101d.core.errors import Error, InputError
-from so101d.datasets import layout, sidecar
+from so101d.datasets import file_io, layout, sidecar
 from so101d.datasets.draft import Saved, stage
 from so101d.datasets.journal import WORK_FOLDER, journals, read_setup, retire
 from so101d.datasets.layout import INFO, SIDECAR, STATS, TASKS, Entry, read_info
@@ -113,13 +113,13 @@ def _intact(root: Path, ready: Path, entry: Entry) -> bool:
         return staged if (staged := ready / file.relative_to(root)).exists() else file
 
     try:
-        counts = [layout.count_rows(found(entry.data))]
+        counts = [file_io.count_rows(found(entry.data))]
         for clip in entry.clips.values():
             with av.open(str(found(clip.file)), format="mp4") as container:
                 counts.append(sum(packet.size > 0 for packet in container.demux(video=0)))
         if (ready / INFO).exists():
-            counts.append(layout.count_rows(found(sidecar.rows_file(root, entry.index))))
-            layout.read_json(found(sidecar.notes_file(root, entry.index)))
+            counts.append(file_io.count_rows(found(sidecar.rows_file(root, entry.index))))
+            file_io.read_json(found(sidecar.notes_file(root, entry.index)))
     except (InputError, av.FFmpegError, IndexError):
         return False
     return min(counts) >= entry.length

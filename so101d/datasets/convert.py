@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from so101d.core.errors import InputError
 from so101d.core.text import printable
-from so101d.datasets import layout
+from so101d.datasets import file_io, layout
 from so101d.datasets.clips import probe
 from so101d.datasets.editing import selected
 from so101d.datasets.features import ACTION, STATE, Joints
@@ -56,7 +56,7 @@ def convert_plan(
 
 def joints_of(dataset: Dataset) -> Joints | None:
     """None for another robot, whose rows can still be moved about."""
-    with suppress(layout.FileError):
+    with suppress(file_io.FileError):
         return dataset.joints
     return None
 
@@ -80,7 +80,7 @@ def with_usual_names(source: Source) -> Features:
     for key, vector in ((STATE, joints.state), (ACTION, joints.action)):
         for own in vector.widths:
             if own not in features:
-                raise layout.FileError(source.entries[0].data, f"lacks the column `{own}`")
+                raise file_io.FileError(source.entries[0].data, f"lacks the column `{own}`")
             source.positions.pop(own, None)
         first, *rest = vector.widths
         for own in rest:

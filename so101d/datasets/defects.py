@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from so101d.core.text import counted, printable
-from so101d.datasets.layout import COPY_AGAIN, LFS_PULL, FileError
+from so101d.datasets.file_io import COPY_AGAIN, LFS_PULL, FileError
 from so101d.datasets.ranges import as_text
 
 RESTORE_OR_DROP = "Restore the file from a copy, or remove the episode with `so101d dataset drop`."

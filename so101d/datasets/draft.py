@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from so101d.datasets import layout, sidecar, stats
+from so101d.datasets import file_io, layout, sidecar, stats
 from so101d.datasets.health import Health
 from so101d.datasets.journal import End, Mark, Row, Setup, Slot, TrialOutcome, read_journal, read_slots
 from so101d.datasets.layout import CAMERA_PREFIX, EPISODES_PATH, INFO, SIDECAR, STATS, TASKS, Info, fill
@@ -40,13 +40,13 @@ class Saved:
 def stage(root: Path, journal: Path, setup: Setup, draft: Path) -> Saved:
     """Reads only the dataset's totals and its last episode, so that the cost does not grow with it."""
     check_nothing_in_the_way(root)
-    document = layout.read_json(root / INFO) if (root / INFO).exists() else new_info(setup)
+    document = file_io.read_json(root / INFO) if (root / INFO).exists() else new_info(setup)
     info = msgspec.convert(document, Info)
     check_match(root, info, setup)
     codec = existing_codec(root, info, None) or setup.codec
     episode, first_row = info.total_episodes, info.total_frames
     previous = (
-        layout.read_table(layout.last_episode_file(root) or root / "meta/episodes") if episode else None
+        file_io.read_table(layout.last_episode_file(root) or root / "meta/episodes") if episode else None
     )
     last = previous.slice(len(previous) - 1).to_pylist()[0] if previous else None
     tasks = _stage_tasks(root, draft, setup.task, known=episode > 0)
@@ -72,7 +72,9 @@ def stage(root: Path, journal: Path, setup: Setup, draft: Path) -> Saved:
         entry.update({f"{prefix}/{name}": value for name, value in place.items()})
         return draft / fill(template, **fields, **place)
 
-    layout.write_table(new_file("data", info.data_path), pa.table({k: _arrow(v) for k, v in columns.items()}))
+    file_io.write_table(
+        new_file("data", info.data_path), pa.table({k: _arrow(v) for k, v in columns.items()})
+    )
     entry |= {"dataset_from_index": first_row, "dataset_to_index": first_row + rows}
     features = {name: stats.of_column(column) for name, column in columns.items()}
     for position, (camera, size) in enumerate(setup.cameras.items()):
@@ -83,12 +85,14 @@ def stage(root: Path, journal: Path, setup: Setup, draft: Path) -> Saved:
         entry |= {f"videos/{key}/from_timestamp": 0.0, f"videos/{key}/to_timestamp": rows / setup.fps}
     entry |= {f"stats/{key}/{name}": value for key in features for name, value in features[key].items()}
     file = new_file("meta/episodes", EPISODES_PATH)
-    layout.write_table(
+    file_io.write_table(
         file, episode_table([entry], previous.schema) if previous else pa.Table.from_pylist([entry])
     )
-    with layout.reading(root / INFO if episode else journal):
-        layout.write_json(draft / STATS, stats.pooled([*(_earlier_stats(root) if episode else []), features]))
-    layout.write_json(
+    with file_io.reading(root / INFO if episode else journal):
+        file_io.write_json(
+            draft / STATS, stats.pooled([*(_earlier_stats(root) if episode else []), features])
+        )
+    file_io.write_json(
         draft / INFO, with_totals(document, episode + 1, first_row + rows) | {"total_tasks": len(tasks)}
     )
     return Saved(episode, rows, salvaged)
@@ -107,13 +111,13 @@ def episode_table(entries: list[dict[str, Any]], schema: Any) -> Any:
 def _earlier_stats(root: Path) -> list[dict[str, stats.Stats]]:
     if (root / STATS).exists():
         return [stats.read_for_pooling(root / STATS)]
-    tables = map(layout.read_table, layout.episode_files(root))
+    tables = map(file_io.read_table, layout.episode_files(root))
     return [stats.of_episode(row) for table in tables for row in table.to_pylist()]
 
 
 def read_tasks(root: Path) -> list[str]:
-    table = layout.read_table(root / TASKS)
-    with layout.reading(root / TASKS):
+    table = file_io.read_table(root / TASKS)
+    with file_io.reading(root / TASKS):
         return list(table["task" if "task" in table.column_names else "__index_level_0__"].to_pylist())
 
 
@@ -127,7 +131,7 @@ def _stage_tasks(root: Path, draft: Path, task: str, known: bool) -> list[str]:
 
 def write_tasks(draft: Path, tasks: list[str]) -> None:
     table = pa.table({"task_index": range(len(tasks)), "task": tasks})
-    layout.write_table(draft / TASKS, table.replace_schema_metadata({"pandas": dumps(_TASKS_AS_INDEX)}))
+    file_io.write_table(draft / TASKS, table.replace_schema_metadata({"pandas": dumps(_TASKS_AS_INDEX)}))
 
 
 def _stage_sidecar(
@@ -154,7 +158,7 @@ def _stage_sidecar(
     problems = health.problems() + (["it was cut short and salvaged"] if salvaged else [])
     sidecar.write_notes(draft, episode, setup, problems, salvaged, outcome)
     if not (root / SIDECAR).exists():
-        layout.write_json(draft / SIDECAR, {"version": layout.SIDECAR_VERSION, "units": setup.units})
+        file_io.write_json(draft / SIDECAR, {"version": layout.SIDECAR_VERSION, "units": setup.units})
     columns = {"action": actions, "observation.state": states}
     return {name: np.array(values).reshape(-1, setup.rig.width) for name, values in columns.items()}, salvaged
 

@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from so101d.core.text import listed
-from so101d.datasets import frames, layout
+from so101d.datasets import file_io, frames, layout
 from so101d.datasets.content import in_rough_degrees, motion_findings, offset_findings, picture_findings
 from so101d.datasets.defects import RESTORE_OR_DROP, Defect, missing_part, unreadable
 from so101d.datasets.features import Camera
+from so101d.datasets.file_io import COPY_AGAIN, FileError
 from so101d.datasets.frames import TOLERANCE_S
-from so101d.datasets.layout import COPY_AGAIN, INFO, Entry, FileError
+from so101d.datasets.layout import INFO, Entry
 from so101d.datasets.reader import Dataset, Episode
 
 _CORRECT = f"Correct {INFO}, or restore it from a copy."
@@ -58,7 +59,7 @@ class EpisodeChecker:
         self._rows_readable = False
         try:
             if entry.data not in lost:
-                with layout.reading(entry.data):
+                with file_io.reading(entry.data):
                     yield from self._rows(entry)
         except FileError as error:
             yield unreadable(error, entry.index, "rows")

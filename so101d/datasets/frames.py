@@ -10,9 +10,10 @@ from av.video.reformatter import VideoReformatter
 
 from so101d.core.policy import Image
 from so101d.core.text import printable
-from so101d.datasets import layout
+from so101d.datasets import file_io, layout
 from so101d.datasets.features import Camera
-from so101d.datasets.layout import COPY_AGAIN, Clip, Entry, FileError
+from so101d.datasets.file_io import COPY_AGAIN, FileError
+from so101d.datasets.layout import Clip, Entry
 from so101d.datasets.reader import Dataset
 
 # LeRobot refuses a frame that is further than this from its row's time.
@@ -94,7 +95,7 @@ def _decoded_from(container: Any, start_s: float) -> Iterator[av.VideoFrame]:
 
 @contextmanager
 def _decoding(file: Path) -> Iterator[None]:
-    with layout.reading(file):
+    with file_io.reading(file):
         try:
             yield
         except (av.FFmpegError, IndexError, AttributeError) as error:
@@ -121,7 +122,7 @@ def _picture(root: Path, cell: Any) -> av.VideoFrame:
     if content is None:
         if not layout.stays_inside(cell["path"]):
             raise ValueError("the path leaves the dataset")
-        content = layout.read_bytes(root / cell["path"])
+        content = file_io.read_bytes(root / cell["path"])
     decoder = cast(av.VideoCodecContext, av.CodecContext.create(_PICTURE_CODECS[content[:2]], "r"))
     decoder.options, decoder.thread_count = dict(_LIMITS), 1
     return decoder.decode(av.Packet(content))[0]

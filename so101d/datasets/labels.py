@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from so101d.core.errors import InputError
-from so101d.datasets import layout, sidecar
+from so101d.datasets import file_io, sidecar
 from so101d.datasets.journal import TrialOutcome
 from so101d.datasets.layout import read_info
 from so101d.datasets.ranges import chosen
@@ -40,9 +40,9 @@ def write_outcomes(root: Path, wanted: Mapping[int, TrialOutcome | None]) -> Non
     changed = {}
     for episode, outcome in wanted.items():
         file = sidecar.notes_file(root, episode)
-        notes = layout.read_json(file) if file.exists() else {}
+        notes = file_io.read_json(file) if file.exists() else {}
         if notes:
-            with layout.reading(file):
+            with file_io.reading(file):
                 msgspec.convert(notes | {"outcome": outcome}, sidecar.Notes)
         if notes.get("outcome") != outcome:
             changed[file] = notes | {"outcome": outcome}

@@ -1,25 +1,31 @@
 """The metadata of a dataset of any version: what it holds, and where each episode's rows and frames are."""
 
-import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, cast, get_args
+from typing import Annotated, Any, cast, get_args
 
 import msgspec
-import pyarrow as pa
-import pyarrow.parquet as pq
 from msgspec import Meta
 
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.text import printable
 from so101d.core.validation import in_words
+from so101d.datasets.file_io import (
+    MAX_ROWS,
+    FileError,
+    open_table,
+    read_document,
+    read_lines,
+    read_table,
+    reading,
+)
 from so101d.datasets.journal import WORK_FOLDER, half_saved, journals
 
 INFO = "meta/info.json"
@@ -27,23 +33,15 @@ STATS = "meta/stats.json"
 TASKS = "meta/tasks.parquet"
 EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 CAMERA_PREFIX = "observation.images."
-COPY_AGAIN = "Download or copy the dataset again."
 VERSIONS = ("v3.0", "v2.1", "v2.0")
 SIDECAR = "meta/so101d.json"
 SIDECAR_VERSION = 1
-# docs/guides/datasets.md states these limits.
+# docs/guides/datasets.md states this limit.
 MAX_EPISODES = 10**6
-MAX_ROWS = 10**7
-_MAX_DOCUMENT_BYTES = 4 * 2**20
-_MAX_FILE_BYTES = 2**30
-_MAX_TABLE_BYTES = 8 * 2**30
-_LFS_POINTER = b"version https://git-lfs"
-LFS_PULL = "Install Git LFS, and run `git lfs pull` in the dataset's folder."
 # macOS leaves a ._ file beside each one that it copies to another file system.
 PARQUET = "[!.]*.parquet"
 _MAX_UNLISTED = 1000
 _FIELD = re.compile(r"\{(\w+)(?::0(\d)d)?\}")
-_Document = TypeVar("_Document")
 
 
 Number = Annotated[int, Meta(ge=0, le=MAX_EPISODES)]
@@ -52,14 +50,6 @@ _Name = Annotated[str, Meta(max_length=200)]
 _Template = Annotated[str, Meta(max_length=500)]
 _Row = Annotated[int, Meta(ge=0, le=10**10)]
 _Seconds = Annotated[float, Meta(ge=0, le=10**7)]
-
-
-class FileError(InputError):
-    """A stored file is missing or wrong. `problem` follows its name; like faults share a `cause`."""
-
-    def __init__(self, file: Path, problem: str, remedy: str = COPY_AGAIN, cause: str = "damaged") -> None:
-        self.file, self.problem, self.remedy, self.cause = file, printable(problem), remedy, cause
-        super().__init__(f"{printable(file)} {self.problem}. {remedy}")
 
 
 class Feature(msgspec.Struct):
@@ -210,92 +200,6 @@ def stored_units(root: Path) -> Units | None:
     return cast(Units, sidecar.units)
 
 
-@contextmanager
-def reading(file: Path) -> Iterator[None]:
-    """Turns whatever a missing or damaged `file` raises into one message."""
-    # Unlike `Path.is_file`, this takes a name that is too long.
-    if not os.path.isfile(file):  # noqa: PTH113
-        raise FileError(file, "is missing", COPY_AGAIN, "missing")
-    try:
-        yield
-    except PermissionError:
-        raise FileError(file, "may not be read", "Check its owner and permissions.", "permission") from None
-    except KeyError as error:
-        raise FileError(file, f"lacks {error}", COPY_AGAIN, "columns") from None
-    except (OSError, ValueError, TypeError, ArithmeticError, RecursionError, pa.ArrowException) as error:
-        if is_lfs_pointer(file):
-            raise FileError(file, "is only a Git LFS pointer, without its content", LFS_PULL, "lfs") from None
-        raise FileError(file, f"is truncated or damaged ({in_words(error).strip()[:300]})") from None
-
-
-def is_lfs_pointer(file: Path) -> bool:
-    with suppress(OSError), file.open("rb") as stream:
-        return stream.read(len(_LFS_POINTER)) == _LFS_POINTER
-    return False
-
-
-def read_bytes(file: Path, limit: int = _MAX_FILE_BYTES) -> bytes:
-    with reading(file):
-        if file.stat().st_size > limit:
-            raise FileError(file, f"is over {limit // 2**20} MiB, which is the limit")
-        return file.read_bytes()
-
-
-def read_document(file: Path, kind: type[_Document]) -> _Document:
-    with reading(file):
-        return msgspec.convert(json.loads(read_bytes(file, _MAX_DOCUMENT_BYTES)), kind)
-
-
-def read_json(file: Path) -> dict[str, Any]:
-    return read_document(file, dict[str, Any])
-
-
-def read_lines(file: Path, kind: type[_Document]) -> Iterator[_Document]:
-    """A JSON document on each line."""
-    with reading(file):
-        for number, line in enumerate(read_bytes(file).splitlines(), 1):
-            try:
-                if line.strip():
-                    yield msgspec.convert(json.loads(line), kind)
-            except ValueError as error:
-                raise ValueError(f"line {number}: {in_words(error)}") from None
-
-
-def read_table(file: Path, columns: Collection[str] | Callable[[str], bool] | None = None) -> Any:
-    """With all columns, or with those of `columns` that it has."""
-    with reading(file):
-        parquet = _open_table(file)
-        if columns is None:
-            return parquet.read(use_threads=False)
-        wanted = columns if callable(columns) else columns.__contains__
-        return parquet.read(list(filter(wanted, parquet.schema_arrow.names)), use_threads=False)
-
-
-def _open_table(file: Path) -> Any:
-    # Buffering is for remote files. On a small local one it doubles the time.
-    parquet = pq.ParquetFile(file, pre_buffer=False)
-    metadata = parquet.metadata
-    size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
-    if metadata.num_rows > MAX_ROWS or size > _MAX_TABLE_BYTES:
-        raise FileError(file, f"is over the limit of {MAX_ROWS:,} rows or {_MAX_TABLE_BYTES // 2**30} GiB")
-    return parquet
-
-
-def count_rows(file: Path) -> int:
-    with reading(file):
-        return int(pq.read_metadata(file).num_rows)
-
-
-def write_json(file: Path, document: Any) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(json.dumps(document, indent=4) + "\n")
-
-
-def write_table(file: Path, table: Any) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(table, file)
-
-
 def fill(template: str | None, **fields: int | str) -> Path:
     """A path from a template in info.json, which may come from anyone, so it cannot leave the dataset."""
     bare = _FIELD.sub(lambda at: "0" if at[1] in fields else at[0], template or "")
@@ -361,7 +265,7 @@ def entries_in(root: Path, info: Info, file: Path) -> Iterator[Entry]:
     ]
     with reading(file):
         # A column that the file lacks is left out.
-        for row in _open_table(file).read(columns, use_threads=False).to_pylist():
+        for row in open_table(file).read(columns, use_threads=False).to_pylist():
             listed = msgspec.convert(row, _Listed)
             clips = {
                 key: Clip(

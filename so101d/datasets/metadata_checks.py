@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from so101d.core.text import counted, listed
-from so101d.datasets import layout, stats
+from so101d.datasets import file_io, layout, stats
 from so101d.datasets.defects import Defect, unreadable
 from so101d.datasets.episode_checks import Tally
-from so101d.datasets.layout import COPY_AGAIN, INFO, STATS, Entry, FileError
+from so101d.datasets.file_io import COPY_AGAIN, FileError
+from so101d.datasets.layout import INFO, STATS, Entry
 from so101d.datasets.ranges import as_text
 from so101d.datasets.reader import Dataset
 
@@ -92,7 +93,7 @@ class MetadataChecker:
             yield Defect("error", None, f"data/ (all {self._info.total_frames} rows) is missing", COPY_AGAIN)
         for file in files:
             try:
-                layout.count_rows(file)
+                file_io.count_rows(file)
             except FileError as error:
                 yield unreadable(error, part="rows")
         filmed = {folder for file in self._root.glob("videos/*/*/*.mp4") for folder in file.parts[-3:-1]}
@@ -148,7 +149,7 @@ class MetadataChecker:
         for file, lengths in owners.items():
             # An unreadable file, or a wrong length, is reported with its episodes.
             with suppress(FileError):
-                count, rows = layout.count_rows(file), sum(lengths.values())
+                count, rows = file_io.count_rows(file), sum(lengths.values())
                 if count > rows and layout.episodes_in(file) - lengths.keys():
                     problem = f"{file} holds {count} rows, its episodes {rows}"
                     yield Defect("error", None, problem, _RESTORE, "surplus")
@@ -191,7 +192,7 @@ class MetadataChecker:
         if self._v3 and list(tasks) != list(range(len(tasks))):
             problem = f"{file} is not in the order of `task_index`, so LeRobot gives rows the wrong task"
             yield Defect("error", None, problem, f"Rewrite it with {self._rewrite}.")
-        elif self._v3 and b"pandas" not in (layout.read_table(file).schema.metadata or {}):
+        elif self._v3 and b"pandas" not in (file_io.read_table(file).schema.metadata or {}):
             problem = f"{file} lacks its pandas index, so LeRobot gives a number in place of each task"
             yield Defect("error", None, problem, f"Rewrite it with {self._rewrite}.")
         if self._info.total_tasks not in (None, len(tasks)):
@@ -208,7 +209,7 @@ class MetadataChecker:
         try:
             if version == "v2.1":
                 by_episode = stats.read_v21(file)
-                with layout.reading(file):
+                with file_io.reading(file):
                     if lacking := {entry.index for entry in self.entries} - by_episode.keys():
                         raise FileError(file, f"has no line for the episodes {as_text(lacking)}")
                     found = stats.pooled([by_episode[entry.index] for entry in self.entries])

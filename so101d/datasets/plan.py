@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from so101d.core.errors import InputError
-from so101d.datasets import layout
+from so101d.datasets import file_io
 from so101d.datasets.layout import INFO, Entry
 from so101d.datasets.reader import Dataset
 
@@ -104,8 +104,8 @@ def source_of(dataset: Dataset, entries: list[Entry]) -> Source:
     """With the features that its rows really have, since LeRobot fails on any other."""
     if not entries:
         raise InputError(f"That would leave {dataset.root} empty, and LeRobot cannot load an empty dataset.")
-    declared = layout.read_json(dataset.root / INFO)["features"]
-    with layout.reading(entries[0].data):
+    declared = file_io.read_json(dataset.root / INFO)["features"]
+    with file_io.reading(entries[0].data):
         file = pq.ParquetFile(entries[0].data)
         present = file.schema_arrow.names
         features = {key: it for key, it in declared.items() if key in present or it["dtype"] == "video"}

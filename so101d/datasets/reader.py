@@ -19,10 +19,11 @@ from so101d.core.joints import JOINTS, TURN, Units
 from so101d.core.plausibility import Convention, convention_of
 from so101d.core.rig import Rig
 from so101d.core.text import counted, listed, printable
-from so101d.datasets import layout, sidecar
+from so101d.datasets import file_io, layout, sidecar
 from so101d.datasets.features import Camera, Joints, Vector, find_cameras, find_joints
+from so101d.datasets.file_io import COPY_AGAIN, FileError
 from so101d.datasets.journal import half_saved
-from so101d.datasets.layout import COPY_AGAIN, INFO, Entry, FileError
+from so101d.datasets.layout import INFO, Entry
 from so101d.datasets.ranges import as_text
 from so101d.files.progress import progress
 
@@ -198,7 +199,7 @@ class Dataset:
     def motion(self, entry: Entry, rows: Any) -> tuple[Values, Values]:
         """The states and actions in these rows of an episode."""
         joints = self.joints
-        with layout.reading(entry.data):
+        with file_io.reading(entry.data):
             return _values(entry, rows, joints.state, joints.rig), _values(
                 entry, rows, joints.action, joints.rig
             )
@@ -300,8 +301,8 @@ class _DataFile:
     def __init__(self, path: Path, columns: tuple[str, ...] | None) -> None:
         self.path, self._failure = path, None
         try:
-            with layout.reading(path):
-                self._table = layout.read_table(path, columns and ("episode_index", *columns))
+            with file_io.reading(path):
+                self._table = file_io.read_table(path, columns and ("episode_index", *columns))
                 if (episodes := self._table["episode_index"]).null_count:
                     raise ValueError("`episode_index` has empty cells")
                 self._numbers = np.asarray(episodes.cast(pa.int64()))
@@ -334,9 +335,9 @@ class _LongFile:
     @classmethod
     def of(cls, path: Path, columns: tuple[str, ...] | None) -> "_LongFile | None":
         """None for a file that is short, out of order or damaged."""
-        with suppress(FileError), layout.reading(path):
-            if layout.count_rows(path) > _LONG_FILE_ROWS:
-                numbers = layout.read_table(path, ["episode_index"])["episode_index"].to_numpy()
+        with suppress(FileError), file_io.reading(path):
+            if file_io.count_rows(path) > _LONG_FILE_ROWS:
+                numbers = file_io.read_table(path, ["episode_index"])["episode_index"].to_numpy()
                 if numbers.dtype.kind == "i" and (numbers[1:] >= numbers[:-1]).all():
                     edges = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(numbers)]
                     return cls(path, columns, {int(numbers[a]): range(a, b) for a, b in pairwise(edges)})
@@ -345,7 +346,7 @@ class _LongFile:
     def rows_of(self, episode: int) -> Any:
         span = self._spans.get(episode)
         if not self._whole and span and span.start >= self._first:
-            with suppress(FileError, StopIteration), layout.reading(self.path):
+            with suppress(FileError, StopIteration), file_io.reading(self.path):
                 while self._first + sum(map(len, self._held)) < span.stop:
                     self._held.append(next(self._batches))
                     while self._held and self._first + len(self._held[0]) <= span.start:

@@ -11,7 +11,7 @@ import numpy as np
 from so101d.core.errors import InputError
 from so101d.core.joints import COUNTS_PER_DEGREE, Units
 from so101d.core.rig import ONE_ARM, Rig
-from so101d.datasets import layout, sidecar, stats
+from so101d.datasets import file_io, layout, sidecar, stats
 from so101d.datasets.episodes import Episode, beyond_percent, check_values, dataset_units, read_episodes
 from so101d.datasets.journal import WORK_FOLDER, Codec, Setup, journals, read_setup
 from so101d.datasets.layout import CAMERA_PREFIX, INFO, SIDECAR, Info, read_info, stored_units
@@ -149,7 +149,7 @@ def require_v3(root: Path, info: Info) -> None:
 def check_whole(root: Path, info: Info) -> None:
     """LeRobot finds rows by position, so after a gap every new row would get another's picture."""
     entries = layout.list_entries(root, info)
-    rows = sum(map(layout.count_rows, layout.data_files(root)))
+    rows = sum(map(file_io.count_rows, layout.data_files(root)))
     numbered = [entry.index for entry in entries] == list(range(info.total_episodes))
     if not (numbered and rows == info.total_frames == sum(entry.length for entry in entries)):
         raise InputError(

@@ -11,7 +11,7 @@ from huggingface_hub import DatasetCardData, HfApi, errors, get_token, is_offlin
 
 from so101d.core.errors import InputError
 from so101d.core.text import counted, printable
-from so101d.datasets import layout
+from so101d.datasets import file_io, layout
 from so101d.datasets.commit import sync_tree
 from so101d.datasets.editing import check_new, writing
 from so101d.datasets.journal import journals
@@ -93,9 +93,9 @@ def _require_whole(dataset: Dataset) -> None:
         raise InputError(f"{root} lacks episodes or files. `so101d dataset check` says what to do.")
     for entry in dataset.entries:
         for file in filter(
-            layout.is_lfs_pointer, (entry.data, *(clip.file for clip in entry.clips.values()))
+            file_io.is_lfs_pointer, (entry.data, *(clip.file for clip in entry.clips.values()))
         ):
-            raise layout.FileError(file, "is only a Git LFS pointer, without its content", layout.LFS_PULL)
+            raise file_io.FileError(file, "is only a Git LFS pointer, without its content", file_io.LFS_PULL)
     for part in _PARTS:
         for path in (root / part[:-2], *(root / part[:-2]).rglob("*")):
             if path.is_symlink() and path.is_dir():
@@ -106,7 +106,7 @@ def _require_whole(dataset: Dataset) -> None:
 
 def _own_card(root: Path, licence: str | None) -> bytes:
     """The user's README.md. Empty if there is none, or it is one of ours."""
-    own = layout.read_bytes(root / _CARD).removeprefix(b"\xef\xbb\xbf") if (root / _CARD).exists() else b""
+    own = file_io.read_bytes(root / _CARD).removeprefix(b"\xef\xbb\xbf") if (root / _CARD).exists() else b""
     if _MARK in own:
         return b""
     if licence and own.startswith(b"---"):

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from so101d.core.addresses import without_secrets
 from so101d.core.rig import RigCalibration
+from so101d.datasets.file_io import FileError, read_document, read_table, reading, write_json
 from so101d.datasets.journal import Row, Setup, TrialOutcome
-from so101d.datasets.layout import FileError, read_document, read_table, reading, write_json
 
 FOLDER = "meta/so101d"
 _BATCH = 1000

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from so101d.datasets import layout, sidecar
+from so101d.datasets import file_io, layout, sidecar
 from so101d.datasets.plan import Part
 
 # These have a value for each of the notes' cameras.
@@ -26,23 +26,23 @@ def copy_sidecar(part: Part, draft: Path, episode: int, carry: Callable[[Path, P
     if notes_file.exists() and same_cameras and not part.excerpt:
         carry(notes_file, notes_copy)
     elif notes_file.exists():
-        notes = layout.read_json(notes_file)
-        with layout.reading(notes_file):
+        notes = file_io.read_json(notes_file)
+        with file_io.reading(notes_file):
             if cameras := notes.get("cameras"):
                 kept = [at for at, name in enumerate(cameras) if names.get(name)]
                 notes["cameras"] = [names[cameras[at]] for at in kept]
-        layout.write_json(
+        file_io.write_json(
             notes_copy, notes | dict.fromkeys(("policy", "seed", "outcome") if part.excerpt else ())
         )
     if rows_file.exists() and same_cameras and part.is_whole and not source.conversion:
         carry(rows_file, rows_copy)
     elif rows_file.exists():
-        table = layout.read_table(rows_file)
-        with layout.reading(rows_file):
+        table = file_io.read_table(rows_file)
+        with file_io.reading(rows_file):
             if len(table) != part.entry.length:
                 raise ValueError(f"it has {len(table)} rows, and its episode {part.entry.length}")
             table = _changed(table, part, kept)
-        layout.write_table(rows_copy, table)
+        file_io.write_table(rows_copy, table)
 
 
 _FILES = (sidecar.notes_file, sidecar.rows_file)

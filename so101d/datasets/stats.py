@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from so101d.datasets import layout
+from so101d.datasets import file_io, layout
 
 Stats = dict[str, Any]
 _QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
@@ -24,26 +24,26 @@ class _Line(msgspec.Struct):
 
 def read(file: Path) -> dict[str, Stats]:
     """From a stats.json."""
-    with layout.reading(file):
-        return checked(layout.read_document(file, dict[str, Stats]))
+    with file_io.reading(file):
+        return checked(file_io.read_document(file, dict[str, Stats]))
 
 
 def read_for_pooling(file: Path) -> dict[str, Stats]:
     """Adding to them takes each feature's `count`, which training does not."""
-    with layout.reading(file):
+    with file_io.reading(file):
         return pooled([read(file)])
 
 
 def read_v21(file: Path) -> dict[int, dict[str, Stats]]:
     """By episode."""
-    with layout.reading(file):
-        return {line.episode_index: checked(line.stats) for line in layout.read_lines(file, _Line)}
+    with file_io.reading(file):
+        return {line.episode_index: checked(line.stats) for line in file_io.read_lines(file, _Line)}
 
 
 def check_listed(file: Path) -> None:
     """The counts and means in one file under meta/episodes/, which editing pools."""
-    with layout.reading(file):
-        table = layout.read_table(
+    with file_io.reading(file):
+        table = file_io.read_table(
             file, lambda name: name.startswith("stats/") and name.endswith(("/count", "/mean"))
         )
         for name in table.column_names:

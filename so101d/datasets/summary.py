@@ -8,9 +8,10 @@ from typing import Any
 from so101d.core.text import printable
 from so101d.datasets import sidecar, trials
 from so101d.datasets.features import Camera
+from so101d.datasets.file_io import FileError
 from so101d.datasets.health import verdict
 from so101d.datasets.journal import journals
-from so101d.datasets.layout import Entry, FileError
+from so101d.datasets.layout import Entry
 from so101d.datasets.reader import CONVENTIONS, Dataset
 
 _ORIGINS = {"old": ", under LeRobot's old names", "phosphobot": ", under phosphobot's names"}

@@ -15,7 +15,7 @@ from so101d.core.calibration import Calibration, JointCalibration
 from so101d.core.errors import InputError
 from so101d.core.joints import COUNTS_PER_DEGREE, GRIPPER, JOINTS, TURN, Units
 from so101d.core.rig import qualified
-from so101d.datasets import layout
+from so101d.datasets import file_io
 from so101d.datasets.content import MOST_RADIANS
 from so101d.datasets.reader import CONVENTIONS, Dataset, Episode, beyond_percent
 from so101d.files.calibration_file import load_calibration
@@ -217,10 +217,10 @@ def _rescaled(values: Floats, calibration: Calibration, old: Units, new: Units) 
 
 def _read_old(file: Path) -> _OldCalibration:
     try:
-        found = layout.read_document(file, _OldCalibration)
+        found = file_io.read_document(file, _OldCalibration)
         if sorted(found.motor_names) != sorted(JOINTS):
-            raise layout.FileError(file, "names other joints than the SO-101's")
-    except layout.FileError as error:
+            raise file_io.FileError(file, "names other joints than the SO-101's")
+    except file_io.FileError as error:
         raise InputError(
             f"{file} {error.problem}. --old-calibration takes LeRobot's file from before June 2025, which is "
             "usually .cache/calibration/so100/main_follower.json in its checkout."

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from so101d.datasets import layout, sidecar, stats
+from so101d.datasets import file_io, layout, sidecar, stats
 from so101d.datasets.clips import Clips, Place, picture_stats
 from so101d.datasets.columns import Columns, column_stats
 from so101d.datasets.draft import episode_table, with_totals, write_tasks
@@ -85,7 +85,7 @@ def write(plan: Plan, draft: Path, in_place: bool) -> None:
             )
             copy_sidecar(part, draft, number, carry)
         files.finish()
-    layout.write_json(draft / STATS, files.pooled)
+    file_io.write_json(draft / STATS, files.pooled)
     write_tasks(draft, list(columns.tasks))
     _write_documents(plan, draft, len(columns.tasks), bool(cameras))
 
@@ -104,7 +104,7 @@ def _make_storable(notes: list[dict[str, Any]], name: str) -> Any:
 
 def _write_documents(plan: Plan, draft: Path, tasks: int, has_video: bool) -> None:
     dataset = plan.parts[0].source.dataset
-    old = layout.read_json(dataset.root / INFO)
+    old = file_io.read_json(dataset.root / INFO)
     document = {key: value for key, value in (_SIZES | old).items() if key not in _V2_KEYS} | _LAYOUT
     document = with_totals(document, len(plan.parts), plan.rows) | {
         "fps": round(dataset.fps) if dataset.fps == round(dataset.fps) else dataset.fps,
@@ -114,13 +114,13 @@ def _write_documents(plan: Plan, draft: Path, tasks: int, has_video: bool) -> No
     }
     if [part.entry.index for part in plan.parts] == list(range(dataset.info.total_episodes)):
         document["splits"] = old.get("splits") or document["splits"]
-    layout.write_json(draft / INFO, document | ({} if has_video else {"video_path": None}))
+    file_io.write_json(draft / INFO, document | ({} if has_video else {"video_path": None}))
     if plan.units:
         files = [file for source in plan.sources if (file := source.dataset.root / SIDECAR).exists()]
         newest = max(
-            map(layout.read_json, files), key=lambda it: it.get("version", 1), default={"version": 1}
+            map(file_io.read_json, files), key=lambda it: it.get("version", 1), default={"version": 1}
         )
-        layout.write_json(draft / SIDECAR, newest | {"units": plan.units})
+        file_io.write_json(draft / SIDECAR, newest | {"units": plan.units})
 
 
 class _Files:
@@ -159,7 +159,7 @@ class _Files:
         if self._listing_schema is None:
             known = {name: value for name, value in rows[0].items() if name not in self._extras}
             self._listing_schema = pa.schema([*pa.Table.from_pylist([known]).schema, *self._extras.items()])
-        layout.write_table(file, episode_table(rows, self._listing_schema))
+        file_io.write_table(file, episode_table(rows, self._listing_schema))
         self.pooled = stats.pooled([self.pooled, *self._stats])
         self._episodes, self._stats, self._bytes = [], [], 0
 
@@ -184,12 +184,12 @@ class _Stored:
         def rows() -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
             if source.dataset.info.codebase_version == "v3.0":
                 for file in layout.episode_files(root):
-                    for batch in layout.read_table(file, is_needed).to_batches(_FILE_EPISODES):
+                    for batch in file_io.read_table(file, is_needed).to_batches(_FILE_EPISODES):
                         yield from ((row, stats.of_episode(row)) for row in batch.to_pylist())
                 return
-            yield from ((row, {}) for row in layout.read_lines(root / _V2_FILES[0], dict[str, Any]))
-            with suppress(layout.FileError, KeyError):
-                for row in layout.read_lines(root / _V2_FILES[1], dict[str, Any]):
+            yield from ((row, {}) for row in file_io.read_lines(root / _V2_FILES[0], dict[str, Any]))
+            with suppress(file_io.FileError, KeyError):
+                for row in file_io.read_lines(root / _V2_FILES[1], dict[str, Any]):
                     yield {"episode_index": row["episode_index"]}, row["stats"]
 
         for row, found in rows():
@@ -205,8 +205,8 @@ class _Stored:
         found = self._stats.get(part.entry.index, {}).get(own, {})
         colour = any(camera.key == own and not camera.depth for camera in dataset.cameras.values())
         if not (found or colour) and len(self._source.features[own]["shape"]) > 1:
-            with suppress(layout.FileError, KeyError, ValueError, TypeError, AttributeError):
-                found = _arrays({"count": [len(part.rows)]} | layout.read_json(dataset.root / STATS)[own])
+            with suppress(file_io.FileError, KeyError, ValueError, TypeError, AttributeError):
+                found = _arrays({"count": [len(part.rows)]} | file_io.read_json(dataset.root / STATS)[own])
         usable = {name: it.tolist() for name, it in found.items() if not colour or it.shape == (3, 1, 1)}
         if "count" in found:
             usable["count"] = [max(1, min(int(found["count"].max()), len(part.rows)))]

@@ -12,7 +12,7 @@ from so101d.core.errors import InputError
 from so101d.core.messages import Decision
 from so101d.core.policy import Floats
 from so101d.core.text import sentence_key
-from so101d.datasets import layout, sidecar
+from so101d.datasets import file_io, sidecar
 from so101d.datasets.journal import TrialOutcome
 from so101d.datasets.reader import Dataset, Episode
 from so101d.kinds.base import fingerprint
@@ -111,7 +111,7 @@ def _add_trial(
 ) -> None:
     if not (table := dataset.sidecar_rows(episode)):
         return
-    with layout.reading(sidecar.rows_file(root := dataset.root, episode)):
+    with file_io.reading(sidecar.rows_file(root := dataset.root, episode)):
         columns = [name for name in _TrialRow.__struct_fields__ if name in table.column_names]
         rows = msgspec.convert(table.select(columns).to_pylist(), list[_TrialRow])
         unaided = list(takewhile(lambda row: row.driver == "policy", rows))

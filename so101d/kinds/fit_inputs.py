@@ -15,7 +15,7 @@ from so101d.core.joints import Units
 from so101d.core.policy import Image
 from so101d.core.state import OPERATORS
 from so101d.core.text import listed, printable, sentence_key
-from so101d.datasets import layout, sidecar
+from so101d.datasets import file_io, layout, sidecar
 from so101d.datasets.frames import frames
 from so101d.datasets.ranges import chosen
 from so101d.datasets.reader import Dataset, Episode
@@ -126,7 +126,7 @@ def _in_trial(dataset: Dataset, trial: Episode) -> Iterator[Takeover]:
     root, fps = dataset.root, dataset.fps
     if not ((notes := dataset.notes(trial.index)) and (table := dataset.sidecar_rows(trial.index))):
         return
-    with layout.reading(sidecar.rows_file(root, trial.index)):
+    with file_io.reading(sidecar.rows_file(root, trial.index)):
         rows = msgspec.convert(table.to_pylist(), list[_Row])
     if notes.policy is None and all(row.driver in OPERATORS for row in rows):
         return

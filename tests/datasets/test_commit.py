@@ -8,7 +8,7 @@ import pytest
 
 from so101d.core.errors import InputError
 from so101d.core.joints import COUNTS_PER_DEGREE
-from so101d.datasets import layout
+from so101d.datasets import file_io, layout
 from so101d.datasets.check import check
 from so101d.datasets.commit import commit
 from so101d.datasets.draft import read_tasks
@@ -61,7 +61,8 @@ def test_pictures_keep_their_order_and_colours(tmp_path, codec):
 def test_features_are_those_of_a_stock_recording(tmp_path, theirs):
     ours = record(tmp_path / "ours", range(3), cameras=THEIR_CAMERAS, codec="av1")
     assert (
-        layout.read_json(ours / layout.INFO)["features"] == layout.read_json(theirs / layout.INFO)["features"]
+        file_io.read_json(ours / layout.INFO)["features"]
+        == file_io.read_json(theirs / layout.INFO)["features"]
     )
     for files in (layout.data_files, layout.episode_files):
         mine, stock = (pq.read_schema(files(root)[0]) for root in (ours, theirs))
@@ -75,7 +76,7 @@ def test_appending_to_lerobots_dataset_matches_its_codec_and_pools_statistics(th
     assert read_tasks(theirs)[1] == "another [task]"
     assert [finding for finding in check(theirs) if finding.severity == "error"] == []
     states = np.concatenate([episode.states for episode in read_episodes(theirs)]).astype(float)
-    stats = layout.read_json(theirs / layout.STATS)["observation.state"]
+    stats = file_io.read_json(theirs / layout.STATS)["observation.state"]
     for name in ("min", "max", "mean", "std"):
         assert stats[name] == pytest.approx(getattr(states, name)(axis=0), abs=0.01)
 
@@ -87,7 +88,7 @@ def test_appending_follows_an_older_episode_schema_and_rebuilds_lost_statistics(
     (theirs / layout.STATS).unlink()
     record(theirs, range(3), cameras=THEIR_CAMERAS)
     assert pq.read_schema(layout.episode_files(theirs)[1]).equals(pq.read_schema(file))
-    assert layout.read_json(theirs / layout.STATS)["action"]["count"] == [138]
+    assert file_io.read_json(theirs / layout.STATS)["action"]["count"] == [138]
 
 
 @pytest.mark.parametrize(
@@ -166,7 +167,7 @@ def test_a_missing_picture_repeats_the_last_and_the_sidecar_keeps_the_truth(tmp_
 
 def test_files_roll_over_to_the_next_chunk(tmp_path):
     record(tmp_path, [0])
-    layout.write_json(tmp_path / layout.INFO, layout.read_json(tmp_path / layout.INFO) | {"chunks_size": 2})
+    file_io.write_json(tmp_path / layout.INFO, file_io.read_json(tmp_path / layout.INFO) | {"chunks_size": 2})
     record(tmp_path, [1], [2], [3], [4])
     assert contents(tmp_path) == [[0], [1], [2], [3], [4]]
     assert layout.data_files(tmp_path)[-1].parts[-2:] == ("chunk-002", "file-000.parquet")
@@ -185,15 +186,15 @@ def test_a_commit_opens_no_more_files_as_the_dataset_grows(tmp_path, monkeypatch
 
 def test_drop_renumbers_rows_statistics_and_the_sidecar(tmp_path):
     root = record(tmp_path / "set", [0, 1], [10, 11, 12], [20], [30, 31])
-    layout.write_json(notes_file(root, 3), layout.read_json(notes_file(root, 3)) | {"later": "kept"})
+    file_io.write_json(notes_file(root, 3), file_io.read_json(notes_file(root, 3)) | {"later": "kept"})
     (root / "README.md").write_text("mine")
     assert drop(root, [0, 2]) == 2
     record(root, [40])
     assert contents(root) == [[10, 11, 12], [30, 31], [40]]
     assert [finding for finding in check(root) if finding.severity == "error"] == []
-    assert layout.read_json(notes_file(root, 1))["later"] == "kept" and read_notes(root, 1)
+    assert file_io.read_json(notes_file(root, 1))["later"] == "kept" and read_notes(root, 1)
     assert pq.read_table(rows_file(root, 1))["time_s"].to_pylist() == [1, 31 / 30]
-    stats = layout.read_json(root / layout.STATS)
+    stats = file_io.read_json(root / layout.STATS)
     assert (stats["index"]["max"], stats["action"]["min"][5]) == ([5], 2.5)
     assert len(list(root.glob("videos/*/*/*"))) == 6 and (root / "README.md").read_text() == "mine"
 

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from so101d.cli.app import app
 from so101d.core.errors import Error, InputError
-from so101d.datasets import layout, sidecar, writer
+from so101d.datasets import file_io, layout, sidecar, writer
 from so101d.datasets.check import check
 from so101d.datasets.commit import commit
 from so101d.datasets.frames import pictures
@@ -86,9 +86,9 @@ def add_column(root, name, cells_for, feature=None):
         table = pq.read_table(file)
         pq.write_table(table.append_column(name, cells_for(table["index"].to_pylist())), file)
     if feature:
-        info = layout.read_json(root / layout.INFO)
+        info = file_io.read_json(root / layout.INFO)
         info["features"][name] = feature
-        layout.write_json(root / layout.INFO, info)
+        file_io.write_json(root / layout.INFO, info)
 
 
 @pytest.fixture(scope="module")
@@ -248,7 +248,7 @@ def test_a_merge_across_versions_codecs_and_units(shared, tmp_path, monkeypatch)
     joint = json.loads(calibration.read_text())["elbow_flex"]
     scale = (joint["range_max"] - joint["range_min"]) / 200 * 360 / 4095
     assert actions(root)[len(A) :, 2] == pytest.approx(actions(old)[:, 2] * scale, abs=1e-3)
-    stats = layout.read_json(root / layout.STATS)
+    stats = file_io.read_json(root / layout.STATS)
     assert stats["action"]["mean"] == pytest.approx(actions(root).mean(axis=0), abs=1e-3)
     assert layout.stored_units(root) == "degrees" and np.shape(stats["observation.images.up"]["q99"]) == (
         3,
@@ -289,9 +289,9 @@ def test_a_merge_finds_values_by_name(shared, tmp_path):
     for file in layout.data_files(turned):
         rows = [row | {"action": row["action"][::-1]} for row in pq.read_table(file).to_pylist()]
         pq.write_table(pa.Table.from_pylist(rows), file)
-    info = layout.read_json(turned / layout.INFO)
+    info = file_io.read_json(turned / layout.INFO)
     info["features"]["action"]["names"].reverse()
-    layout.write_json(turned / layout.INFO, info)
+    file_io.write_json(turned / layout.INFO, info)
     with pytest.raises(InputError, match=r"\.load.*--common"):
         run("merge", loads, turned, "--out", tmp_path / "new")
     run("merge", loads, turned, "--out", tmp_path / "new", "--common")
@@ -402,7 +402,7 @@ def test_odd_datasets_are_carried_over(shared, tmp_path, name):
         assert np.array_equal(
             list(pictures(source, last[0], camera))[3:20], list(pictures(new, last[1], camera))
         )
-    assert layout.read_json(new.root / layout.STATS).keys() == new.info.features.keys()
+    assert file_io.read_json(new.root / layout.STATS).keys() == new.info.features.keys()
 
 
 def test_corrections_are_the_rows_that_the_operator_drove(tmp_path):

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from so101d.core.errors import Error, InputError
-from so101d.datasets import layout
+from so101d.datasets import file_io, layout
 from so101d.datasets.check import check
 from so101d.datasets.commit import commit
 from so101d.datasets.drop import drop
@@ -158,7 +158,7 @@ def test_a_half_saved_episode_that_loses_a_file_is_made_again(root, step, lost):
     max(root.glob(lost)).unlink()
     assert list(recover(root)) == ["Episode 2: 2 rows saved from its journal."]
     assert contents(root) == [A, B, C] and not errors(root)
-    assert layout.read_json(root / layout.STATS)["action"]["count"] == [9]
+    assert file_io.read_json(root / layout.STATS)["action"]["count"] == [9]
 
 
 @pytest.mark.parametrize(("offset", "episodes"), [(3, 0), (18, 0), (100, 0), (1500, 1), (-40, 1)])

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from so101d.core.errors import Error, InputError
-from so101d.datasets import layout
+from so101d.datasets import file_io
 from so101d.datasets.check import check
 from so101d.datasets.drop import drop
 from so101d.datasets.labels import label, read_outcomes
@@ -77,10 +77,10 @@ def test_outcomes_follow_their_episodes_through_an_append_and_a_drop(shared, tmp
 
 
 def test_a_correction_keeps_the_other_notes_and_mends_a_mistyped_outcome(ours):
-    notes = layout.read_json(notes_file(ours, 1)) | {"later": "kept", "outcome": "Sucess"}
-    layout.write_json(notes_file(ours, 1), notes)
+    notes = file_io.read_json(notes_file(ours, 1)) | {"later": "kept", "outcome": "Sucess"}
+    file_io.write_json(notes_file(ours, 1), notes)
     label(ours, {"failure": ["1"]})
-    assert layout.read_json(notes_file(ours, 1)) == notes | {"outcome": "failure"}
+    assert file_io.read_json(notes_file(ours, 1)) == notes | {"outcome": "failure"}
 
 
 def test_another_episodes_damaged_notes_are_found_before_anything_is_written(ours):
@@ -93,7 +93,7 @@ def test_another_episodes_damaged_notes_are_found_before_anything_is_written(our
 
 @pytest.mark.parametrize("key", ["seed", "later"])
 def test_notes_that_hold_nan_are_either_labelled_or_left_alone(ours, key):
-    layout.write_json(notes_file(ours, 1), layout.read_json(notes_file(ours, 1)) | {key: float("nan")})
+    file_io.write_json(notes_file(ours, 1), file_io.read_json(notes_file(ours, 1)) | {key: float("nan")})
     before = files(ours)
     if key == "seed":
         with pytest.raises(InputError, match="seed"):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from so101d.core.errors import Error, InputError
 from so101d.core.text import printable
-from so101d.datasets import layout
+from so101d.datasets import file_io, layout
 from so101d.datasets.location import dataset_path
 from so101d.datasets.reader import Dataset
 from so101d.files.hub import refuse_cache
@@ -31,7 +31,7 @@ def version_of(root: Path) -> str:
     """It changes with whatever can renumber episodes or rows, since all of that writes info.json anew."""
     with suppress(OSError):
         info = (root / layout.INFO).stat()
-        facts = (root.stat().st_ino, info.st_ino, info.st_mtime_ns, layout.read_bytes(root / layout.INFO))
+        facts = (root.stat().st_ino, info.st_ino, info.st_mtime_ns, file_io.read_bytes(root / layout.INFO))
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
     return ""
 
@@ -101,7 +101,7 @@ def _list(dataset: Dataset, files: list[Path], quick: bool) -> bool:
     """Whether it listed all. A recording has a file for each episode, and 500 of them take over a second."""
     info, found, unread = dataset.info, {}, 0
     for file in files:
-        with layout.reading(file):
+        with file_io.reading(file):
             stat = file.stat()
         key: object = (
             file,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from so101d.core.errors import InputError
-from so101d.datasets import layout, sidecar
+from so101d.datasets import file_io, sidecar
 from so101d.datasets.features import ACTION, STATE, Camera, Vector
 from so101d.datasets.journal import journals
 from so101d.datasets.layout import Entry
@@ -57,8 +57,10 @@ def _summary(dataset: Dataset, entry: Entry) -> dict[str, Any]:
     with _noting(dataset, damage):
         notes = dataset.notes(entry.index) or notes
         if notes.policy:
-            with layout.reading(file := sidecar.rows_file(dataset.root, entry.index)):
-                taken_over = bool(set(layout.read_table(file, ["driver"])["driver"].to_pylist()) - {"policy"})
+            with file_io.reading(file := sidecar.rows_file(dataset.root, entry.index)):
+                taken_over = bool(
+                    set(file_io.read_table(file, ["driver"])["driver"].to_pylist()) - {"policy"}
+                )
     return {
         "episode": entry.index,
         "rows": entry.length,
@@ -98,7 +100,7 @@ def _plots(dataset: Dataset, entry: Entry, step: int) -> list[dict[str, Any]]:
     vectors = list(_vectors(dataset))
     rows = dataset.rows(entry.index, tuple(key for _, vector, _ in vectors for key in vector.widths))
     for kind, vector, names in vectors:
-        with layout.reading(entry.data):
+        with file_io.reading(entry.data):
             values = stored_values(entry, rows, vector)[::step].astype(np.float64)
         for name, column in zip(names, values.T, strict=True):
             plots.setdefault(name, {"name": _plain(name)})[kind] = column.round(3).tolist()
