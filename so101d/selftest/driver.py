@@ -56,6 +56,7 @@ class SerialLink:
 
 
 class Response(NamedTuple):
+    time: float
     readings: Readings
     # The goals that the servos had then, and for how many seconds.
     goals: tuple[int | None, ...]
@@ -92,7 +93,9 @@ class Driver:
 
     def tick(self, *commands: Command) -> None:
         asked_at, inputs = self._link.read()
-        self.samples.append(Response(inputs.readings, self.state.goals, asked_at - self._written_at))
+        self.samples.append(
+            Response(asked_at, inputs.readings, self.state.goals, asked_at - self._written_at)
+        )
         inputs = replace(inputs, target=self.target or None, commands=commands)
         self.state, output = step(self.rules, self.state, inputs)
         self._written_at, self._done = self._link.write(output), output.done

@@ -36,7 +36,7 @@ class Exercise:
         say("\nMoving each joint back.")
         for move, out in reversed(list(zip(moves, ways_out, strict=True))):
             back = self._driver.move(move.joint, move.start)
-            self._arm.rows[move.joint].lag_ms = measures.lag_ms(self._driver.rules, move, out, back)
+            self._arm.rows[move.joint].lag_ms = measures.lag_ms(move, out, back)
 
     def _torque_on(self) -> None:
         driver = self._driver

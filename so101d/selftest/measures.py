@@ -1,16 +1,26 @@
 """Figures from the samples of a move."""
 
 from collections.abc import Sequence
-from statistics import median, median_low
+from itertools import pairwise
+from statistics import median_low
+from typing import NamedTuple
 
 from so101d.core.joints import short_way
-from so101d.core.rules import Rules
 from so101d.selftest.driver import Response
 from so101d.selftest.plan import Move
 
 # The parts of the way out and of the way back in which the speed is steady, and the link is off the table.
 _OUT, _BACK = (0.6, 0.99), (0.3, 0.65)
 _SETTLED_SAMPLES = 5
+# Over a longer gap, as for a hold, the joint's path is unknown.
+_LONGEST_STEP_SECONDS = 0.12
+
+
+class _Following(NamedTuple):
+    """Means over time, in counts and counts per second."""
+
+    error: float
+    speed: float
 
 
 def positions(samples: Sequence[Response], joint: int) -> list[int]:
@@ -26,26 +36,30 @@ def jump(samples: Sequence[Response], joint: int, start: int) -> int:
     return max((short_way(each - start) for each in positions(samples, joint)), key=abs, default=0)
 
 
-def lag_ms(rules: Rules, move: Move, out: Sequence[Response], back: Sequence[Response]) -> float | None:
-    """Weight holds a joint back one way as much as it helps it the other way, so the mean is free of sag."""
-    ways = (
-        _behind(rules, move, out, _OUT),
-        _behind(rules, Move(move.joint, move.end, move.start), back, _BACK),
-    )
-    return round(max(sum(map(median, ways)) / 2, 0) * 1000, 1) if all(ways) else None
+def lag_ms(move: Move, out: Sequence[Response], back: Sequence[Response]) -> float | None:
+    """A joint's error is its lag times its speed, plus its sag, which is the same both ways."""
+    forward = _following(move, out, _OUT)
+    backward = _following(Move(move.joint, move.end, move.start), back, _BACK)
+    if not forward or not backward or forward.speed * backward.speed >= 0:
+        return None
+    return round(max((forward.error - backward.error) / (forward.speed - backward.speed), 0) * 1000, 1)
 
 
 def lowest_volts(samples: Sequence[Response]) -> float | None:
     return min((each.decivolts / 10 for sample in samples for each in sample.readings if each), default=None)
 
 
-def _behind(rules: Rules, move: Move, samples: Sequence[Response], part: tuple[float, float]) -> list[float]:
-    """Seconds behind a smooth goal, which passes each step of the real one half a tick after it is sent."""
-    travel, period = move.end - move.start, 1 / rules.rate_hz
-    speed = rules.step / period * (1 if travel > 0 else -1)
-    return [
-        (goal - reading.position) / speed + sample.age - period / 2
+def _following(move: Move, samples: Sequence[Response], part: tuple[float, float]) -> _Following | None:
+    """The speed is measured, since a computer that skips ticks moves the goal more slowly."""
+    points = [
+        (sample, goal, reading.position)
         for sample in samples
         if (reading := sample.readings[move.joint]) and (goal := sample.goals[move.joint]) is not None
-        if part[0] <= (goal - move.start) / travel <= part[1] and sample.age < 1.5 * period
+        if part[0] <= (goal - move.start) / (move.end - move.start) <= part[1]
     ]
+    seconds = area = travel = 0.0
+    for (earlier, old_goal, was), (later, goal, position) in pairwise(points):
+        if (step := later.time - earlier.time) < _LONGEST_STEP_SECONDS:
+            area += old_goal * (step - later.age) + goal * later.age - (was + position) / 2 * step
+            seconds, travel = seconds + step, travel + position - was
+    return _Following(area / seconds, travel / seconds) if seconds else None

@@ -130,6 +130,16 @@ def test_it_measures_the_arm_that_was_built_one_joint_at_a_time(build):
         assert sum(map(bool, steps)) <= 1 and max(steps) <= COUNTS_PER_DEGREE
 
 
+@pytest.mark.parametrize("every", [2, 3, 7])
+def test_a_computer_that_skips_ticks_measures_the_same_lag(every):
+    def skip(bench):
+        bench.now += 1 / 30
+        bench.chain.advance(bench.now)
+
+    rows = Bench(HARSH, at=dict.fromkeys(range(0, 2000, every), skip)).run().arm.rows
+    assert [row.lag_ms for row in rows] == pytest.approx([130] * 6, rel=0.1)
+
+
 def test_an_arm_built_from_a_profile_gives_that_profile_again():
     first = Bench(HARSH).run()
     second = Bench(build_like(first.arm)).run()
