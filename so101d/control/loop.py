@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from so101d.control.arms import Arms
 from so101d.control.controller import Controller, Feed
+from so101d.control.frame_picker import FramePicker
 from so101d.control.leader_feed import LeaderFeed
 from so101d.control.policy_feed import PolicyFeed
 from so101d.control.sent_feed import SentFeed
@@ -40,7 +41,7 @@ class Loop:
         self._recorder: Channel[Tick] = Channel(launch.recorder, Tick)
         self._grid = launch.grid
         rules = rules_of(config)
-        self._rings = [RingIndex(ring) for ring in launch.rings.values()]
+        self._cameras = [FramePicker(RingIndex(ring), launch.grid.period) for ring in launch.rings.values()]
         self._policies = {
             feed: PolicyFeed(Channel(end, Chunk), launch.grid, list(launch.rings))
             for feed, end in launch.policies.items()
@@ -78,8 +79,8 @@ class Loop:
         sensed_at = self._awake_at
         commands = self._commands(slot)
         readings = self._arms.read()
-        frames = tuple([ring.newest() for ring in self._rings])
         read = time.monotonic()
+        frames = tuple([camera.pick(read) for camera in self._cameras])
         # Again, since a suspension during the reading would look like stale cameras.
         troubles = self._notice_suspension(read)
 

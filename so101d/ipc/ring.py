@@ -8,13 +8,14 @@ import os
 import struct
 import sys
 import tempfile
+import time
 
 from so101d.core.messages import FrameRef
 
 SLOTS = 16
 _NEWEST = struct.Struct("Q")
-# Frame number (0 while it is being written), capture time, width, height.
-_SLOT = struct.Struct("QdII")
+# Frame number (0 while it is being written), capture time, arrival time, width, height.
+_SLOT = struct.Struct("QddII")
 _HEADER_BYTES = mmap.PAGESIZE
 
 
@@ -36,13 +37,19 @@ class RingIndex:
         self._memory = mmap.mmap(descriptor, mapped_bytes)
 
     def newest(self) -> FrameRef | None:
-        (number,) = _NEWEST.unpack_from(self._memory)
-        stored, captured, _, _ = _SLOT.unpack_from(self._memory, _entry(number))
+        return self.frame(*_NEWEST.unpack_from(self._memory))
+
+    def frame(self, number: int) -> FrameRef | None:
+        stored, captured, _, _, _ = _SLOT.unpack_from(self._memory, _entry(number))
         return FrameRef(number, captured) if number and stored == number else None
+
+    def arrival(self, number: int) -> float:
+        """When a frame came into the ring, which for a USB camera is well after its capture."""
+        return float(_SLOT.unpack_from(self._memory, _entry(number))[2])
 
     def size(self, number: int) -> tuple[int, int]:
         """A frame's width and height."""
-        return _SLOT.unpack_from(self._memory, _entry(number))[2:]
+        return _SLOT.unpack_from(self._memory, _entry(number))[3:]
 
 
 class Ring(RingIndex):
@@ -54,7 +61,7 @@ class Ring(RingIndex):
     def put(self, pixels: memoryview, width: int, height: int, captured: float) -> None:
         number = _NEWEST.unpack_from(self._memory)[0] + 1
         start = self._start(number)
-        _SLOT.pack_into(self._memory, _entry(number), 0, captured, width, height)
+        _SLOT.pack_into(self._memory, _entry(number), 0, captured, time.monotonic(), width, height)
         self._memory[start : start + width * height * 3] = pixels
         # Not pack_into, which zeroes its bytes first, for a reader to see.
         self._memory[_entry(number) : _entry(number) + _NEWEST.size] = _NEWEST.pack(number)
@@ -63,7 +70,7 @@ class Ring(RingIndex):
     def copy(self, number: int) -> tuple[bytearray, int, int] | None:
         """A frame's RGB bytes, width and height, or None once it has been overwritten."""
         before = _SLOT.unpack_from(self._memory, _entry(number))
-        stored, _, width, height = before
+        stored, _, _, width, height = before
         start = self._start(number)
         pixels = bytearray(memoryview(self._memory)[start : start + width * height * 3])
         intact = stored == number and _SLOT.unpack_from(self._memory, _entry(number)) == before
