@@ -50,6 +50,14 @@ class _WatchedImages(Mapping[str, Image]):
         return len(self._images)
 
 
+def _resampled(rows: Floats, step: float) -> Floats:
+    """A copy, with a row for every `step` rows."""
+    if step == 1 or not len(rows):
+        return rows.copy()
+    moments = np.arange(0, len(rows) - 1 + 1e-9, step)[:MAX_ROWS]
+    return np.column_stack([np.interp(moments, np.arange(len(rows)), column) for column in rows.T])
+
+
 class Runner:
     def __init__(
         self,
@@ -74,10 +82,12 @@ class Runner:
         self._staying = Staying()
         remembered = max(spec.history, spec.image_history)
         self._samples: deque[Sample] = deque(maxlen=int(remembered / choice.speed) + 2)
-        self._ensemble = None if spec.temporal_ensemble is None else Ensemble(spec.temporal_ensemble)
+        coefficient = spec.temporal_ensemble
+        self._ensemble = None if coefficient is None else Ensemble(coefficient * choice.speed)
         steps = 1 if self._ensemble else spec.action_steps
-        self._steps = steps and round(steps / choice.speed)
+        self._steps = steps and math.ceil(steps / choice.speed - 1e-9)
         self._answered: int | None = None
+        # A row for each tick. At a lower speed, ticks fall between the policy's own rows.
         self._last_rows: Floats = np.empty(0)
         if spec.rate_hz is not None and abs(spec.rate_hz - self._rate) > 0.01 * self._rate:
             raise InputError(
@@ -163,9 +173,9 @@ class Runner:
             reset(self._policy, np.random.default_rng(self._seed))
             self._needs_reset = False
         answer = self._ask(observation)
-        rows = answer.rows.clip(-_LARGEST, _LARGEST)
-        self._last_rows = self._ensemble.add(rows, self._progress()[0]) if self._ensemble else rows
-        rows = self._in_counts(self._slowed(self._last_rows))
+        rows = _resampled(answer.rows.clip(-_LARGEST, _LARGEST), self._choice.speed)
+        self._last_rows = self._ensemble.add(rows, self._request.played) if self._ensemble else rows
+        rows = self._in_counts(self._last_rows)
         # Demonstrated actions are goals already, even where one meets the position.
         if self.traits.demonstrated is None:
             self._staying.keep_goals(rows, sample, answer.unnamed)
@@ -209,22 +219,20 @@ class Runner:
         seen = self._observer.observe(sample.positions, sample.frames, self._spec.cameras)
         seconds = sample.elapsed / self._rate * self._choice.speed
         states = [each.positions for each in self._earlier(self._spec.history)]
-        played, delay = self._progress()
+        played, speed = self._request.played, self._choice.speed
         return dataclasses.replace(
             seen,
             task=self._choice.task,
             time=seconds,
             history=np.array([self._calibration.to_values(each, self._units) for each in states]),
             image_history=self._image_history(seen.images),
-            unplayed=np.empty(0) if played is None else self._last_rows[played:].copy(),
-            delay=delay,
+            unplayed=np.empty(0) if played is None else _resampled(self._last_rows[played:], 1 / speed),
+            delay=math.ceil(self._request.delay * speed),
         )
 
-    def _progress(self) -> tuple[int | None, int]:
-        """The request's `played` and `delay`, in the policy's own rows."""
-        request, speed = self._samples[-1].request or ChunkRequest(0), self._choice.speed
-        played = None if request.played is None else round(request.played * speed)
-        return played, math.ceil(request.delay * speed)
+    @property
+    def _request(self) -> ChunkRequest:
+        return self._samples[-1].request or ChunkRequest(0)
 
     def _earlier(self, count: int) -> list[Sample]:
         """Before the first sample the arm counts as still, and a skipped slot repeats the one before."""
@@ -239,12 +247,6 @@ class Runner:
             found = self._observer.observe(sample.positions, sample.frames, present).images
             history.insert(0, {**history[0], **found})
         return history[:-1]
-
-    def _slowed(self, rows: Floats) -> Floats:
-        if self._choice.speed == 1:
-            return rows
-        moments = np.arange(0, len(rows) - 1 + 1e-9, self._choice.speed)[:MAX_ROWS]
-        return np.column_stack([np.interp(moments, np.arange(len(rows)), column) for column in rows.T])
 
     def _in_counts(self, rows: Floats) -> Floats:
         zero, one = (

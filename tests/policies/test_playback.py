@@ -130,6 +130,14 @@ def test_a_lower_speed_plays_the_same_rows_for_longer():
     assert run.asked_at == [0, 40] and np.allclose(run.targets[:40, ROW], np.arange(40) / 4)
 
 
+@pytest.mark.parametrize("speed", [0.3, 0.6, 0.7, 0.9])
+@pytest.mark.parametrize("latency", [0, 2])
+@pytest.mark.parametrize("spec", [{"action_steps": 1}, {"action_steps": 10}, {"temporal_ensemble": 0.01}])
+def test_any_speed_gives_its_own_pace(spec, latency, speed):
+    rows = play(Sweep(**spec), 100, latency, speed=speed).targets[latency:, ROW]
+    assert np.allclose(rows, speed * np.arange(len(rows)))
+
+
 @pytest.mark.parametrize("coefficient", [0.01, 0, -0.5, 10])
 def test_an_ensemble_is_the_weighted_mean_of_the_chunks_that_cover_a_tick(coefficient):
     run = play(Numbered(20, temporal_ensemble=coefficient), 50)
