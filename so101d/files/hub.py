@@ -105,19 +105,34 @@ def policy_path(text: str, **options: Any) -> Path:
         return Path(text)
     if not name.explicit and not name.revision and os.path.lexists(own := lerobot_home() / text):
         return own
+    return _downloaded_policy(name, options)
+
+
+def numbered_checkpoints(run: Path) -> list[str]:
+    """Those of a training run, as paths inside its folder. The newest comes first."""
+    steps = [each.name for each in run.glob("checkpoints/*") if each.name.isdecimal()]
+    return [f"checkpoints/{step}" for step in sorted(steps, key=int, reverse=True)]
+
+
+def _downloaded_policy(name: HubName, options: dict[str, Any]) -> Path:
     if name.inner:
-        options |= {"allow_patterns": [name.inner, f"{name.inner}/*"], "ignore_patterns": _UNUSED}
+        patterns = {"allow_patterns": [name.inner, f"{name.inner}/*"], "ignore_patterns": _UNUSED}
     else:
-        options |= {"ignore_patterns": [*_UNUSED, "checkpoints/[0-9]*"]}
-    path = download(name, "model", **options) / name.inner
+        # Of each checkpoint, only enough to see that it is there.
+        patterns = {"ignore_patterns": [*_UNUSED, "checkpoints/[0-9]*.safetensors"]}
+    path = download(name, "model", **options | patterns) / name.inner
+    files = [file for file in path.glob("[!.]*") if file.is_file() and file.suffix not in (".md", ".json")]
+    finished = files or (path / "checkpoints/last").exists() or (path / "pretrained_model").exists()
+    if not (name.inner or finished) and (steps := numbered_checkpoints(path)):
+        return _downloaded_policy(name._replace(inner=steps[0]), options)
     if not path.exists():
         raise InputError(f"{name.repo} holds no policy at `{name.inner or '.'}`. Check its files on the Hub.")
     if not path.is_dir() or any(path.rglob("*.safetensors")):
         return path
-    files = [file for file in path.glob("[!.]*") if file.is_file() and file.suffix not in (".md", ".json")]
     files = [file for file in files if file.suffix == ".onnx"] or files
     if len(files) > 1:
-        listed = ", ".join(f"hf://{name.repo}/{file.name}" for file in sorted(files)[:5])
+        place = Path(f"{name.repo}@{name.revision}" if name.revision else name.repo, name.inner)
+        listed = ", ".join(f"hf://{place / file.name}" for file in sorted(files)[:5])
         raise InputError(f"{name.repo} holds no LeRobot checkpoint, and several files. Name one: {listed}.")
     return files[0] if files else path
 

@@ -9,7 +9,7 @@ from so101d import load_policy
 from so101d.core.errors import InputError
 from so101d.core.settings import WebSettings
 from so101d.datasets.location import dataset_path
-from so101d.files.hub import folder_to_write, hub_name
+from so101d.files.hub import folder_to_write, hub_name, policy_path
 from so101d.web.choices import request_for
 from tests.datasets.samples import writable_copy
 
@@ -87,6 +87,17 @@ def test_the_dashboard_replays_an_owners_datasets_and_records_to_none():
     assert request.options["spec"] == "hf://me/pick"
     with pytest.raises(InputError, match="only be replayed"):
         request_for("record", b'{"dataset": "mine/pick", "task": "t"}', web, 0)
+
+
+def test_a_training_run_gives_its_newest_checkpoint_and_several_files_their_ids(tmp_path):
+    snapshot = cached(tmp_path / "hub", "models--me--run", "main")
+    weights = (f"checkpoints/{step}/pretrained_model/model.safetensors" for step in (900, 1000))
+    for name in (*weights, "v1/a.onnx", "v1/b.onnx"):
+        (snapshot / name).parent.mkdir(parents=True, exist_ok=True)
+        (snapshot / name).touch()
+    assert policy_path("me/run") == snapshot / "checkpoints/1000"
+    with pytest.raises(InputError, match=r"Name one: hf://me/run@main/v1/a\.onnx"):
+        policy_path("hf://me/run@main/v1")
 
 
 def test_a_cached_policy_loads_and_is_named_by_its_id(tmp_path):

@@ -169,7 +169,9 @@ def _trained_keys(folder: Path, steps: list[_Step], original: Mapping[str, str])
 
 
 def _find(path: Path) -> Path:
-    for inner in (".", "pretrained_model", "last/pretrained_model", "checkpoints/last/pretrained_model"):
+    usual = (".", "pretrained_model", "last/pretrained_model", "checkpoints/last/pretrained_model")
+    # `last` is a link, which many ways of copying leave out.
+    for inner in (*usual, *(f"{each}/pretrained_model" for each in hub.numbered_checkpoints(path))):
         if (path / inner / "config.json").is_file():
             return path / inner
     raise InputError(

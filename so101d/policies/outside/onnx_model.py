@@ -67,8 +67,15 @@ class OnnxPolicy(Traits):
             for role, node in self._inputs.items()
             if role.startswith(_IMAGES)
         }
+        resize = options.resize or exported.resize
+        if exported.resize == "none" != resize:
+            raise InputError(
+                f"{path} was exported with resize=none, so it has no size to fit images to. "
+                f"Leave out the option, or export it again with resize={resize}."
+            )
+        # A graph with a fixed size takes no other.
         self._cameras = CameraMap(
-            wanted, exported.cameras | options.cameras, options.resize or exported.resize
+            wanted, exported.cameras | options.cameras, None if resize == "none" else resize
         )
         self._cameras.require_all()
         self._cameras.announce()

@@ -182,6 +182,13 @@ def test_a_frame_is_resized_only_on_request(colour_model):
     assert load_policy(f"{path}#resize=pad").spec.cameras == ("top",)
     assert rows(f"{path}#resize=pad", images=images)[0, 0] == 0.75
     assert rows(f"{path}#resize=stretch", images=images)[0, 0] == 1
+    assert load_policy(f"{path}#resize=none").spec.cameras == {"top": (16, 16)}
+
+
+def test_a_file_for_any_size_cannot_be_resized_for(model):
+    path = model(units="degrees", so101d='{"format": 1, "resize": "none"}')
+    with pytest.raises(Error, match="export it again with resize=pad"):
+        load_policy(f"{path}#resize=pad")
 
 
 @pytest.mark.parametrize(
