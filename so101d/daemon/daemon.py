@@ -260,7 +260,9 @@ class Daemon:
             )
             return writers
 
-        return RecordingHost(self.context, part, self._cameras, join, self.control.ends["recorder"])
+        policies = (each for each in self._parts.values() if isinstance(each, PolicyHost))
+        date = next((each.date for each in policies if each.choice == part.policy), None)
+        return RecordingHost(self.context, part, self._cameras, join, self.control.ends["recorder"], date)
 
     def _recording(self) -> RecordingHost | None:
         return next((host for host in list(self.hosts) if isinstance(host, RecordingHost)), None)

@@ -30,6 +30,7 @@ from so101d.daemon.camera_host import CameraHost
 from so101d.daemon.control_host import ControlHost
 from so101d.daemon.host import Context, Host
 from so101d.daemon.processes import POLICY, Worker
+from so101d.files.policy_date import policy_date
 from so101d.monitoring.figures import Figures
 
 log = logging.getLogger("so101d")
@@ -55,6 +56,7 @@ class PolicyHost(Host):
         self._context, self._part, self._control, self._cameras = context, part, control, cameras
         self._replays, self._seed = part.choice.episode is not None, part.choice.seed
         self._spec, self._figures = part.choice.spec, figures
+        self.choice, self.date = part.choice, policy_date(part.choice.spec, part.choice.folder)
         self._proven = self._awaits_trial = False
         self._ready_at: float | None = None
         self._marks: tuple[Mark, ...] = ()

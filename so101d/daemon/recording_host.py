@@ -29,6 +29,7 @@ class RecordingHost(Host):
         cameras: Sequence[CameraHost],
         join: Callable[[Setup], Writers],
         control: int,
+        policy_date: str | None,
     ) -> None:
         self._context, self._part, self._cameras, self._join, self._control = (
             context,
@@ -37,7 +38,7 @@ class RecordingHost(Host):
             join,
             control,
         )
-        self._since = time.monotonic()
+        self._policy_date, self._since = policy_date, time.monotonic()
         self.writers: Writers | None = None
         self._setup: Setup
 
@@ -82,6 +83,7 @@ class RecordingHost(Host):
                 right_calibration=config.calibrations.get("right_follower"),
                 right_leader_calibration=config.calibrations.get("right_leader"),
                 policy=shown_spec(policy.spec) if policy else None,
+                policy_date=self._policy_date,
             )
             self.writers = self._join(self._setup)
 

@@ -1,18 +1,20 @@
 """The video of an edited dataset. Files are kept whole or cut at key frames, and seldom encoded."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import av
 import numpy as np
 
+from so101d.core.errors import InputError
 from so101d.datasets import frames, stats, video
 from so101d.datasets.file_io import COPY_AGAIN, FileError, reading
-from so101d.datasets.layout import Clip
+from so101d.datasets.journal import Codec
+from so101d.datasets.layout import Entry
 from so101d.datasets.plan import Part, Plan, Source
+from so101d.datasets.reader import TOLERANCE_S
 
 Place = dict[str, int]
 # LeRobot samples at least 100 pictures of an episode. Fewer do for the quantiles, which training ignores.
@@ -38,7 +40,7 @@ class Clips:
             for entry in source.dataset.listing if key not in source.encoded else ():
                 lost[entry.clips[source.keys[key]].file] += entry.length
         for part in plan.parts:
-            if key not in part.source.encoded:
+            if self._can_copy(part):
                 self._lost[part.source][self._span(part)[0]] -= len(part.rows)
         self._whole: dict[tuple[Source, Path], Place] = {}
         # The last cut: the parts that it serves, its place, and the source's frame that is its first.
@@ -47,10 +49,9 @@ class Clips:
     def add(self, number: int, verify: bool) -> tuple[dict[str, Any], stats.Stats | None]:
         """The episode's metadata for this camera, and its statistics if it had to be encoded."""
         part, measured = self._plan.parts[number], None
-        if self._key in part.source.encoded:
+        if not self._can_copy(part):
             (file, place), start = self._new_file(), 0
-            feature = self._plan.features[self._key]
-            size, codec = (feature["shape"][1], feature["shape"][0]), feature["info"]["video.codec"]
+            codec, size = self._encoding(part)
             pictures = _frames(part, part.source.keys[self._key])
             measured = video.encode(pictures, len(part.rows), file, codec, size, round(self._fps))
         else:
@@ -58,10 +59,33 @@ class Clips:
         times = {"from_timestamp": start / self._fps, "to_timestamp": (start + len(part.rows)) / self._fps}
         return {f"videos/{self._key}/{name}": value for name, value in (place | times).items()}, measured
 
+    def _numbers(self, part: Part) -> Sequence[int]:
+        dataset = part.source.dataset
+        numbers = frames.frame_numbers(dataset, part.entry, dataset.camera(part.source.keys[self._key]))
+        return numbers[part.rows.start : part.rows.stop]
+
+    def _can_copy(self, part: Part) -> bool:
+        """The new rows follow each other, so their frames must too."""
+        return self._key not in part.source.encoded and len(frames.runs(self._numbers(part))) == 1
+
+    def _encoding(self, part: Part) -> tuple[Any, tuple[int, int]]:
+        if self._key in part.source.encoded:
+            feature = self._plan.features[self._key]
+            return feature["info"]["video.codec"], (feature["shape"][1], feature["shape"][0])
+        dataset, key = part.source.dataset, part.source.keys[self._key]
+        codec, _, size = probe(part.source, key, part.entry)
+        if codec not in get_args(Codec) or dataset.camera(key).depth:
+            raise InputError(
+                f"Rows are missing inside episode {part.entry.index} of {dataset.root}, and so101d cannot "
+                f"encode its {codec} video again to match. Use `so101d dataset convert` with --codec or "
+                "--drop-camera, or drop the episode."
+            )
+        return codec, size
+
     def _span(self, part: Part) -> tuple[Path, int, int]:
         clip = part.entry.clips[part.source.keys[self._key]]
-        first = round(clip.start_s * self._fps)
-        return clip.file, first + part.rows.start, first + part.rows.stop
+        first = round(clip.start_s * self._fps) + next(iter(self._numbers(part)), 0)
+        return clip.file, first, first + len(part.rows)
 
     def _copied(self, number: int, verify: bool) -> tuple[Place, int]:
         part = self._plan.parts[number]
@@ -99,7 +123,8 @@ class Clips:
         parts, last = self._plan.parts, number
         file, _, stop = self._span(parts[number])
         while last + 1 < len(parts) and parts[last + 1].source is parts[number].source:
-            if (following := self._span(parts[last + 1]))[:2] != (file, stop):
+            following = self._span(parts[last + 1])
+            if following[:2] != (file, stop) or not self._can_copy(parts[last + 1]):
                 break
             last, stop = last + 1, following[2]
         return range(number, last + 1), stop
@@ -128,7 +153,7 @@ class _Cut:
                     break
                 origin = packet.pts if origin is None else origin
                 # A frame that is shown before its key frame depends on an earlier one.
-                if packet.pts < origin or abs(packet.pts * step - number) > frames.TOLERANCE_S * self._fps:
+                if packet.pts < origin or abs(packet.pts * step - number) > TOLERANCE_S * self._fps:
                     return None
                 count, highest = count + 1, max(highest, number)
                 packet.pts, packet.dts, packet.stream = packet.pts - origin, packet.dts - origin, copy
@@ -138,7 +163,7 @@ class _Cut:
 
 
 def _frames(part: Part, key: str) -> Iterator[av.VideoFrame]:
-    return islice(frames.frames(part.source.dataset, part.entry.index, key), part.rows.start, part.rows.stop)
+    return frames.frames(part.source.dataset, part.entry.index, key, part.rows)
 
 
 def picture_stats(part: Part, key: str, stored: stats.Stats) -> stats.Stats:
@@ -153,11 +178,8 @@ def picture_stats(part: Part, key: str, stored: stats.Stats) -> stats.Stats:
         if camera.in_rows or not enough:
             yield from (frame for row, frame in enumerate(_frames(part, key)) if row in rows)
             return
-        clip = part.entry.clips[key]
-        with frames.opened(dataset, part.entry, camera) as container:
-            for row in sorted(rows):
-                start_s = clip.start_s + (part.rows.start + row) / dataset.fps
-                yield from frames.decode(container, Clip(clip.file, start_s), 1, dataset.fps)
+        for row in map(int, sorted(rows)):
+            yield from frames.frames(dataset, part.entry.index, key, part.rows[row : row + 1])
 
     histogram = video.Histogram()
     for frame in sampled():
@@ -165,9 +187,19 @@ def picture_stats(part: Part, key: str, stored: stats.Stats) -> stats.Stats:
     return histogram.stats() | (stored if enough else {})
 
 
-def probe(source: Source, key: str) -> tuple[str | None, str | None, tuple[int, int]]:
+def is_all_in(codec: Codec, source: Source, key: str) -> bool:
+    """One dataset's files may differ."""
+    if source.dataset.camera(key).in_rows:
+        return False
+    by_file = {entry.clips[key].file: entry for entry in source.entries}
+    return all(probe(source, key, entry)[0] == codec for entry in by_file.values())
+
+
+def probe(
+    source: Source, key: str, entry: Entry | None = None
+) -> tuple[str | None, str | None, tuple[int, int]]:
     """The codec, pixel format and size that a camera really has. Pictures in the rows have no codec."""
-    dataset, entry = source.dataset, source.entries[0]
+    dataset, entry = source.dataset, entry or source.entries[0]
     if (camera := dataset.camera(key)).in_rows:
         frame = next(frames.frames(dataset, entry.index, key))
         return None, None, (frame.width, frame.height)

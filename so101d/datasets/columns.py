@@ -1,13 +1,15 @@
 """The rows of an edited dataset: taken from their source, converted, and given one Arrow type for each."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from so101d.datasets import file_io, layout, stats
+from so101d.core.errors import InputError
+from so101d.datasets import file_io, frames, layout, stats
 from so101d.datasets.plan import COUNTERS, Part, Plan, is_number
 
 
@@ -18,8 +20,9 @@ class Columns:
         self._features = {key: it for key, it in plan.features.items() if it["dtype"] != "video"}
         first = plan.parts[0]
         self._fps = first.source.dataset.fps
+        self._merges = len(plan.sources) > 1
         self.tasks: dict[str, int] = {}
-        # GR00T's columns of this name hold task numbers too, so those must stay as they are.
+        # GR00T's columns of this name may hold task numbers too, so those stay as they are where possible.
         if any(key.startswith("annotation.") for key in self._features):
             known = first.source.dataset.tasks
             self.tasks = {it: at for at, it in enumerate(dict.fromkeys(known[at] for at in sorted(known)))}
@@ -42,8 +45,15 @@ class Columns:
         """The episode's table, and its tasks."""
         own, steps = part.table(), np.arange(len(part.rows))
         columns = self._taken(part, own)
+        if (np.diff(part.source.dataset.timed_frames(part.entry)) < 0).any():
+            raise InputError(
+                f"The rows of episode {part.entry.index} in {part.entry.data} are not in the order of their "
+                "timestamps. Sort the file by `index`, or leave the episode out."
+            )
         with file_io.reading(part.entry.data):
             sentences, numbers = self._task_numbers(part, own)
+            for key in sorted(key for key in columns if key.startswith("annotation.human.")):
+                columns[key] = self._annotations(part, own, columns[key], numbers)
             counters = {
                 "timestamp": (steps / self._fps).astype(np.float32),
                 "frame_index": steps,
@@ -61,6 +71,8 @@ class Columns:
         with file_io.reading(part.entry.data):
             for key in self._features.keys() - COUNTERS.keys():
                 columns[key] = own[source.keys[key]].combine_chunks()
+                if self._merges and self._features[key]["dtype"] == "image":
+                    columns[key] = _with_bytes(source.dataset.root, columns[key])
                 if key in source.picks or (source.conversion and key in source.positions):
                     keys = (source.keys[key], *source.joined.get(key, ()))
                     values = np.hstack([_lists(own[it], source.features[it]["shape"][0]) for it in keys])
@@ -91,6 +103,32 @@ class Columns:
             sentences[sentence] = self.tasks.setdefault(sentence, len(self.tasks))
             numbers[np.nan_to_num(theirs, nan=-1) == number] = sentences[sentence]
         return list(sentences), numbers
+
+    def _annotations(self, part: Part, own: Any, cells: Any, new_tasks: NDArray[np.int64]) -> Any:
+        """A column of GR00T's task numbers, in the new numbering."""
+        known, reworded = part.source.dataset.known_tasks, part.reworded or {}
+        if not pa.types.is_integer(getattr(cells.type, "value_type", cells.type)):
+            return cells
+        old = numbers_of(cells)
+        if old.shape[1] > 1 or not set(old.flat) <= known.keys() or "task_index" not in own.column_names:
+            return cells
+        own_tasks = numbers_of(own["task_index"].combine_chunks())[:, 0]
+
+        def renumbered(number: int) -> int:
+            return self.tasks.setdefault(reworded.get(known[number], known[number]), len(self.tasks))
+
+        rows = zip(old.flat, own_tasks, new_tasks.tolist(), strict=True)
+        return pa.array([new if number == task else renumbered(int(number)) for number, task, new in rows])
+
+
+def _with_bytes(root: Path, cells: Any) -> Any:
+    """A picture's path would lead to the first dataset's file of that name."""
+    if not pa.types.is_struct(cells.type):
+        return cells
+    return pa.array(
+        [it and {"bytes": frames.picture_file(root, it), "path": it.get("path")} for it in cells.to_pylist()],
+        pa.struct({"bytes": pa.binary(), "path": pa.string()}),
+    )
 
 
 def _lists(column: Any, width: int) -> NDArray[np.float64]:

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from so101d.core.errors import InputError
 from so101d.core.text import printable
 from so101d.datasets import file_io, layout
-from so101d.datasets.clips import probe
+from so101d.datasets.clips import is_all_in, probe
 from so101d.datasets.editing import selected
 from so101d.datasets.features import ACTION, STATE, Joints
 from so101d.datasets.journal import Codec
@@ -131,7 +131,7 @@ def _with_cameras(source: Source, features: Features, changes: CameraChanges) ->
         elif not camera.in_rows or changes.codec or sizes.get(key, sizes.get(None)):
             codec, pixels, size = probe(source, key)
             wanted = sizes.get(key, sizes.get(None, size))
-            if codec and wanted == size and changes.codec in (None, codec):
+            if codec and wanted == size and (not changes.codec or is_all_in(changes.codec, source, key)):
                 features[key] = video_feature(features[key], codec, pixels, size, dataset.fps)
             else:
                 chosen = changes.codec or (codec if codec in get_args(Codec) else "h264")

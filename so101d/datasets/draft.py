@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from so101d.datasets import file_io, layout, sidecar, stats
-from so101d.datasets.health import Health
+from so101d.datasets.health import SALVAGED, Health
 from so101d.datasets.journal import End, Mark, Row, Setup, Slot, TrialOutcome, read_journal, read_slots
 from so101d.datasets.layout import CAMERA_PREFIX, EPISODES_PATH, INFO, SIDECAR, STATS, TASKS, Info, fill
 from so101d.datasets.schema import check_match, check_nothing_in_the_way, existing_codec, new_info
@@ -155,7 +155,7 @@ def _stage_sidecar(
                 yield record.row
 
     sidecar.write_rows(draft, episode, rows())
-    problems = health.problems() + (["it was cut short and salvaged"] if salvaged else [])
+    problems = health.problems() + ([SALVAGED] if salvaged else [])
     sidecar.write_notes(draft, episode, setup, problems, salvaged, outcome)
     if not (root / SIDECAR).exists():
         file_io.write_json(draft / SIDECAR, {"version": layout.SIDECAR_VERSION, "units": setup.units})

@@ -17,9 +17,8 @@ from so101d.datasets.content import in_rough_degrees, motion_findings, offset_fi
 from so101d.datasets.defects import RESTORE_OR_DROP, Defect, missing_part, unreadable
 from so101d.datasets.features import Camera
 from so101d.datasets.file_io import COPY_AGAIN, FileError
-from so101d.datasets.frames import TOLERANCE_S
 from so101d.datasets.layout import INFO, Entry
-from so101d.datasets.reader import Dataset, Episode
+from so101d.datasets.reader import TOLERANCE_S, Dataset, Episode
 
 _CORRECT = f"Correct {INFO}, or restore it from a copy."
 # As containers name them, and as LeRobot does.

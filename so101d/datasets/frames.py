@@ -1,7 +1,8 @@
 """A camera's picture for each row of an episode, from its video or from the rows themselves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,10 +15,8 @@ from so101d.datasets import file_io, layout
 from so101d.datasets.features import Camera
 from so101d.datasets.file_io import COPY_AGAIN, FileError
 from so101d.datasets.layout import Clip, Entry
-from so101d.datasets.reader import Dataset
+from so101d.datasets.reader import TOLERANCE_S, Dataset
 
-# LeRobot refuses a frame that is further than this from its row's time.
-TOLERANCE_S = 1e-4
 _LIMITS = {"max_pixels": str(8192 * 8192)}
 _PICTURE_CODECS = {
     b"\x89P": "png",
@@ -42,9 +41,33 @@ def frames(dataset: Dataset, episode: int, camera: str, rows: range | None = Non
     rows = range(entry.length) if rows is None else rows
     if found.in_rows:
         yield from _in_rows(dataset, entry, found, rows)
+        return
+    numbers = frame_numbers(dataset, entry, found)[rows.start : rows.stop : rows.step]
+    with opened(dataset, entry, found) as container:
+        for run in runs(numbers):
+            yield from decode(container, entry.clips[found.key], entry.length, dataset.fps, run)
+
+
+def frame_numbers(dataset: Dataset, entry: Entry, camera: Camera) -> Sequence[int]:
+    """Each row's frame in the episode's clip. As in LeRobot it is at the row's timestamp, if there is one."""
+    numbers, clip = dataset.timed_frames(entry), entry.clips[camera.key]
+    if isinstance(numbers, range):
+        return numbers
+    if clip.end_s is None:
+        with opened(dataset, entry, camera) as container:
+            count = container.streams.video[0].frames
     else:
-        with opened(dataset, entry, found) as container:
-            yield from decode(container, entry.clips[found.key], entry.length, dataset.fps, rows)
+        count = round((clip.end_s - clip.start_s) * dataset.fps)
+    # Otherwise the video was cut with the rows, or the timestamps run on from another episode.
+    return numbers if max(numbers) < count else range(entry.length)
+
+
+def runs(numbers: Sequence[int]) -> list[range]:
+    """The stretches that can be decoded without a seek."""
+    if isinstance(numbers, range):
+        return [numbers]
+    breaks = [at for at in range(1, len(numbers)) if numbers[at] != numbers[at - 1] + 1]
+    return [range(numbers[a], numbers[b - 1] + 1) for a, b in pairwise([0, *breaks, len(numbers)]) if a < b]
 
 
 @contextmanager
@@ -116,13 +139,18 @@ def _in_rows(dataset: Dataset, entry: Entry, camera: Camera, wanted: range) -> I
         yield frame
 
 
-def _picture(root: Path, cell: Any) -> av.VideoFrame:
+def picture_file(root: Path, cell: Any) -> bytes:
     """A cell holds the bytes of a picture's file, or the path of one in the dataset."""
-    content = cell if isinstance(cell, bytes) else cell["bytes"]
+    content: bytes | None = cell if isinstance(cell, bytes) else cell["bytes"]
     if content is None:
         if not layout.stays_inside(cell["path"]):
             raise ValueError("the path leaves the dataset")
         content = file_io.read_bytes(root / cell["path"])
+    return content
+
+
+def _picture(root: Path, cell: Any) -> av.VideoFrame:
+    content = picture_file(root, cell)
     decoder = cast(av.VideoCodecContext, av.CodecContext.create(_PICTURE_CODECS[content[:2]], "r"))
     decoder.options, decoder.thread_count = dict(_LIMITS), 1
     return decoder.decode(av.Packet(content))[0]

@@ -10,6 +10,9 @@ _TOLERATED_FAULTY_ROWS = 0.02
 _TOLERATED_CLAMPED_ROWS = 0.25
 _LONGEST_GAP_S = 0.25
 _LEAST_TRAVEL = 2.0
+# The sidecar's columns that a verdict depends on.
+JUDGED = ("repeated", "after_pause", "clamps", "stale", "frame_repeated", "frame_lost", "policy_lost")
+SALVAGED = "it was cut short and salvaged"
 
 
 class Health:

@@ -59,6 +59,7 @@ class Setup(msgspec.Struct, frozen=True, tag=True):
     started: str = ""
     right_calibration: Calibration | None = None
     right_leader_calibration: Calibration | None = None
+    policy_date: str | None = None
 
     @property
     def rig(self) -> Rig:

@@ -10,7 +10,8 @@ import numpy as np
 from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.text import listed, printable
-from so101d.datasets.clips import probe
+from so101d.datasets import file_io
+from so101d.datasets.clips import is_all_in, probe
 from so101d.datasets.convert import (
     convert_units,
     encoded_feature,
@@ -83,7 +84,22 @@ def _shared_features(own: dict[Source, Features], common: bool) -> Features:
                     "`so101d dataset convert --rename`."
                 )
     keys = [key for key in own[first] if all(key in each for each in own.values())]
-    return {key: _shared_values(own, key, common) for key in keys}
+    unlike = [key for key in keys if not all(_number_alike(key, first, it) for it in others)]
+    if unlike and not common:
+        raise InputError(
+            f"The numbers in {listed(unlike)} mean different things in these datasets, whose tables in meta/ "
+            "differ. Add --common to leave them out."
+        )
+    return {key: _shared_values(own, key, common) for key in keys if key not in unlike}
+
+
+def _number_alike(key: str, *sources: Source) -> bool:
+    """A column such as `subtask_index` points into a table, and only the first dataset's table is kept."""
+    if key in COUNTERS or not key.endswith("_index"):
+        return True
+    files = [it.dataset.root / f"meta/{key.removesuffix('_index')}s.parquet" for it in sources]
+    first, other = (file_io.read_table(file).to_pylist() if file.exists() else None for file in files)
+    return bool(first == other)
 
 
 def _shared_values(own: dict[Source, Features], key: str, common: bool) -> dict[str, Any]:
@@ -195,7 +211,8 @@ def _camera(sources: list[Source], key: str, feature: dict[str, Any], codec: Cod
             ((each, PIXEL_FORMAT) for each in ([codec] if codec else get_args(Codec))), key=rows.__getitem__
         )
     for source, each in zip(sources, found, strict=True):
-        source.encoded |= {key} if each[:2] != kept else set()
+        if each[:2] != kept or (codec and not is_all_in(codec, source, key)):
+            source.encoded.add(key)
     if any(key in source.encoded for source in sources):
         return encoded_feature(key, kept[0], size, first.fps)
     return video_feature(feature, str(kept[0]), kept[1], size, first.fps)

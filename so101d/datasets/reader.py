@@ -31,6 +31,8 @@ Values = NDArray[np.float32]
 _Step = TypeVar("_Step")
 # A joint turns less than once, from any zero point.
 _LARGEST_ANGLE = 400
+# LeRobot refuses a frame that is further than this from its row's time.
+TOLERANCE_S = 1e-4
 _LONG_FILE_ROWS, _BATCH_ROWS = 20_000, 2048
 CONVENTIONS: dict[Convention, str] = {
     "radians": "radians",
@@ -64,6 +66,7 @@ class Dataset:
         self.open_videos: dict[str, tuple[Path, Any]] = {}
         self._files: dict[tuple[str, ...] | None, _DataFile | _LongFile] = {}
         self._episodes: dict[int, Episode] = {}
+        self._timed_frames: dict[int, Sequence[int]] = {}
 
     def release(self) -> None:
         """Frees the rows and videos that it holds, which are read again when needed."""
@@ -184,6 +187,20 @@ class Dataset:
             return self._files[columns].rows_of(*numbers)
         return rows
 
+    def timed_frames(self, entry: Entry) -> Sequence[int]:
+        """The frame at each row's timestamp. Timestamps that name no frame of their own count for nothing."""
+        if entry.index not in self._timed_frames:
+            self._timed_frames[entry.index] = in_order = range(entry.length)
+            with suppress(FileError, KeyError, TypeError, ValueError):
+                cells = self.rows(entry.index, ("timestamp",))["timestamp"].to_pylist()
+                times = np.array(cells, np.float64).reshape(entry.length)
+                if np.isfinite(times).all() and 0 <= times.min() <= times.max() < 2**31 / self.fps:
+                    numbers = np.round(times * self.fps).astype(int).tolist()
+                    on_frames = np.abs(times - np.divide(numbers, self.fps)).max() <= TOLERANCE_S
+                    if on_frames and len(set(numbers)) == entry.length and numbers != list(in_order):
+                        self._timed_frames[entry.index] = numbers
+        return self._timed_frames[entry.index]
+
     @cached_property
     def _light_columns(self) -> tuple[str, ...]:
         with suppress(FileError):
@@ -242,11 +259,20 @@ class Dataset:
     def doubt(self, episodes: list[Episode] | None = None) -> tuple[str, str] | None:
         """Why no arm may be driven by these values as they are, and the remedy."""
         if not (convention := self.convention(episodes)):
-            return None
+            return self._doubt_about_some(episodes or self.sound_episodes)
         whose = "This is phosphobot's format, and its" if self.joints.origin == "phosphobot" else "These"
         return (
             f"{whose} {'look' if whose == 'These' else 'values look'} like {CONVENTIONS[convention]}",
             f"Make a usable copy with `so101d dataset convert {layout.quoted(self.root)} --out NEW`.",
+        )
+
+    def _doubt_about_some(self, episodes: list[Episode]) -> tuple[str, str] | None:
+        found = {each.index: it for each in episodes if (it := convention_of(each.actions))}
+        if not found or self.stored_units:
+            return None
+        return (
+            f"Those of the episodes {as_text(found)} look like {CONVENTIONS[found[min(found)]]}",
+            "Copy them with `so101d dataset convert --episodes`, and drop them from this dataset.",
         )
 
     def check_values(self, episodes: list[Episode] | None = None) -> None:

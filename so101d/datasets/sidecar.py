@@ -59,6 +59,8 @@ class Notes(msgspec.Struct, kw_only=True):
     salvaged: bool = False
     outcome: TrialOutcome | None = None
     policy: str | None = None
+    policy_date: str | None = None
+    takeover_trimmed: bool = False
     seed: int | None = None
     calibration: dict[str, Any] | None = None
     leader_calibration: dict[str, Any] | None = None
@@ -66,6 +68,10 @@ class Notes(msgspec.Struct, kw_only=True):
     def __post_init__(self) -> None:
         # Older journals and notes hold a policy's URL whole.
         self.policy = self.policy and without_secrets(self.policy)
+
+    def taken_over(self, drivers: Iterable[str]) -> bool:
+        """Whether anything else drove in a policy's trial, given the drivers of its rows."""
+        return self.takeover_trimmed or any(driver != "policy" for driver in drivers)
 
 
 def notes_file(root: Path, episode: int) -> Path:
@@ -110,6 +116,7 @@ def write_notes(
         salvaged=salvaged,
         outcome=outcome,
         policy=setup.policy,
+        policy_date=setup.policy_date,
         seed=setup.seed,
         calibration=_by_joint(setup.followers),
         leader_calibration=_by_joint(setup.leaders),

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from so101d.datasets import file_io, layout, sidecar
+from so101d.datasets.health import JUDGED, SALVAGED, Health
+from so101d.datasets.journal import Row, Setup
 from so101d.datasets.plan import Part
 
 # These have a value for each of the notes' cameras.
@@ -23,11 +25,14 @@ def copy_sidecar(part: Part, draft: Path, episode: int, carry: Callable[[Path, P
     names = {name: targets.get(camera.key) for name, camera in source.dataset.cameras.items()}
     same_cameras = all(source.keys.get(it.key) == it.key for it in source.dataset.cameras.values())
     kept = None
-    if notes_file.exists() and same_cameras and not part.excerpt:
+    whole = source.dataset.sidecar_rows(part.entry.index) if not part.is_whole else None
+    if notes_file.exists() and same_cameras and part.is_whole and not part.excerpt:
         carry(notes_file, notes_copy)
     elif notes_file.exists():
         notes = file_io.read_json(notes_file)
         with file_io.reading(notes_file):
+            if whole:
+                notes |= _after_cut(notes, whole, part)
             if cameras := notes.get("cameras"):
                 kept = [at for at, name in enumerate(cameras) if names.get(name)]
                 notes["cameras"] = [names[cameras[at]] for at in kept]
@@ -46,6 +51,24 @@ def copy_sidecar(part: Part, draft: Path, episode: int, carry: Callable[[Path, P
 
 
 _FILES = (sidecar.notes_file, sidecar.rows_file)
+
+
+def _after_cut(notes: dict[str, Any], whole: Any, part: Part) -> dict[str, Any]:
+    """The verdict is on the rows that stay, but a take-over still counts when it is cut."""
+    changes: dict[str, Any] = {}
+    drivers = whole["driver"].to_pylist()
+    if notes.get("policy") and set(drivers[: part.rows.start] + drivers[part.rows.stop :]) - {"policy"}:
+        changes["takeover_trimmed"] = not part.excerpt
+    if notes.get("problems") is not None:
+        dataset, cameras = part.source.dataset, dict.fromkeys(notes.get("cameras") or (), (1, 1))
+        health = Health(Setup("", round(dataset.fps), "degrees", cameras))
+        states, _ = dataset.motion(part.entry, part.table(dataset.joints.keys))
+        columns = [name for name in (*JUDGED, "time_s", "driver") if name in whole.column_names]
+        rows = whole.select(columns).slice(part.rows.start, len(part.rows)).to_pylist()
+        for state, row in zip(states.tolist(), rows, strict=True):
+            health.add(Row(state=state, action=state, **row))
+        changes["problems"] = health.problems() + [SALVAGED] * bool(notes.get("salvaged"))
+    return changes
 
 
 def _changed(whole: Any, part: Part, cameras: list[int] | None) -> Any:

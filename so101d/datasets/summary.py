@@ -73,10 +73,12 @@ def _add(listing: _Listing, dataset: Dataset, entry: Entry) -> None:
     try:
         notes = dataset.notes(entry.index) or notes
         if notes.policy and notes.outcome and (rows := dataset.sidecar_rows(entry.index)):
-            helped = any(driver != "policy" for driver in rows["driver"].unique().to_pylist())
+            helped = notes.taken_over(rows["driver"].unique().to_pylist())
     except FileError as error:
         listing.failures.append(error)
-    listing.tried.append(trials.Trial(notes.policy, next(iter(tasks), ""), notes.outcome, helped))
+    listing.tried.append(
+        trials.Trial(notes.policy, next(iter(tasks), ""), notes.outcome, helped, notes.policy_date)
+    )
     listing.episodes.append(
         {
             "episode": entry.index,

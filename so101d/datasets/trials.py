@@ -1,6 +1,7 @@
 """Successes by policy and task, and whether they show that one policy is better."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,6 +22,7 @@ class Trial(NamedTuple):
     task: str
     outcome: TrialOutcome | None
     taken_over: bool
+    policy_date: str | None = None
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Verdict:
 def results(trials: Iterable[Trial]) -> list[Result]:
     """By task, and the best first."""
     found: dict[tuple[str, str | None], Result] = {}
-    for trial in trials:
+    for trial in _told_apart(list(trials)):
         result = found.setdefault((sentence_key(trial.task), trial.policy), Result(trial.policy, trial.task))
         result.unmarked += trial.outcome is None
         if trial.outcome:
@@ -65,6 +67,14 @@ def results(trials: Iterable[Trial]) -> list[Result]:
             result.interval = wilson_interval(result.successes, result.trials)
     shown = (each for each in found.values() if each.trials or each.policy)
     return sorted(shown, key=lambda each: (sentence_key(each.task), -each.rate if each.trials else 1))
+
+
+def _told_apart(trials: list[Trial]) -> Iterator[Trial]:
+    """A policy that was fitted again under its old name is another policy."""
+    versions = Counter(name for name, _ in {(each.policy, each.policy_date) for each in trials})
+    for each in trials:
+        renamed = each.policy and each.policy_date and versions[each.policy] > 1
+        yield each._replace(policy=f"{each.policy} (saved {each.policy_date})") if renamed else each
 
 
 def verdicts(found: list[Result]) -> Iterator[Verdict]:

@@ -125,7 +125,8 @@ def _add_trial(
             evidence.unlabelled.append(root)
         elif decisions or declined:
             # A success that needed the operator is not the policy's.
-            evidence.trials.append(LoggedTrial(decisions, outcome == "success" and len(unaided) == len(rows)))
+            helped = (dataset.notes(episode) or sidecar.Notes()).taken_over(row.driver for row in rows)
+            evidence.trials.append(LoggedTrial(decisions, outcome == "success" and not helped))
 
 
 def _is_possible(decision: Decision, places: int) -> bool:

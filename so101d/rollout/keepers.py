@@ -22,6 +22,7 @@ from so101d.datasets.layout import INFO, read_info
 from so101d.datasets.schema import admit
 from so101d.datasets.sidecar import read_notes
 from so101d.datasets.transaction import locked, open_for_writing
+from so101d.files.policy_date import policy_date
 from so101d.ipc.ring import Ring, create_ring
 from so101d.kinds import fit, recipe_for
 from so101d.kinds.base import Footage
@@ -43,7 +44,8 @@ def dataset_keeper(
 ) -> Iterator[Keeper]:
     """Appends each trial, with its outcome."""
     names = cameras.names if filmed else ()
-    setup = Setup(task, RATE_HZ, "degrees", dict.fromkeys(names, CAMERA_SIZE), calibration=FOLLOWER)
+    sizes = dict.fromkeys(names, CAMERA_SIZE)
+    setup = Setup(task, RATE_HZ, "degrees", sizes, calibration=FOLLOWER, policy_date=policy_date(policy))
 
     def keep(trial: Trial) -> None:
         if not trial.moments:

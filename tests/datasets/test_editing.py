@@ -28,6 +28,7 @@ from tests.datasets.layouts import NAMES, edit_info, edit_text, motion, write_v2
 from tests.datasets.samples import (
     contents,
     crashes,
+    jpeg,
     number_in,
     numbered,
     record,
@@ -142,6 +143,112 @@ def test_video_with_reordered_frames_and_few_key_frames(theirs, encoder, options
         container.mux(stream.encode())
     run("trim", theirs, "--seconds", "0.5:-0.1")
     assert shown(theirs) == [each[15:-3] for each in NUMBERED]
+
+
+def without_rows(root, gone):
+    """As people do it in pandas: each episode of a v2 dataset loses rows, and keeps its timestamps."""
+    first = 0
+    for file in layout.data_files(root):
+        table = pq.read_table(file)
+        table = table.take([row for row in range(len(table)) if row not in gone])
+        for name, start in (("frame_index", 0), ("index", first)):
+            table = table.set_column(table.column_names.index(name), name, [start + np.arange(len(table))])
+        pq.write_table(table, file)
+        first += len(table)
+    for episode in NUMBERED:
+        edit_text(
+            root / "meta/episodes.jsonl",
+            f'"length": {len(episode)}}}',
+            f'"length": {len(episode) - len(gone)} }}',
+        )
+    edit_info(root, total_frames=first)
+    return root
+
+
+@pytest.mark.parametrize("gone", [range(10), range(10, 20), (0, 7, 38)])
+def test_a_row_keeps_the_frame_at_its_timestamp(shared, tmp_path, gone):
+    root = without_rows(writable_copy(shared / "datasets/numbered_v21", tmp_path / "cut"), gone)
+    expected = [[number for row, number in enumerate(each) if row not in gone] for each in NUMBERED]
+    assert [list(map(number_in, pictures(Dataset(root), at, "up"))) for at in range(3)] == expected
+    run("convert", root, "--out", tmp_path / "whole")
+    run("trim", root, "--rows", "2:-2", "--out", tmp_path / "trimmed")
+    assert shown(tmp_path / "whole") == expected
+    assert shown(tmp_path / "trimmed") == [each[2:-2] for each in expected]
+
+
+def test_rows_out_of_order_are_not_renumbered(theirs):
+    (file,) = layout.data_files(theirs)
+    pq.write_table(pq.read_table(file).take([1, 0, *range(2, 135)]), file)
+    with pytest.raises(InputError, match="not in the order of their timestamps"):
+        run("retask", theirs, "--task", "Other")
+
+
+def test_a_codec_that_is_asked_for_is_that_of_every_file(shared, tmp_path):
+    root = writable_copy(shared / "datasets/numbered_v21", tmp_path / "mixed")
+    run("convert", root, "--codec", "h264", "--episodes", "1", "--out", tmp_path / "h264")
+    next(root.glob("videos/*/*up/*1.mp4")).write_bytes(
+        next(tmp_path.glob("h264/videos/*up/*/*")).read_bytes()
+    )
+    run("convert", root, "--codec", "av1", "--out", tmp_path / "av1")
+    assert shown(tmp_path / "av1") == NUMBERED
+    assert not [each for each in check(tmp_path / "av1") if "h264" in each.problem]
+
+
+def test_groots_task_numbers_follow_their_sentences(tmp_path):
+    key, number = "annotation.human.task_description", {"dtype": "int64", "shape": [1]}
+    for name in ("tape", "drawer"):
+        root = write_v21(tmp_path / name, episodes=1, tasks=[name])
+        add_column(root, key, lambda rows: pa.array([0] * len(rows)), number)
+    run("merge", tmp_path / "tape", tmp_path / "drawer", "--out", merged := tmp_path / "merged")
+    run("retask", merged, "--task", "cup", "--episodes", "0")
+    dataset = Dataset(merged)
+    assert [dataset.tasks[dataset.rows(at)[key][0].as_py()] for at in (0, 1)] == ["cup", "drawer"]
+
+
+def test_numbers_into_different_tables_are_not_merged(tmp_path):
+    roots = [write_v21(tmp_path / name) for name in ("reach", "pull")]
+    for root in roots:
+        add_column(root, "subtask_index", lambda rows: pa.array([0] * len(rows)))
+        pq.write_table(pa.table({"subtask": [root.name]}), root / "meta/subtasks.parquet")
+    with pytest.raises(InputError, match=r"subtask_index.* mean different things"):
+        run("merge", *roots, "--out", tmp_path / "merged")
+    run("merge", *roots, "--common", "--out", tmp_path / "merged")
+    assert "subtask_index" not in Dataset(tmp_path / "merged").info.features
+
+
+def test_pictures_that_are_stored_by_path_stay_with_their_rows(tmp_path):
+    roots = [write_v21(tmp_path / name, episodes=1) for name in ("3", "9")]
+    for root in roots:
+        (root / "0.jpg").write_bytes(jpeg(picture := numbered(int(root.name))))
+        cells = pa.array([{"bytes": None, "path": "0.jpg"}] * 20)
+        add_column(
+            root,
+            "observation.images.up",
+            lambda _, cells=cells: cells,
+            {"dtype": "image", "shape": picture.shape},
+        )
+    run("merge", *roots, "--out", tmp_path / "merged")
+    assert shown(tmp_path / "merged") == [[3] * 20, [9] * 20]
+
+
+def test_a_trim_clears_the_verdict_on_what_it_cuts_but_not_a_take_over(tmp_path):
+    rows = [row_of(at, driver="policy") for at in range(10)]
+    rows += [row_of(at, driver="leader", stale=("gripper",)) for at in range(10, 20)]
+    label(record_rows(tmp_path / "set", rows, policy="act"), {"success": ["0"]})
+    run("trim", tmp_path / "set", "--rows", ":15")
+    assert sidecar.read_notes(tmp_path / "set", 0).problems == ["gripper gave no reading in 5 of 15 rows"]
+    run("trim", tmp_path / "set", "--rows", ":10")
+    found = json.loads(run("info", tmp_path / "set", "--json"))
+    assert found["episodes"][0]["verdict"] == "good"
+    assert (found["trials"][0]["successes"], found["trials"][0]["taken_over"]) == (0, 1)
+
+
+def test_some_episodes_in_radians_are_named(tmp_path):
+    values = (NAMES, lambda episode: motion(episode) / (57 if episode == 2 else 1))
+    dataset = Dataset(write_v21(tmp_path, dict.fromkeys(("action", "observation.state"), values)))
+    with pytest.raises(InputError, match="episodes 2 look like radians"):
+        dataset.units("degrees")
+    assert any("look like radians" in each.problem for each in check(tmp_path))
 
 
 def test_idle_ends_go_and_a_still_episode_stays(tmp_path):

@@ -1,10 +1,12 @@
 import json
+import os
 
 import pytest
 
 from so101d.datasets.commit import commit
 from so101d.datasets.journal import JournalWriter, Slot, next_journal
 from so101d.datasets.trials import Trial, as_lines, results, verdicts
+from so101d.files.policy_date import policy_date
 from tests.datasets.samples import row_of, setup_of
 
 
@@ -51,6 +53,20 @@ def test_tasks_and_demonstrations_are_kept_apart():
         ("b", 0, 20),
     ]
     assert not list(verdicts(results(found)))
+
+
+def test_a_policy_that_was_saved_again_is_counted_apart(tmp_path):
+    (file := tmp_path / "my#1.py").touch()
+    found = []
+    for seconds, successes in ((0, 1), (60, 3)):
+        os.utime(file, (seconds, seconds))
+        date = policy_date("my#1.py:wave#speed=1", str(tmp_path))
+        found += [each._replace(policy_date=date) for each in trials("a", successes, 4)]
+    assert [each.policy for each in results(found[:4])] == ["a"]
+    assert [(each.policy, each.successes) for each in results(found)] == [
+        ("a (saved 1970-01-01 00:01:00 UTC)", 3),
+        ("a (saved 1970-01-01 00:00:00 UTC)", 1),
+    ]
 
 
 def test_info_counts_no_success_that_needed_the_operator(tmp_path, cli):

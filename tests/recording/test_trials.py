@@ -128,6 +128,7 @@ def test_take_overs_are_labelled_and_a_stopped_arm_waits_for_the_operator(bench,
     assert program.wait() == 0
     drivers = [driver for driver, _ in groupby(row["driver"] for row in sidecar(root, 0))]
     assert drivers == ["policy", "leader", "policy"]
+    assert read_notes(root, 0).policy_date.endswith(" UTC")
     assert [read_notes(root, trial).outcome for trial in (0, 1)] == ["failure", None]
 
 

@@ -58,9 +58,7 @@ def _summary(dataset: Dataset, entry: Entry) -> dict[str, Any]:
         notes = dataset.notes(entry.index) or notes
         if notes.policy:
             with file_io.reading(file := sidecar.rows_file(dataset.root, entry.index)):
-                taken_over = bool(
-                    set(file_io.read_table(file, ["driver"])["driver"].to_pylist()) - {"policy"}
-                )
+                taken_over = notes.taken_over(file_io.read_table(file, ["driver"])["driver"].to_pylist())
     return {
         "episode": entry.index,
         "rows": entry.length,
