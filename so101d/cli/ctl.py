@@ -29,6 +29,7 @@ _HELP = {
     "speed": "The fraction of full speed, from 0.05 to 1.",
     "dry_run": "Run without moving the arm.",
     "paused": "Only load it, and hold until `resume` or `record`.",
+    "driver": "Record this, and not what had the arm last. Nothing else may be driving.",
     "episode": "The episode, from 0.",
 }
 

@@ -66,6 +66,8 @@ class RecordingOrder(Struct, frozen=True):
     scripted: bool = False
     # Whether the first episode has a countdown too, so that the operator can take hold of the leader.
     lead_in: bool = False
+    # The command whose source it records, in place of what had the arm last.
+    driver: Literal["teleop", "jog"] | None = None
 
     def __str__(self) -> str:
         return f"the recording to {self.dataset}"

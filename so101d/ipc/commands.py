@@ -101,11 +101,12 @@ class Commands:
         reset_seconds: float = 10,
         codec: Literal["h264", "av1"] | None = None,
         units: Units | None = None,
+        driver: Literal["teleop", "jog"] | None = None,
     ) -> None:
         """Record the policy's trials if one is loaded, or else the script or the leader."""
         fields = {"dataset": self._folder(dataset), "task": task, "codec": codec, "units": units}
         timers = {"episodes": episodes, "episode_seconds": episode_seconds, "reset_seconds": reset_seconds}
-        self._send("record", fields | timers)
+        self._send("record", fields | timers | ({"driver": driver} if driver else {}))
 
     def next(self) -> None:
         """End this episode, or this reset."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from so101d import kinds
+from so101d.core.errors import InputError
 from so101d.core.joints import Units
 from so101d.core.text import counted, listed, printable
 from so101d.datasets.ranges import as_text
@@ -63,7 +64,14 @@ class FitJob:
 
     def fit(self) -> Fitted:
         given = (self._episodes, self._units, self._dataset.fps, self._recipe, self._footage)
-        return kinds.fit(*given, self._corrections, keep_task=self._several_tasks)
+        try:
+            return kinds.fit(*given, self._corrections, keep_task=self._several_tasks)
+        except InputError as error:
+            if self._failures:
+                error.args = (
+                    f"{error} Episodes marked as failures were left out: {as_text(self._failures)}.",
+                )
+            raise
 
     def report(self, fitted: Fitted, out: Path) -> Iterator[str]:
         used = kinds.episodes_used(fitted, self._episodes)

@@ -159,11 +159,26 @@ def test_demonstrations_are_recorded_by_the_leader_even_with_a_policy_loaded(ope
     assert page.evaluate(PLACES) == site.places
     button(page, "End").press("Enter")
     expect(page.locator("#recording-say")).to_contain_text("1 episode in pick-tape")
-    assert sent(site) == ["teleop", "record", "next", "failure", "end"]
+    assert sent(site) == ["record", "next", "failure", "end"]
     assert page.evaluate("notes")[:4] == [660, 1320, 880, 440]
     # Last, because on a busy computer axe can block the page until it takes the connection for lost.
     resize(page, DESK)
     assert axe_findings(page) == []
+
+
+def test_ending_trials_stops_the_policy_and_a_warning_is_not_pushed_out_of_sight(opened):
+    site, page = opened
+    site.do("policy", name="wave", paused=True)
+    site.do("record", dataset="data/trials-wave", task="Wave")
+    expect(page.locator("#phase")).to_have_text("recording")
+    double_tap(page, "End")
+    expect_mode(page, "hold")
+    assert sent(site) == ["end", "hold"]
+    expect(page.locator("#doing")).to_contain_text("The recording to trials-wave has ended.")
+    inject(site.bench.rig, "up unplug")
+    expect(page.locator("#findings li").first).to_be_in_viewport(ratio=0.99)
+    inject(site.bench.rig, "up plug")
+    expect(page.locator("#findings li")).to_have_count(0)
 
 
 def test_a_held_button_jogs_and_the_arm_stands_once_the_network_is_silent(opened):

@@ -102,22 +102,27 @@ def _policy(s: Supervision, order: Order) -> Job:
 
 def _record(s: Supervision, order: Order) -> Job:
     _require_no_recording(s, order)
-    policy = s.job.policy.choice if s.job.policy else None
+    recording = order.part if isinstance(order.part, RecordingPart) else None
+    job = s.job
+    if recording and recording.order.driver:
+        job = Job(Source.DASHBOARD if recording.order.driver == "jog" else s.operator)
+        # The recorder would begin with the rows of the old source.
+        if s.driven and not order.sent and (s.job.policy or s.job.source != job.source):
+            raise Error(f"The {s.job.source} has the arm. Stop it first, or switch and then record.")
+    policy = job.policy.choice if job.policy else None
     if s.dry_run or (policy and policy.dry_run):
         raise InputError("A dry run sends no goals, so it cannot be recorded. Leave out --dry-run.")
     if s.loading:
         raise Error(f"It is not clear yet what will drive: {s.loading.choice} is loading. Wait for it.")
     if policy and policy.episode is not None and not s.driven:
         raise Error(f"Recording would resume {policy}, which was stopped. Resume it first, or teleoperate.")
-    recording = order.part if isinstance(order.part, RecordingPart) else None
-    source = s.job.source or (Source.SCRIPT if recording and recording.order.scripted else s.operator)
+    source = job.source or (Source.SCRIPT if recording and recording.order.scripted else s.operator)
     _require_leader(s, source)
     if recording and recording.policy != policy:
         raise Error(
             f"Nothing was recorded: {recording.policy or 'the leader'} no longer drives. Start it again."
         )
-    afresh = s.job.afresh or not s.driven
-    return replace(s.job, source=source, recording=recording, afresh=afresh)
+    return replace(job, source=source, recording=recording, afresh=job.afresh or not s.driven)
 
 
 def _end(s: Supervision, order: Order) -> Job:
@@ -191,7 +196,7 @@ def part_for(s: Supervision, id: int, options: object) -> Part | None:
         return None
     if not options.task.strip():
         raise InputError("A recording needs a task. Give a sentence that describes it.")
-    return RecordingPart(id, options, s.job.policy.choice if s.job.policy else None)
+    return RecordingPart(id, options, s.job.policy.choice if s.job.policy and not options.driver else None)
 
 
 def feed_of(job: Job) -> str:
@@ -253,4 +258,4 @@ def _require_policy(s: Supervision) -> None:
 
 def _require_no_recording(s: Supervision, order: Order) -> None:
     if s.recording and s.recording is not order.part:
-        raise Error("A recording is under way. End it first, with `so101d ctl end`.")
+        raise Error("A recording is under way. End it first, on the dashboard or with `so101d ctl end`.")

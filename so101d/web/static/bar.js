@@ -34,11 +34,17 @@ export function showBar(status, ticking, slow) {
     saving && `Saving ${counted(saving, "episode")}.`,
     policy?.task && !findings.length && `Task: ${policy.task}`,
   ];
-  const doing = lines.filter(Boolean).join(" ");
+  const paths = [policy?.spec, (status.recording ?? status.last_recording)?.dataset].filter((each) => each?.startsWith("/"));
+  const doing = paths.reduce((text, path) => text.replaceAll(path, () => path.split("/").pop()), lines.filter(Boolean).join(" "));
   // A new cause must not be hidden by where the last one was scrolled to.
   if (doing !== byId("doing").textContent) byId("news").scrollTop = 0;
   write(byId("doing"), doing, status.fault ? "bad" : "");
-  showFindings(findings.filter((each) => !doing.includes(each.message)));
+  const others = findings.filter((each) => !doing.includes(each.message));
+  showFindings(others);
+  // A phone shows four lines. The cause of a stop comes first, and then any warning.
+  const causeFirst = others.length < findings.length || status.stopped_by?.cause.endsWith("_failed");
+  const [first, second] = (causeFirst ? ["doing", "findings"] : ["findings", "doing"]).map(byId);
+  if (first.nextElementSibling !== second) first.after(second);
 }
 
 // `posture` is how the daemon said that it left the arm, if it has ended.

@@ -24,7 +24,15 @@ function connectNext(button, phases, otherwise) {
   );
 }
 
+// The daemon's `end` leaves a policy driving, with no time limit.
+async function end(send) {
+  const inTrials = latest().policy && latest().driver === "policy";
+  await send("end");
+  if (inTrials) await send("hold");
+}
+
 export function connectRecording() {
+  connect(byId("end"), () => refusalOf("end"), end);
   connectNext(byId("next"), ["recording", "paused"], "No episode is being recorded now.");
   connectNext(byId("skip"), ["resetting"], "There is no reset to skip now.");
   for (const name of ["success", "failure", "redo"]) connect(byId(name), () => refusalOf(name), (send) => sendForEpisode(send, name));
@@ -60,6 +68,7 @@ export function showRecording(status) {
   if (!recording) return showLast(status);
   const lines = [
     verdict && `Episode ${recording.episode} is ${phase === "resetting" ? "" : "so far "}${verdict}.`,
+    status.taken_over && "A trial in which you take over counts as failed.",
     `${nameOf(recording.dataset)}: ${recording.task}`,
   ];
   say(byId("recording"), lines, !verdict ? "" : verdict === "good" ? "good" : "warn");

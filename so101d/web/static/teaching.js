@@ -15,7 +15,7 @@ const [suggested, suggestedAt] = [new Map(), new Map()];
 let rig;
 let fit = null;
 
-// A name that the daemon accepts. A refusal would come only after the arm had begun to follow the leader.
+// A name that the daemon accepts.
 const plainName = (text) => [...text.normalize().replace(/[^\p{L}\p{N}_.-]+/gu, "-").replace(/^[.-]+|-+$/g, "")].slice(0, 60).join("");
 const folderOf = (name) => rig.local_folders.find((each) => name.startsWith(`${each}/`));
 const driverName = (driver) => (driver === "dashboard" ? "jog buttons" : driver);
@@ -43,7 +43,6 @@ function chosenPolicy() {
   return { name: trying.name.value, task: trying.task.value.trim() };
 }
 
-// `record` alone would record whatever had the arm last, such as a policy.
 function needsSwitch() {
   const status = latest();
   return status.policy || (status.source ?? operatorOf(status, rig)) !== record.driver.value;
@@ -54,8 +53,9 @@ async function demonstrate(send) {
   record.task.value = record.task.value.trim();
   if (!byId("record").reportValidity()) return;
   const order = { dataset: demonstrations(), task: record.task.value, ...timers(record) };
-  if (needsSwitch()) await send(switchTo());
-  await send("record", order);
+  // An arm that stands still must not move until the recording has passed its checks.
+  if (latest().driver && needsSwitch()) await send(switchTo());
+  await send("record", { ...order, driver: switchTo() });
 }
 
 async function runTrials(send) {
@@ -75,7 +75,12 @@ export function connectTeaching() {
   const noPolicy = () => (trying.name.value ? refusalOf("policy") : NO_POLICY);
   const busy = () => latest().recording && refusalOf("record");
   connect(byId("demonstrate"), () => noFolder() || busy() || refusalOf(needsSwitch() ? switchTo() : "record"), demonstrate);
-  connect(byId("start-fit"), () => noDataset() || (fit?.state === "running" && "A fit is already running."), (_, signal) =>
+  const unfinished = () => {
+    const { recording, last_recording: last, episodes_being_saved: saving } = latest();
+    const name = (recording ?? (saving ? last : null))?.dataset.split("/").pop();
+    return name && fitting.dataset.value.endsWith(`/${name}`) && "This dataset is still being recorded or saved.";
+  };
+  connect(byId("start-fit"), () => noDataset() || unfinished() || (fit?.state === "running" && "A fit is already running."), (_, signal) =>
     post("fit", {}, { dataset: fitting.dataset.value, kind: fitting.kind.value, units: fitting.units.value || null }, signal),
   );
   connect(byId("cancel-fit"), () => fit?.state !== "running" && "No fit is running.", (_, signal) =>
@@ -108,16 +113,16 @@ function suggest(field, reason, value) {
 
 function showFit() {
   const running = fit?.state === "running";
+  const { dataset, kind } = fitting;
+  const own = fit?.dataset === dataset.value && fit.kind === kind.value;
   const bar = byId("fit-progress");
   if (running && fit.share === null) bar.removeAttribute("value");
-  else bar.value = running ? fit.share : Number(fit?.state === "done");
-  write(byId("fit-stage"), !fit ? "No fit yet" : (FIT_STATES[fit.state] ?? fit.stage));
+  else bar.value = running ? fit.share : Number(own && fit.state === "done");
+  write(byId("fit-stage"), !own && !running ? "No fit yet" : (FIT_STATES[fit.state] ?? fit.stage));
   write(byId("fit-share"), running && fit.share !== null ? `${Math.floor(100 * fit.share)} %` : "");
-  const { dataset, kind } = fitting;
   offer(byId("review"), dataset.value);
   if (dataset.value) byId("review").href = `episodes?${new URLSearchParams({ dataset: dataset.value })}`;
   else byId("review").removeAttribute("href");
-  const own = fit?.dataset === dataset.value && fit.kind === kind.value;
   const lines = dataset.value ? [...(own ? fit.lines : []), `${kind.value}: ${rig.kinds[kind.value]}`] : [NO_DATASET];
   say(byId("fit"), lines, own && fit.state === "failed" ? "bad" : "");
 }

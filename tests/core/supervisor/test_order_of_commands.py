@@ -223,6 +223,22 @@ def test_a_stopped_replay_is_not_resumed_by_recording():
     assert (daemon.do("resume"), daemon.do("record"), daemon.status.driver) == (None, None, "replay")
 
 
+@pytest.mark.parametrize("refused", [False, True])
+def test_a_recording_that_names_its_driver_moves_the_arm_only_after_its_checks(refused):
+    daemon, order = after("policy"), replace(OPTIONS["record"], driver="teleop")
+    assert "The policy has the arm" in daemon.do("record", order)
+    daemon.do("hold")
+    asked = daemon.ask("record", order)
+    assert daemon.stays_still(0.5)
+    if refused:
+        daemon.report(m.PartEnded(daemon.s.recording, Error("No frames.")))
+        assert daemon.stays_still(0.5) and daemon.replies[asked] and daemon.s.job.policy
+    else:
+        daemon.get_ready()
+        daemon.run(0.2)
+        assert (daemon.replies[asked], daemon.status.driver, daemon.s.job.policy) == (None, "leader", None)
+
+
 def test_recording_during_a_take_over_records():
     daemon = after("policy", "takeover")
     assert (daemon.do("record"), daemon.status.driver) == (None, "leader")

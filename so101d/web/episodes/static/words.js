@@ -34,9 +34,11 @@ export function aboutOf({ complete, episodes, fps, format, refusals, notes }) {
   const total = episodes.reduce((sum, each) => sum + each.rows, 0) / fps;
   const length = total < 120 ? `${Math.round(total)} s` : `${Math.round(total / 60)} min`;
   const count = (outcome) => episodes.filter((each) => each.outcome === outcome).length;
+  const helped = episodes.filter((each) => each.outcome === "success" && each.taken_over).length;
+  const failed = `${count("failure") + helped}${helped ? `, with ${helped} that needed a take-over` : ""}`;
   return [
     `${counted(episodes.length, "episode")}, ${length} at ${fps} Hz, format ${format}.`,
-    `Succeeded: ${count("success")}. Failed: ${count("failure")}. Unmarked: ${count(null)}.`,
+    `Succeeded: ${count("success") - helped}. Failed: ${failed}. Unmarked: ${count(null)}.`,
     refusals.label ? `Read-only. ${refusals.label}` : refusals.trim,
     ...notes,
   ].filter(Boolean).join("\n");
