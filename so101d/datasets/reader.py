@@ -5,13 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from so101d.core.errors import InputError
@@ -20,6 +18,7 @@ from so101d.core.plausibility import Convention, convention_of
 from so101d.core.rig import Rig
 from so101d.core.text import counted, listed, printable
 from so101d.datasets import file_io, layout, sidecar
+from so101d.datasets.data_file import DataFile, open_data_file
 from so101d.datasets.features import Camera, Joints, Vector, find_cameras, find_joints
 from so101d.datasets.file_io import COPY_AGAIN, FileError
 from so101d.datasets.journal import half_saved
@@ -33,7 +32,6 @@ _Step = TypeVar("_Step")
 _LARGEST_ANGLE = 400
 # LeRobot refuses a frame that is further than this from its row's time.
 TOLERANCE_S = 1e-4
-_LONG_FILE_ROWS, _BATCH_ROWS = 20_000, 2048
 CONVENTIONS: dict[Convention, str] = {
     "radians": "radians",
     "old_degrees": "LeRobot's old format, from before June 2025, whose degrees have other zero points",
@@ -64,7 +62,7 @@ class Dataset:
         self.cameras = find_cameras(self.info)
         # For `frames`: opening a long video again for each of its episodes would take quadratic time.
         self.open_videos: dict[str, tuple[Path, Any]] = {}
-        self._files: dict[tuple[str, ...] | None, _DataFile | _LongFile] = {}
+        self._files: dict[tuple[str, ...] | None, DataFile] = {}
         self._episodes: dict[int, Episode] = {}
         self._timed_frames: dict[int, Sequence[int]] = {}
 
@@ -179,7 +177,7 @@ class Dataset:
         """However many there are."""
         if columns not in self._files or self._files[columns].path != entry.data:
             self._files.pop(columns, None)
-            self._files[columns] = _LongFile.of(entry.data, columns) or _DataFile(entry.data, columns)
+            self._files[columns] = open_data_file(entry.data, columns)
         rows = self._files[columns].rows_of(entry.index)
         # Whoever closes a gap by renaming the files of format v2 leaves the old number in the rows.
         renamed = not len(rows) and self.info.codebase_version != "v3.0"
@@ -319,67 +317,6 @@ def beyond_percent(episodes: list[Episode]) -> float | None:
     """The largest value of an arm joint, if it is too large to be in percent."""
     largest = max(float(np.abs(each.states.reshape(-1, len(JOINTS))[:, :-1]).max()) for each in episodes)
     return largest if largest > 100.001 else None
-
-
-class _DataFile:
-    """Its rows are sorted into episodes once. A failure is kept too, as many episodes may share the file."""
-
-    def __init__(self, path: Path, columns: tuple[str, ...] | None) -> None:
-        self.path, self._failure = path, None
-        try:
-            with file_io.reading(path):
-                self._table = file_io.read_table(path, columns and ("episode_index", *columns))
-                if (episodes := self._table["episode_index"]).null_count:
-                    raise ValueError("`episode_index` has empty cells")
-                self._numbers = np.asarray(episodes.cast(pa.int64()))
-                if (np.diff(self._numbers) < 0).any():
-                    order = np.argsort(self._numbers, kind="stable")
-                    self._table, self._numbers = self._table.take(order), self._numbers[order]
-        except FileError as error:
-            self._failure = error
-
-    def rows_of(self, episode: int) -> Any:
-        if self._failure:
-            raise self._failure.with_traceback(None)
-        start, stop = np.searchsorted(self._numbers, [episode, episode + 1]).tolist()
-        return self._table.slice(start, stop - start)
-
-
-class _LongFile:
-    """Read in batches for as long as its episodes are asked for in order, so that memory stays flat."""
-
-    def __init__(self, path: Path, columns: tuple[str, ...] | None, spans: dict[int, range]) -> None:
-        self.path, self._columns, self._spans = path, columns, spans
-        file = pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
-        names = columns and [it for it in file.schema_arrow.names if it in ("episode_index", *columns)]
-        self._batches = file.iter_batches(_BATCH_ROWS, columns=names, use_threads=False)
-        # The batches at hand, and the row of the file that they begin with.
-        self._held: list[Any] = []
-        self._first = 0
-        self._whole: _DataFile | None = None
-
-    @classmethod
-    def of(cls, path: Path, columns: tuple[str, ...] | None) -> "_LongFile | None":
-        """None for a file that is short, out of order or damaged."""
-        with suppress(FileError), file_io.reading(path):
-            if file_io.count_rows(path) > _LONG_FILE_ROWS:
-                numbers = file_io.read_table(path, ["episode_index"])["episode_index"].to_numpy()
-                if numbers.dtype.kind == "i" and (numbers[1:] >= numbers[:-1]).all():
-                    edges = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(numbers)]
-                    return cls(path, columns, {int(numbers[a]): range(a, b) for a, b in pairwise(edges)})
-        return None
-
-    def rows_of(self, episode: int) -> Any:
-        span = self._spans.get(episode)
-        if not self._whole and span and span.start >= self._first:
-            with suppress(FileError, StopIteration), file_io.reading(self.path):
-                while self._first + sum(map(len, self._held)) < span.stop:
-                    self._held.append(next(self._batches))
-                    while self._held and self._first + len(self._held[0]) <= span.start:
-                        self._first += len(self._held.pop(0))
-                return pa.Table.from_batches(self._held).slice(span.start - self._first, len(span))
-        self._whole = self._whole or _DataFile(self.path, self._columns)
-        return self._whole.rows_of(episode)
 
 
 def stored_values(entry: Entry, rows: Any, vector: Vector) -> Values:

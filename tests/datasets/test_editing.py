@@ -601,8 +601,8 @@ def test_a_long_file_gives_the_same_rows_in_batches(shared, monkeypatch):
     whole, batched = (Dataset(shared / "datasets/pick_place_tape") for _ in range(2))
     order = [0, 1, 1, 7, 30, 49, 3]
     wanted = [whole.rows(index).to_pylist() for index in order]
-    monkeypatch.setattr("so101d.datasets.reader._LONG_FILE_ROWS", 100)
-    monkeypatch.setattr("so101d.datasets.reader._BATCH_ROWS", 128)
+    monkeypatch.setattr("so101d.datasets.data_file._LONG_FILE_ROWS", 100)
+    monkeypatch.setattr("so101d.datasets.data_file._BATCH_ROWS", 128)
     assert [batched.rows(index).to_pylist() for index in order] == wanted
     assert np.array_equal(batched.episode(9).actions, whole.episode(9).actions)
 
