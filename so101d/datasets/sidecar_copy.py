@@ -42,7 +42,7 @@ def copy_sidecar(part: Part, draft: Path, episode: int, carry: Callable[[Path, P
     if rows_file.exists() and same_cameras and part.is_whole and not source.conversion:
         carry(rows_file, rows_copy)
     elif rows_file.exists():
-        table = file_io.read_table(rows_file)
+        table = whole or file_io.read_table(rows_file)
         with file_io.reading(rows_file):
             if len(table) != part.entry.length:
                 raise ValueError(f"it has {len(table)} rows, and its episode {part.entry.length}")

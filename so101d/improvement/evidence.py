@@ -77,15 +77,16 @@ def gather(policy: Retrieval, roots: list[Path], task: str | None = None) -> Evi
         episodes = [
             it for it in dataset.episodes() if task is None or sentence_key(it.task) == sentence_key(task)
         ]
-        outcomes = {each.index: (dataset.notes(each.index) or sidecar.Notes()).outcome for each in episodes}
+        notes = {each.index: dataset.notes(each.index) or sidecar.Notes() for each in episodes}
+        outcomes = {index: each.outcome for index, each in notes.items()}
         matches = _demonstrations(policy, episodes).items()
         found = {at: Demonstration(each, outcomes[each.index]) for at, each in matches}
         if _completeness(found) > _completeness(evidence.demonstrations):
             evidence.home, evidence.demonstrations = root, found
             used = {each.episode.index for each in found.values()}
             evidence.failures_left_out = any(outcomes[index] == "failure" for index in outcomes.keys() - used)
-        for episode, outcome in outcomes.items():
-            _add_trial(evidence, policy, dataset, episode, outcome)
+        for episode, own in notes.items():
+            _add_trial(evidence, policy, dataset, episode, own)
     return evidence
 
 
@@ -107,7 +108,7 @@ def _demonstrations(policy: Retrieval, episodes: list[Episode]) -> dict[int, Epi
 
 
 def _add_trial(
-    evidence: Evidence, policy: Retrieval, dataset: Dataset, episode: int, outcome: TrialOutcome | None
+    evidence: Evidence, policy: Retrieval, dataset: Dataset, episode: int, notes: sidecar.Notes
 ) -> None:
     if not (table := dataset.sidecar_rows(episode)):
         return
@@ -121,12 +122,12 @@ def _add_trial(
             evidence.foreign.append(root)
         elif not all(_is_possible(decision, len(policy.merits)) for decision in decisions):
             raise ValueError("it holds an impossible decision")
-        elif (decisions or declined) and outcome is None:
+        elif (decisions or declined) and notes.outcome is None:
             evidence.unlabelled.append(root)
         elif decisions or declined:
             # A success that needed the operator is not the policy's.
-            helped = (dataset.notes(episode) or sidecar.Notes()).taken_over(row.driver for row in rows)
-            evidence.trials.append(LoggedTrial(decisions, outcome == "success" and not helped))
+            helped = notes.taken_over(row.driver for row in rows)
+            evidence.trials.append(LoggedTrial(decisions, notes.outcome == "success" and not helped))
 
 
 def _is_possible(decision: Decision, places: int) -> bool:

@@ -106,7 +106,7 @@ class Commands:
         """Record the policy's trials if one is loaded, or else the script or the leader."""
         fields = {"dataset": self._folder(dataset), "task": task, "codec": codec, "units": units}
         timers = {"episodes": episodes, "episode_seconds": episode_seconds, "reset_seconds": reset_seconds}
-        self._send("record", fields | timers | ({"driver": driver} if driver else {}))
+        self._send("record", fields | timers | {"driver": driver})
 
     def next(self) -> None:
         """End this episode, or this reset."""

@@ -68,7 +68,7 @@ class OnnxPolicy(Traits):
             if role.startswith(_IMAGES)
         }
         resize = options.resize or exported.resize
-        if exported.resize == "none" != resize:
+        if exported.resize == "none" and resize != "none":
             raise InputError(
                 f"{path} was exported with resize=none, so it has no size to fit images to. "
                 f"Leave out the option, or export it again with resize={resize}."

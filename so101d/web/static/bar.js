@@ -1,5 +1,5 @@
 // The bar beside STOP: the mode, what the arm does, and why it has stopped.
-import { byId, counted, element, isNew, write } from "./dom.js";
+import { byId, counted, element, isNew, nameOf, write } from "./dom.js";
 
 const TONES = { active: "good", engaging: "good", hold: "warn", parking: "warn", fault: "bad", disconnected: "bad" };
 const UNKNOWN = "The arm may still be moving. To stop it, run `so101d ctl hold`, or cut its power (it will fall).";
@@ -35,7 +35,7 @@ export function showBar(status, ticking, slow) {
     policy?.task && !findings.length && `Task: ${policy.task}`,
   ];
   const paths = [policy?.spec, (status.recording ?? status.last_recording)?.dataset].filter((each) => each?.startsWith("/"));
-  const doing = paths.reduce((text, path) => text.replaceAll(path, () => path.split("/").pop()), lines.filter(Boolean).join(" "));
+  const doing = paths.reduce((text, path) => text.replaceAll(path, () => nameOf(path)), lines.filter(Boolean).join(" "));
   // A new cause must not be hidden by where the last one was scrolled to.
   if (doing !== byId("doing").textContent) byId("news").scrollTop = 0;
   write(byId("doing"), doing, status.fault ? "bad" : "");

@@ -1,6 +1,7 @@
 // Text reaches the page only through `append` and `textContent`, so it is never taken for markup.
 
 export const byId = (id) => document.getElementById(id);
+export const nameOf = (path) => path.split("/").pop();
 
 export function element(tag, className, ...children) {
   const made = document.createElement(tag);

@@ -1,10 +1,9 @@
 // The recording that is under way, its tally, and what the last one saved.
 import { connect, latest, refusalOf, refuseIfJustChanged } from "./commands.js";
-import { byId, counted, write } from "./dom.js";
+import { byId, counted, nameOf, write } from "./dom.js";
 import { say } from "./notices.js";
 
 const TONES = { recording: "bad", paused: "warn", resetting: "good" };
-const nameOf = (path) => path.split("/").pop();
 let episode;
 let begunAt = -Infinity;
 
@@ -26,7 +25,7 @@ function connectNext(button, phases, otherwise) {
 
 // The daemon's `end` leaves a policy driving, with no time limit.
 async function end(send) {
-  const inTrials = latest().policy && latest().driver === "policy";
+  const inTrials = latest().driver === "policy";
   await send("end");
   if (inTrials) await send("hold");
 }

@@ -2,7 +2,7 @@
 import { post, request } from "./api.js";
 import { connect, latest, refusalOf, refuseIfJustChanged } from "./commands.js";
 import { operatorOf } from "./controls.js";
-import { byId, fill, offer, write } from "./dom.js";
+import { byId, fill, nameOf, offer, write } from "./dom.js";
 import { say } from "./notices.js";
 
 const NO_FOLDER = "There is no folder for datasets. Add one to `web.datasets` in the configuration.";
@@ -34,7 +34,7 @@ function demonstrations() {
 }
 
 function trials() {
-  const name = trying.name.value.split("/").pop().replace(/\.fitted$/, "");
+  const name = nameOf(trying.name.value).replace(/\.fitted$/, "");
   return `${folderOf(trying.name.value) ?? rig.local_folders[0]}/${plainName(`trials-${name.slice(-50)}`)}`;
 }
 
@@ -77,8 +77,8 @@ export function connectTeaching() {
   connect(byId("demonstrate"), () => noFolder() || busy() || refusalOf(needsSwitch() ? switchTo() : "record"), demonstrate);
   const unfinished = () => {
     const { recording, last_recording: last, episodes_being_saved: saving } = latest();
-    const name = (recording ?? (saving ? last : null))?.dataset.split("/").pop();
-    return name && fitting.dataset.value.endsWith(`/${name}`) && "This dataset is still being recorded or saved.";
+    const open = recording ?? (saving ? last : null);
+    return open && fitting.dataset.value.endsWith(`/${nameOf(open.dataset)}`) && "This dataset is still being recorded or saved.";
   };
   connect(byId("start-fit"), () => noDataset() || unfinished() || (fit?.state === "running" && "A fit is already running."), (_, signal) =>
     post("fit", {}, { dataset: fitting.dataset.value, kind: fitting.kind.value, units: fitting.units.value || null }, signal),
@@ -131,7 +131,7 @@ export function showTeaching(status, news) {
   fit = news;
   const drivers = [operatorOf(status, rig), "dashboard"].filter(Boolean);
   fill(record.driver, drivers.map((driver) => [driver, driverName(driver)]));
-  const last = status.last_recording?.dataset.split("/").pop();
+  const last = status.last_recording && nameOf(status.last_recording.dataset);
   if (!last?.startsWith("trials-")) suggest(fitting.dataset, "recorded", rig.datasets.find((name) => name.endsWith(`/${last}`)));
   suggest(trying.name, "loaded", status.policy?.name);
   suggest(trying.name, "fitted", fit?.state === "done" && fit.policy);
